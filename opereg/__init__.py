@@ -1,0 +1,53 @@
+"""Off-policy evaluation: what would this policy earn, and how far can that number be trusted?
+
+Names are imported on first use, so that listing plugins loads no numerical library.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opereg.collection import collect as collect
+    from opereg.contracts import Behavior as Behavior
+    from opereg.contracts import Estimate as Estimate
+    from opereg.contracts import Need as Need
+    from opereg.contracts import Values as Values
+    from opereg.contracts import Weights as Weights
+    from opereg.errors import InputError as InputError
+    from opereg.evaluation import evaluate as evaluate
+    from opereg.hooks import Spec as Spec
+    from opereg.hooks import hookimpl as hookimpl
+    from opereg.loading import as_policy as as_policy
+    from opereg.loading import load as load
+    from opereg.policies import Policy as Policy
+    from opereg.report import Report as Report
+    from opereg.trajectories import Trajectories as Trajectories
+
+_HOMES = {
+    "Behavior": "contracts",
+    "Estimate": "contracts",
+    "InputError": "errors",
+    "Need": "contracts",
+    "Policy": "policies",
+    "Report": "report",
+    "Spec": "hooks",
+    "Trajectories": "trajectories",
+    "Values": "contracts",
+    "Weights": "contracts",
+    "as_policy": "loading",
+    "collect": "collection",
+    "evaluate": "evaluation",
+    "hookimpl": "hooks",
+    "load": "loading",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'opereg' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"opereg.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,126 @@
+"""What estimators, learners and adapters must offer. Each is a frozen dataclass of its options."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
+
+from opereg.arrays import Array
+
+if TYPE_CHECKING:
+    from opereg.crossfit import Fold, Nuisances
+    from opereg.policies import Policy
+    from opereg.sample import Sample
+    from opereg.trajectories import Trajectories
+
+
+@dataclass(frozen=True, eq=False)
+class Behavior:
+    """The prediction of role `behavior`: (N,) log pb(a_t | s_t) of each logged action."""
+
+    log_propensities: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """The prediction of roles `q` and `stationary_q`.
+
+    Attributes:
+        q: (N,) q_t(s_t, a_t) at each logged step.
+        v: (M,) the mean of q under the target, at each of the sample's points.
+    """
+
+    q: Array
+    v: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The prediction of roles `ratio` and `stationary_ratio`, and what the score weighs by.
+
+    Attributes:
+        action: (N,) the weight W_t of each logged step, such as mu_t or nu_t.
+        state: (N,) the weight that it had before its action was chosen, such as w_t or nu_{t-1}.
+    """
+
+    action: Array
+    state: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What an estimator returns.
+
+    Attributes:
+        value: the estimate; NaN where the logs give this estimator no answer.
+        influence: (n,) each episode's influence, such that value - truth is about their mean.
+        bias: value minus the centre that `influence` describes, for a plug-in estimator.
+        allowance: how much lower and how much higher the truth may be, past sampling error,
+            because of what the target does and the logs never show.
+        unsupported: the share of the target's episodes that leave the logs' reach.
+        effective_size: how many equally weighted episodes the weights are worth.
+        notes: plain sentences for the report.
+        diagnostics: further figures for the report, by name.
+    """
+
+    value: float
+    influence: Array
+    bias: float = 0.0
+    allowance: tuple[float, float] = (0.0, 0.0)
+    unsupported: float = 0.0
+    effective_size: float | None = None
+    notes: tuple[str, ...] = ()
+    diagnostics: tuple[tuple[str, float], ...] = ()
+
+
+@dataclass(frozen=True)
+class Need:
+    """A role filled by a learner of the estimator's choosing, whatever the user set for it."""
+
+    role: str
+    learner: Any
+
+
+Prediction = TypeVar("Prediction")
+Model: TypeAlias = Callable[["Sample"], Prediction]
+"""A fitted nuisance: from any sample to its role's prediction."""
+
+
+class Estimator(Protocol):
+    """Array maths over held-out nuisances. It fits nothing."""
+
+    def needs(self, sample: Sample) -> Sequence[str | Need]:
+        """The roles it reads. Raises `InputError` where it cannot work on this sample."""
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate: ...
+
+
+class Learner(Protocol):
+    """Supplies each role for which it has a method `fit_<role>`, like the one below.
+
+    It may also have `choose(role, sample)`, which runs before any fitting. That returns the
+    learner to use, itself or another, and raises `InputError` where none can work.
+    """
+
+    def fit_q(self, fold: Fold) -> Model[Values]: ...
+
+
+@runtime_checkable
+class LogAdapter(Protocol):
+    """Turns an outside format into `Trajectories`."""
+
+    def reads(self, source: Any) -> bool:
+        """Whether `source`, a `Path` or an object, is in this format. Must be quick."""
+
+    def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories: ...
+
+
+@runtime_checkable
+class PolicyAdapter(Protocol):
+    """Turns an outside model, or its file, into a `Policy`."""
+
+    def wraps(self, source: Any) -> bool:
+        """Whether `source`, a `Path` or an object, is such a model. Must be quick."""
+
+    def wrap(self, source: Any) -> Policy: ...

@@ -1,0 +1,150 @@
+"""Policies: what a user may pass as one, and the one way they are called."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from opereg.arrays import Array, Observations, count, leaves, take
+from opereg.errors import InputError
+
+SUM_TOLERANCE = 1e-3
+"""How far from 1 rounding may leave a row of probabilities. Rows within it are rescaled."""
+
+
+class History:
+    """What came before a batch of n decisions that are all at the same step t.
+
+    `observations` is (n, t, ...), `actions` and `rewards` are (n, t); each is built when first
+    read, from flat arrays in which an episode's steps lie `stride` rows apart from `starts` on.
+    """
+
+    def __init__(
+        self, flat: tuple[Observations, Array, Array], starts: Array, step: int, stride: int = 1
+    ) -> None:
+        self._flat, self._starts, self._stride = flat, starts, stride
+        self.step = step
+
+    def _gather(self, which: int) -> Any:
+        return take(self._flat[which], self._starts[:, None] + self._stride * np.arange(self.step))
+
+    @cached_property
+    def observations(self) -> Observations:
+        return self._gather(0)
+
+    @cached_property
+    def actions(self) -> Array:
+        return self._gather(1)
+
+    @cached_property
+    def rewards(self) -> Array:
+        return self._gather(2)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """A policy over discrete actions.
+
+    Attributes:
+        function: from n observations to (n, actions) probabilities. With a parameter named
+            `step` it also gets the (n,) steps, and with one named `history`, a `History`.
+        name: what reports call it.
+        action_labels: the action that each column stands for, if the policy knows.
+    """
+
+    function: Callable[..., Any]
+    name: str
+    action_labels: Array | None = None
+
+    @cached_property
+    def _parameters(self) -> set[str]:
+        try:
+            return set(list(inspect.signature(self.function).parameters)[1:])
+        except ValueError:  # compiled functions may have no signature
+            return set()
+
+    @property
+    def depends_on(self) -> Literal["observation", "step", "history"]:
+        if "history" in self._parameters:
+            return "history"
+        return "step" if "step" in self._parameters else "observation"
+
+    def __call__(
+        self, observations: Observations, step: Array | None = None, history: History | None = None
+    ) -> Array:
+        """(n, actions) checked probabilities."""
+        context = {"step": step, "history": history}
+        wanted = {name: value for name, value in context.items() if name in self._parameters}
+        output = self.function(observations, **wanted)
+        return checked_probabilities(output, observations, f"policy {self.name}")
+
+
+def checked_probabilities(output: Any, observations: Observations, source: str) -> Array:
+    """`output` as one distribution for each observation, or an error that names the first fault."""
+    n = count(observations)
+    try:
+        probabilities = np.asarray(output, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source} must give an array of probabilities: {error}") from error
+    if probabilities.ndim != 2 or len(probabilities) != n:
+        raise InputError(
+            f"{source} gave shape {probabilities.shape} for {n} observations. It must give "
+            f"({n}, actions) probabilities; for chosen actions, use np.eye(actions)[chosen]."
+        )
+    totals = probabilities @ np.ones(probabilities.shape[1])
+    bad = ~(np.abs(totals - 1) <= SUM_TOLERANCE)
+    if bad.any() or probabilities.min(initial=0) < 0:
+        row = int((bad | (probabilities < 0).any(axis=1)).argmax())
+        with np.printoptions(threshold=8, precision=4):
+            seen = " ".join(str(leaf[row]) for leaf in leaves(observations))
+            raise InputError(
+                f"{source} gives {probabilities[row]} for observation {seen}, which sums to "
+                f"{totals[row]:.6g}. Probabilities must be at least 0 and sum to 1."
+            )
+    return probabilities / totals[:, None]
+
+
+def table_rows(observations: Observations, n_rows: int, source: str) -> Array:
+    """Observations as row numbers of a table with one row for each state."""
+    states = observations
+    if isinstance(states, np.ndarray) and states.shape[1:] == (1,):
+        states = states[:, 0]
+    if not isinstance(states, np.ndarray) or states.ndim != 1 or states.dtype.kind not in "biuf":
+        raise InputError(f"{source} is a table, which needs integer observations. Give a function.")
+    bad = ~((states >= 0) & (states < n_rows) & (states == np.floor(states)))
+    if bad.any():
+        raise InputError(
+            f"{source} has rows for states 0 to {n_rows - 1}, but the logs hold state "
+            f"{states[bad.argmax()]}. Give it one row for each state."
+        )
+    return states.astype(np.intp, copy=False)
+
+
+def table_policy(table: Any, name: str = "table") -> Policy:
+    """The policy of a (states, actions) table, or of a (steps, states, actions) one."""
+    rows = np.asarray(table, dtype=np.float64)
+
+    def stationary(observations: Observations) -> Array:
+        return rows[table_rows(observations, len(rows), f"policy {name}")]
+
+    def by_step(observations: Observations, step: Array) -> Array:
+        # The observation after the last step is looked at, but never acted on.
+        if step.max() > len(rows):
+            raise InputError(f"policy {name} covers {len(rows)} steps. Give it one table a step.")
+        states = table_rows(observations, rows.shape[1], f"policy {name}")
+        return rows[np.minimum(step, len(rows) - 1), states]
+
+    if rows.ndim not in (2, 3):
+        raise InputError(f"policy {name} has shape {rows.shape}. A table is (states, actions).")
+    return Policy(stationary if rows.ndim == 2 else by_step, name)
+
+
+def uniform_policy(action_labels: Array) -> Policy:
+    """Each of the given actions equally often."""
+    size = len(action_labels)
+    return Policy(lambda batch: np.full((count(batch), size), 1 / size), "uniform", action_labels)
