@@ -1,0 +1,163 @@
+"""From whatever a user has to `Trajectories` and `Policy`, by way of the registered adapters."""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import runpy
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opereg import registry
+from opereg.arrays import Array, count
+from opereg.contracts import LogAdapter, PolicyAdapter
+from opereg.errors import InputError
+from opereg.policies import Policy, table_policy, uniform_policy
+from opereg.trajectories import Trajectories
+
+_LOGS = (
+    "Give a CSV, Parquet or JSON Lines table, a data frame, a dict or .npz file of flat arrays, "
+    "or a d3rlpy dataset."
+)
+_POLICIES = (
+    "Give a function, a (states, actions) table, a model or table file, module:attribute, "
+    "file.py:attribute or uniform."
+)
+
+
+def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
+    """Read logs from a file, a data frame, a dict of flat arrays or a library's dataset.
+
+    `columns` maps opereg's names to the source's own, as in `{"reward": "click"}`.
+    """
+    if isinstance(source, Trajectories):
+        return source
+    if isinstance(source, str | os.PathLike):
+        source = Path(source).expanduser()
+    with _opening(source):
+        if isinstance(source, Path):
+            from opereg import storage  # pyarrow is slow to import
+
+            if storage.is_stored(source):
+                if columns:
+                    raise InputError("opereg saved this file, so leave out the column mapping.")
+                return storage.read(source)
+        adapter, broken = _find(lambda it: isinstance(it, LogAdapter) and it.reads(source))
+        if adapter is None:
+            raise _unknown(source, "logs", _LOGS + broken)
+        return adapter.read(source, dict(columns or {}))
+
+
+def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
+    """Turn a function, table, model, file, `module:attribute` or `uniform` into a `Policy`.
+
+    Only `uniform` needs `action_labels`. A vector of probabilities ignores the observation.
+    """
+    if isinstance(source, Policy):
+        return source
+    if isinstance(source, str):
+        if source == "uniform":
+            if action_labels is None:
+                raise InputError("a uniform policy needs a known set of discrete actions.")
+            return uniform_policy(np.asarray(action_labels))
+        home, _, attribute = source.rpartition(":")
+        if home and all(map(str.isidentifier, attribute.split("."))) and not os.path.exists(source):
+            found = _resolve(home, attribute)
+            policy = as_policy(found, action_labels)
+            return policy if policy is found else replace(policy, name=source)
+    if isinstance(source, str | os.PathLike):
+        source = Path(source).expanduser()
+        if source.suffix == ".py":
+            raise InputError(f"{source}: name the policy in this file, as in {source}:policy.")
+    with _opening(source, _POLICIES):
+        adapter, broken = _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(source))
+        if adapter is not None:
+            return adapter.wrap(source)
+        if callable(source):
+            return Policy(source, getattr(source, "__name__", type(source).__name__))
+        if isinstance(source, list | tuple) or hasattr(source, "__array__"):
+            return array_policy(source, "table")
+        raise _unknown(source, "a policy", _POLICIES + broken)
+
+
+def array_policy(values: Any, name: str) -> Policy:
+    """The policy of a table, or of one (actions,) vector that holds for every observation."""
+    try:
+        table = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"a policy table must be an array of probabilities: {error}") from error
+    if table.ndim == 1:
+        return Policy(lambda batch: np.tile(table, (count(batch), 1)), name)
+    return table_policy(table, name)
+
+
+@contextmanager
+def _opening(source: Any, advice: str = "") -> Iterator[None]:
+    """Check that a path can be read, and put its name on whatever goes wrong with it."""
+    if not isinstance(source, Path):
+        yield
+        return
+    try:
+        if not source.exists():
+            raise InputError(f"no such file. Check the path. {advice}".rstrip())
+        if source.is_file() and source.stat().st_size == 0:
+            raise InputError("the file is empty. Export it again.")
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+    except OSError as error:
+        raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
+
+
+def _find(accepts: Callable[[Any], bool]) -> tuple[Any, str]:
+    """The first adapter that accepts or None, and sentences on those that failed to load."""
+    broken = ""
+    for entry in registry.specs("adapter"):
+        try:
+            adapter = entry.load()()
+        except (Exception, SystemExit) as error:  # one bad plugin must not stop the others
+            broken += f" Adapter {entry.name} was skipped: {error}"
+            continue
+        if accepts(adapter):
+            return adapter, broken
+    return None, broken
+
+
+def _unknown(source: Any, wanted: str, advice: str) -> InputError:
+    if not isinstance(source, Path):
+        return InputError(f"cannot read {wanted} from a {type(source).__name__}. {advice}")
+    if source.is_dir():
+        return InputError(f"this is a folder. Name a file in it. {advice}")
+    kind = f"a {source.suffix} file of this kind" if source.suffix else "a file with no extension"
+    return InputError(f"unknown format: no adapter reads {wanted} from {kind}. {advice}")
+
+
+def _resolve(home: str, attribute: str) -> Any:
+    """The attribute of a Python file, or of a module that may lie in the current folder."""
+    is_file = home.endswith(".py")
+    path = Path(home).expanduser()
+    folder = str(path.resolve().parent if is_file else Path.cwd())
+    if folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        if is_file:
+            names = runpy.run_path(str(path), run_name="opereg_policy")
+        else:
+            names = vars(pkgutil.resolve_name(f"{home}:"))
+    except Exception as error:  # the user's own code may raise anything
+        raise InputError(f"cannot import {home}: {type(error).__name__}: {error}") from error
+    first, *rest = attribute.split(".")
+    try:
+        found = names[first]
+        for name in rest:
+            found = getattr(found, name)
+    except (KeyError, AttributeError) as error:
+        public = ", ".join(name for name in names if not name.startswith("_"))
+        raise InputError(f"{home} has no {attribute}. It defines: {public}.") from error
+    return found
