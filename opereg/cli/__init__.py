@@ -1,0 +1,52 @@
+"""The `opereg` command. A subcommand's module is imported only when it runs."""
+
+import importlib
+from typing import Any
+
+import click
+
+from opereg.errors import InputError
+
+# The summaries live here so that `opereg --help` imports no subcommand.
+_SUBCOMMANDS = {
+    "evaluate": ("evaluate", "Estimate a policy's value from logs."),
+    "collect": ("collect", "Log episodes from an environment."),
+    "benchmark": ("benchmark", "Score estimators on a task with a known value."),
+    "list": ("listing", "List the installed components."),
+    "show": ("show", "Describe a component and its options."),
+}
+_INTERRUPTED = 130
+
+
+class _BadInput(click.ClickException):
+    exit_code = 2
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUBCOMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUBCOMMANDS:
+            return None
+        module, _ = _SUBCOMMANDS[cmd_name]
+        return importlib.import_module(f"opereg.cli.{module}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in _SUBCOMMANDS.items()])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            raise _BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
+
+
+@click.group("opereg", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="opereg", message="opereg %(version)s")
+def main() -> None:
+    """Estimate what a policy would earn from logs of another, and how far to trust that."""

@@ -1,0 +1,112 @@
+"""From a name such as "drl:clip=20" to a component, and back."""
+
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from opereg.discovery import KINDS, Entry, discover, normalize
+from opereg.errors import InputError
+from opereg.options import format_value, json_value, options_of, parse_options
+
+
+def specs(kind: str) -> list[Entry]:
+    """The registered components of one kind: built-ins first, then by name."""
+    if kind not in KINDS:
+        raise InputError(f"unknown kind {kind!r}. The kinds are {', '.join(KINDS)}.")
+    return [entry for entry in discover().entries if entry.kind == kind]
+
+
+def matches(name: str, entries: Sequence[Entry], noun: str) -> list[Entry]:
+    """Those of `entries` called "name" or "distribution/name". There is at least one."""
+    distribution, _, bare = name.rpartition("/")
+    found = [
+        entry
+        for entry in entries
+        if entry.name == bare and normalize(distribution) in ("", entry.distribution)
+    ]
+    if not found:
+        raise InputError(f"unknown {noun} {name!r}. {_advice(bare, entries)}")
+    return found
+
+
+def find(kind: str, name: str) -> Entry:
+    """The entry that a name picks. A bare one means the built-in, else the only provider."""
+    found = matches(name, specs(kind), kind)
+    if len(found) > 1 and not found[0].built_in:
+        candidates = ", ".join(entry.full_name for entry in found)
+        raise InputError(f"several plugins provide the {kind} {name!r}. Pick one: {candidates}.")
+    return found[0]
+
+
+def short_name(entry: Entry) -> str:
+    """The shortest name that picks `entry`."""
+    providers = sum(other.name == entry.name for other in specs(entry.kind))
+    return entry.name if entry.built_in or providers == 1 else entry.full_name
+
+
+def component(kind: str, given: Any) -> Any:
+    """An instance from "name:key=value,key=value" or from a class. Other objects pass through."""
+    if isinstance(given, type):
+        return given(**parse_options(given, "", f"the {kind} {given.__name__}"))
+    if not isinstance(given, str):
+        return given
+    name, _, text = given.partition(":")
+    entry = find(kind, name.strip())
+    cls = entry.load()
+    return cls(**parse_options(cls, text, f"the {kind} {entry.name!r}"))
+
+
+def describe(kind: str, instance: Any) -> dict[str, Any]:
+    """Name, options and provider, ready for JSON. An unregistered object has no provider."""
+    entry = _entry_of(kind, instance)
+    return {
+        "name": _name(entry, instance),
+        "options": {key: json_value(getattr(instance, key)) for key in options_of(type(instance))},
+        "distribution": entry.distribution if entry else None,
+        "version": entry.version if entry else None,
+    }
+
+
+def label(kind: str, instance: Any) -> str:
+    """The instance as "name:key=value", with only the options that differ from their defaults."""
+    changed = ",".join(
+        f"{key}={text}"
+        for key, option in options_of(type(instance)).items()
+        # Compared as text, since an option may hold an array.
+        if (text := format_value(getattr(instance, key))) != format_value(option.default)
+    )
+    name = _name(_entry_of(kind, instance), instance)
+    return f"{name}:{changed}" if changed else name
+
+
+def _name(entry: Entry | None, instance: Any) -> str:
+    return short_name(entry) if entry else type(instance).__name__
+
+
+def _entry_of(kind: str, instance: Any) -> Entry | None:
+    for entry in specs(kind):
+        # Looks only among imported modules: naming one component must not import the others.
+        module, _, attribute = entry.target.partition(":")
+        cls = functools.reduce(
+            lambda parent, part: getattr(parent, part, None),
+            attribute.split("."),
+            sys.modules.get(module),
+        )
+        if cls is type(instance):
+            return entry
+    return None
+
+
+def _advice(name: str, entries: Sequence[Entry]) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(name.lower(), {entry.name.lower() for entry in entries})
+    near = [short_name(entry) for hit in close for entry in entries if entry.name.lower() == hit]
+    advice = [f"Did you mean {' or '.join(dict.fromkeys(near))}?"] if near else []
+    advice.append("`opereg list` shows them all.")
+    advice += [
+        f"The plugin {plugin.distribution} might provide it, but is broken ({plugin.cause})."
+        for plugin in discover().broken
+    ]
+    return " ".join(advice)
