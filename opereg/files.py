@@ -15,6 +15,8 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     path = Path(path)
     if not path.parent.is_dir():
         raise InputError(f"cannot write {path}: there is no folder {path.parent}. Create it first.")
+    if path.exists() and not path.is_file():
+        raise InputError(f"cannot write {path}: it is a folder or a device. Name a file instead.")
     try:
         # Beside the destination, since a rename is atomic only within one file system.
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".opereg-") as folder:
