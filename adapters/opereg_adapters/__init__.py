@@ -21,4 +21,14 @@ def opereg_adapters() -> list[Spec]:
             "opereg_adapters.d3rlpy_policy:D3rlpyPolicy",
             "Policy: a discrete d3rlpy algorithm, in memory or as .d3",
         ),
+        Spec(
+            "policy-table",
+            "opereg_adapters.tables:PolicyTable",
+            "Policy: probabilities with one row for each state, as a table or .npy",
+        ),
+        Spec(
+            "table",
+            "opereg_adapters.tables:Table",
+            "Logs: CSV, Parquet, JSON Lines or a data frame, with one row for each step",
+        ),
     ]

@@ -11,9 +11,9 @@ from opereg.errors import InputError
 LARGEST_EXACT_INTEGER = 2**53
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.7) -> str:
     """A question that offers the known name nearest to `name`, or nothing."""
-    near = get_close_matches(name, list(known), n=1)
+    near = get_close_matches(name, list(known), n=1, cutoff=cutoff)
     return f" Did you mean {near[0]!r}?" if near else ""
 
 

@@ -1,0 +1,236 @@
+"""A table's columns, and their cells as numbers, flags or labels. A bad cell is named by place."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from opereg.arrays import Array
+from opereg.errors import InputError
+from opereg.policies import SUM_TOLERANCE
+from opereg_adapters.steps import is_whole
+
+INTEGER = r"^(0|-?[1-9]\d{0,17})$"
+"""An integer in its one plain spelling, so that 01 stays distinct from 1."""
+NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
+CODE = r"^(0\d+|\d{19,})$"
+"""Digits that would change on becoming a number."""
+SPOILT_NUMBER = r"^[^\pL]*(\pN[.,]\pN+\s*[%)\]-]?|\pN\.\pN[^\pL.]*\]|\pN\s*%)$"
+"""Such as 1,5 or 12% or [0.1, 0.2]: no label, but no number as it stands."""
+NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
+TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """Columns by position, since names may repeat.
+
+    Attributes:
+        names: the header.
+        columns: one Arrow array for each name.
+        rows: each row's position in the source.
+        locate: from such a position to words, such as "line 7".
+        decimal_comma: whether text writes a half as 0,5.
+        notes: sentences on how the source was read.
+    """
+
+    names: list[str]
+    columns: list[pa.ChunkedArray]
+    rows: Array
+    locate: Callable[[int], str]
+    decimal_comma: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, rows: Array) -> Sheet:
+        """The same table with only these rows."""
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(self, columns=[it.take(rows) for it in self.columns], rows=self.rows[rows])
+
+    def place(self, row: int) -> str:
+        return self.locate(int(self.rows[row]))
+
+    def fault(self, row: int, column: int, problem: str) -> InputError:
+        name = self.names[column]
+        return InputError(f"{self.place(row)}, column {name or column + 1!r}: {problem}")
+
+    def blank(self, column: int) -> Array:
+        """(N,) the cells that are empty, null or NaN."""
+        cells = self._plain(column)
+        if _is_text(cells):
+            return _matches(cells, r"(?i)^(nan)?$") | cells.is_null().to_numpy()
+        return cells.is_null(nan_is_null=True).to_numpy()
+
+    def numbers(self, column: int) -> Array:
+        """(N,) floats, which may be NaN or infinite."""
+        cells = self._filled(column)
+        if not _is_text(cells):
+            return self._cast(column, cells, pa.float64()).to_numpy()
+        cells = self._with_points(cells)
+        try:
+            return cells.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            raise self._not_a_number(int(_matches(cells, NUMBER).argmin()), column) from None
+
+    def integers(self, column: int) -> Array:
+        numbers = self.numbers(column)
+        self.refuse(~is_whole(numbers), column, "is not a whole number. Count 0, 1, 2 and so on.")
+        return numbers.astype(np.int64)
+
+    def flags(self, column: int) -> Array:
+        """(N,) booleans, from true/false, yes/no or 1/0."""
+        words, codes = self._words(column)
+        words = np.char.lower(words)
+        self.refuse(~np.isin(words, TRUE + FALSE)[codes], column, "is no flag. Use true or false.")
+        return np.isin(words, TRUE)[codes]
+
+    def identifiers(self, column: int) -> tuple[Array, Array]:
+        """The distinct ids in order of appearance, and (N,) each row's position among them."""
+        words, codes = self._words(column)
+        return as_labels(words), codes
+
+    def labels(self, column: int) -> Array:
+        """(N,) text."""
+        words, codes = self._words(column)
+        return words[codes]
+
+    def values(self, column: int) -> Array:
+        """(N, ...) integers, finite floats or labels: whichever the whole column holds."""
+        cells = self._filled(column)
+        if _is_text(cells):
+            values = self._parsed(column, cells)
+        elif pa.types.is_decimal(cells.type):
+            values = self.numbers(column)
+        else:
+            values = self._unnested(column, cells)
+        if values.dtype.kind == "f":
+            finite = np.isfinite(values).reshape(len(self), -1).all(axis=1)
+            self.refuse(~finite, column, "is not finite. Fill it in.")
+        return values
+
+    def probabilities(self, columns: list[int]) -> Array:
+        """(N, columns) numbers, each row of which is a distribution."""
+        table = np.column_stack([self.numbers(column) for column in columns])
+        for column, values in zip(columns, table.T, strict=True):
+            bad = ~((values >= 0) & (values <= 1 + SUM_TOLERANCE))
+            self.refuse(bad, column, "is not a probability. Give a number from 0 to 1.")
+        totals = table.sum(axis=1)
+        if (bad := np.abs(totals - 1) > SUM_TOLERANCE).any():
+            raise InputError(
+                f"{self.place(int(bad.argmax()))}: the policy's {len(columns)} probabilities sum "
+                f"to {totals[bad.argmax()]:.6g}. Give one for every action, so that they sum to 1."
+            )
+        return table
+
+    def refuse(self, bad: Array, column: int, problem: str) -> None:
+        """Raise for the first of the (N,) `bad` cells, quoting it before `problem`."""
+        if bad.any():
+            row = int(bad.argmax())
+            raise self.fault(row, column, f"{self._quoted(row, column)} {problem}")
+
+    def _quoted(self, row: int, column: int) -> str:
+        shown = repr(self.columns[column][row].as_py())
+        return shown if len(shown) <= 60 else f"{shown[:57]}..."
+
+    def _not_a_number(self, row: int, column: int) -> InputError:
+        example = "-1234,5" if self.decimal_comma else "-1234.5"
+        advice = f"Write one plain number in each cell, like {example}."
+        return self.fault(row, column, f"{self._quoted(row, column)} is not a number. {advice}")
+
+    def _plain(self, column: int) -> pa.ChunkedArray:
+        cells = self.columns[column]
+        return pc.utf8_trim_whitespace(cells) if _is_text(cells) else cells
+
+    def _filled(self, column: int) -> pa.ChunkedArray:
+        cells = self._plain(column)
+        empty = pc.equal(cells, "").fill_null(True) if _is_text(cells) else cells.is_null()
+        if pc.any(empty).as_py():
+            row = int(empty.to_numpy().argmax())
+            raise self.fault(row, column, "the value is missing. Fill it in.")
+        return cells
+
+    def _cast(self, column: int, cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+        try:
+            return cells.cast(kind, safe=False)
+        except pa.ArrowException:
+            problem = f"cannot use values of type {cells.type}. Give one number or label."
+            raise self.fault(0, column, problem) from None
+
+    def _with_points(self, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+        if not self.decimal_comma:
+            return cells
+        # Beside decimal commas a point groups thousands, so it must not pass for a decimal one.
+        return pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
+
+    def _words(self, column: int) -> tuple[Array, Array]:
+        """The distinct cells as text in order of appearance, and (N,) positions among them."""
+        cells = self._filled(column)
+        if pa.types.is_floating(cells.type):
+            numbers = cells.to_numpy()
+            self.refuse(np.isnan(numbers), column, "stands for a missing value. Fill it in.")
+            cells = cells.cast(pa.int64()) if is_whole(numbers).all() else cells
+        text = self._cast(column, cells, pa.large_string()).combine_chunks().dictionary_encode()
+        codes, words = text.indices.to_numpy(), text.dictionary
+        if not pc.all(pc.string_is_ascii(words)).as_py():  # one accent has two spellings
+            composed = [unicodedata.normalize("NFC", word) for word in words.to_pylist()]
+            merged = pa.array(composed).dictionary_encode()
+            codes, words = merged.indices.to_numpy()[codes], merged.dictionary
+        return np.array(words.to_pylist(), str), codes
+
+    def _parsed(self, column: int, cells: pa.ChunkedArray) -> Array:
+        """A column of text as numbers or labels. Numbers with a stray word are neither."""
+        pointed = self._with_points(cells)
+        try:
+            numbers = pointed.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            numeric = _matches(pointed, NUMBER)
+            stray = _matches(cells, SPOILT_NUMBER)
+            if numeric.mean() >= 0.5:
+                counts = _matches(cells, INTEGER)[numeric].all()  # as states 0, 1, 2 and "goal"
+                stray |= _matches(cells, rf"{NO_VALUE}|\pN") if counts else True
+            if (stray & ~numeric).any():
+                raise self._not_a_number(int((stray & ~numeric).argmax()), column) from None
+            return self.labels(column)
+        if (numbers == np.floor(numbers)).all():
+            if _matches(cells, INTEGER).all():
+                return cells.cast(pa.int64()).to_numpy()
+            if _matches(cells, CODE).any():
+                return self.labels(column)
+        return numbers
+
+    def _unnested(self, column: int, cells: pa.ChunkedArray) -> Array:
+        """Typed cells, which may be lists, or lists of lists, that are all of one shape."""
+        flat, shape = cells.combine_chunks(), [len(self)]
+        while isinstance(flat, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+            sizes = pc.list_value_length(flat).fill_null(0).to_numpy().reshape(len(self), -1)
+            uneven = ((sizes != sizes[0, 0]) | (sizes == 0)).any(axis=1)
+            self.refuse(uneven, column, "is empty or unlike the first row in size. Log all alike.")
+            flat = flat.flatten()
+            shape.append(sizes[0, 0])
+        values = flat.to_numpy(zero_copy_only=False)
+        if values.dtype.kind not in "biuf":
+            problem = f"cannot use values of type {cells.type}. Give numbers, text or number lists."
+            raise self.fault(0, column, problem)
+        return values.reshape(shape)
+
+
+def as_labels(words: Array) -> Array:
+    """Text labels, as integers where all of them are plainly written integers."""
+    text = pa.chunked_array([pa.array(words)])
+    return text.cast(pa.int64()).to_numpy() if _matches(text, INTEGER).all() else words
+
+
+def _is_text(cells: pa.ChunkedArray) -> bool:
+    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
+
+
+def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:
+    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()

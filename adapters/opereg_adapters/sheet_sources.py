@@ -1,0 +1,222 @@
+"""From a table's file, or a data frame, to a `Sheet`."""
+
+from __future__ import annotations
+
+import csv
+import glob
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from opereg.errors import InputError
+from opereg_adapters.sheet import NUMBER, Sheet
+from opereg_adapters.tables import JSON_SUFFIXES, PARQUET_SUFFIXES
+
+SEPARATORS = "\t;|,"
+"""In order of preference: the comma comes last, as it may be a decimal mark."""
+SAMPLE_ROWS = 200
+# Neither matches 1,234 or 1.234, whose mark may group thousands.
+DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d+,\d+([eE][-+]?\d+)?")
+DECIMAL_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}$)[-+]?\d+\.\d+([eE][-+]?\d+)?")
+
+Records = list[tuple[int, list[str]]]
+"""The cells of each row of a text file, beside the line on which the row ends."""
+
+
+def read_sheet(
+    source: Any,
+    is_name: Callable[[str], bool],
+    has_header: Callable[[list[list[str]]], bool] = lambda rows: True,
+) -> Sheet:
+    """Read a table whole.
+
+    A text file's table starts at the first row with a cell that `is_name`, else at its first row
+    that is no title. `has_header` sees the first rows from there; without one, names are empty.
+    """
+    if not isinstance(source, Path):
+        try:
+            sheet = _typed(pa.table(source), lambda row: f"row {row} (counting from 0)")
+        except (pa.ArrowException, TypeError, ValueError) as error:
+            raise InputError(
+                f"cannot read this data frame. Give each column one name and one type. ({error})"
+            ) from error
+    elif source.suffix.lower() in PARQUET_SUFFIXES:
+        try:
+            with pq.ParquetFile(source) as file:
+                sheet = _typed(file.read(), lambda row: f"row {row} (counting from 0)")
+        except pa.ArrowException as error:
+            raise InputError(f"not a sound Parquet file. Save it again. ({error})") from error
+    elif source.suffix.lower() in JSON_SUFFIXES:
+        sheet = _json(source)
+    else:
+        sheet = _delimited(source, is_name, has_header)
+    if len(sheet) == 0:
+        raise InputError("the table has no rows. Export it again with its data.")
+    return sheet
+
+
+def _typed(table: pa.Table, locate: Callable[[int], str]) -> Sheet:
+    columns = []
+    for column in table.columns:
+        if pa.types.is_dictionary(column.type):
+            parts = [_without_views(it.dictionary).take(it.indices) for it in column.chunks]
+            column = pa.chunked_array(parts) if parts else column
+        columns.append(_without_views(column))
+    # pandas stores an index that has no name under one of its own making.
+    names = ["" if name == "__index_level_0__" else name for name in table.column_names]
+    return Sheet(names, columns, np.arange(len(table)), locate)
+
+
+def _without_views(cells: Any) -> Any:
+    """Few of Arrow's functions take the string views that polars hands out."""
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+
+
+@contextmanager
+def _database(advice: str) -> Iterator[duckdb.DuckDBPyConnection]:
+    try:
+        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+            connection.execute("SET enable_progress_bar = false")
+            yield connection
+    except duckdb.Error as error:
+        # What follows these words is advice on DuckDB's own options, which users cannot set.
+        cause = re.split(r"Possible |Try |\n\s*file ?=|\nLINE ", str(error))[0]
+        raise InputError(f"{advice} ({' '.join(cause.split())[:400]})") from error
+
+
+def _literal(path: Path) -> str:
+    """A path that DuckDB takes for neither a pattern nor an address."""
+    return glob.escape(str(path.resolve()))
+
+
+def _json(path: Path) -> Sheet:
+    with _database("cannot read this as JSON Lines. Give one object on each line.") as connection:
+        relation = connection.read_json(
+            _literal(path), records="true", sample_size=2**31 - 1, hive_partitioning=False
+        )
+        mixed = [str(kind) == "JSON" for kind in relation.types]
+        table = pa.table(relation)
+    for column in np.flatnonzero(mixed):  # numbers beside strings come as JSON text
+        unquoted = pc.utf8_trim(table.column(column).cast(pa.large_string()), '"')
+        table = table.set_column(column, table.column_names[column], unquoted)
+    return _typed(table, lambda row: f"record {row + 1}")
+
+
+def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The rows of a text file, less its empty lines, as DuckDB counts them."""
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        try:
+            yield from ((reader.line_num, cells) for cells in reader if cells)
+        except UnicodeDecodeError as error:
+            raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
+        except csv.Error as error:
+            raise InputError(f"line {reader.line_num}: {error}. Check the quotes.") from error
+
+
+def _sample(path: Path) -> tuple[str, Records]:
+    """The separator that splits the most of the first rows, and those rows."""
+
+    def first_rows(separator: str) -> Records:
+        return list(islice(_records(path, separator), SAMPLE_ROWS))
+
+    def rows_split(separator: str) -> int:
+        return sum(len(cells) > 1 for _, cells in first_rows(separator))
+
+    separator = max(SEPARATORS, key=rows_split)
+    separator = separator if rows_split(separator) else " "  # as numpy.savetxt writes
+    return separator, [
+        (line, [it.strip() for it in cells]) for line, cells in first_rows(separator)
+    ]
+
+
+def _table_start(sample: Records, is_name: Callable[[str], bool]) -> int:
+    """The position in `sample` of the table's first row."""
+    filled = [[cell for cell in cells if cell] for _, cells in sample]
+    for position, cells in enumerate(filled):
+        if len(cells) > 1 and any(map(is_name, cells)):
+            return position
+    for position, cells in enumerate(filled):
+        if len(cells) > 1 or (cells and re.match(NUMBER, cells[0])):
+            return position
+    raise InputError("there is no table here. Separate the columns by commas, tabs or semicolons.")
+
+
+def _delimited(
+    path: Path, is_name: Callable[[str], bool], has_header: Callable[[list[list[str]]], bool]
+) -> Sheet:
+    separator, sample = _sample(path)
+    start = _table_start(sample, is_name)
+    rows = [cells for _, cells in sample[start:]]
+    headed = has_header(rows)
+    names = rows[0] if headed else [""] * len(rows[0])
+    above = start + headed
+
+    def locate(row: int) -> str:
+        line, _ = next(islice(_records(path, separator), above + row, None))
+        return f"line {line}"
+
+    # The dialect is fixed here because DuckDB's own guess may skip rows without a word.
+    width = max(len(cells) for _, cells in sample) + 1
+    with _database("cannot read this as CSV. Check its quotes and separators.") as connection:
+        relation = connection.sql(
+            "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
+            "escape = '\"', header = false, auto_detect = false, hive_partitioning = false, "
+            "null_padding = true, nullstr = $null, parallel = false)",
+            params={
+                "path": _literal(path),
+                "columns": {f"c{i}": "VARCHAR" for i in range(width)},
+                "separator": separator,
+                "null": "\n",  # so that an empty cell differs from one that a short row lacks
+            },
+        )
+        columns = pa.table(relation).slice(above).columns
+
+    notes = []
+    if any(any(cells) for _, cells in sample[:start]):
+        notes.append(f"The table starts on line {sample[start][0]}; the text above is not read.")
+    cells = [cell for row in rows for cell in row]
+    decimal_comma = (
+        separator != ","
+        and any(map(DECIMAL_COMMA.fullmatch, cells))
+        and not any(map(DECIMAL_POINT.fullmatch, cells))
+    )
+    if decimal_comma:
+        notes.append("Numbers are written with a decimal comma.")
+    kept = _rows_with_data(columns, names, locate)
+    everything = np.arange(len(columns[0]))
+    sheet = Sheet(names, columns[: len(names)], everything, locate, decimal_comma, tuple(notes))
+    return sheet.take(kept)
+
+
+def _rows_with_data(
+    columns: list[pa.ChunkedArray], names: list[str], locate: Callable[[int], str]
+) -> np.ndarray:
+    """The rows that are not blank, each of which must have one cell for each name."""
+
+    def filled(column: pa.ChunkedArray) -> np.ndarray:
+        return pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False).to_numpy()
+
+    blank = ~filled(columns[0])
+    for column in columns[1:]:
+        if blank.any():
+            blank &= ~filled(column)
+    needed = max((i for i, name in enumerate(names) if name), default=len(names) - 1)
+    short = columns[needed].is_null().to_numpy() & ~blank
+    long = np.any([filled(column) for column in columns[len(names) :]], axis=0)
+    if (uneven := short | long).any():
+        row = int(uneven.argmax())
+        raise InputError(
+            f"{locate(row)} has {'fewer' if short[row] else 'more'} cells than the {len(names)} "
+            "of the table's first row. Mend or remove it; quote any cell that holds the separator."
+        )
+    return np.flatnonzero(~blank)

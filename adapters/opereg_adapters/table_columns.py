@@ -1,0 +1,211 @@
+"""Which column of a table of logs plays which role."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from opereg.errors import InputError
+from opereg_adapters.sheet import Sheet
+from opereg_adapters.steps import suggestion
+
+FLAGS = ("terminated", "truncated", "done")
+SINGLE = ("episode", "step", "reward", *FLAGS, "propensity", "log_propensity")
+FAMILIES = ("target_prob", "action", "next_obs", "obs")
+"""Roles that may span the columns `role_*`. Observations come last, to take what is left."""
+ROLES = SINGLE + FAMILIES
+
+_ID = r"(_?(id|idx|index|key|no|nr|num|number))?"
+LOOKALIKES = {
+    "episode": rf".*(episode|trajectory).*|(.*_)?(eps?|traj|rollout|session|run|trial|game|"
+    rf"sequence|seq|patient|subject|(icu)?stay|visit|user|customer|dialog(ue)?|conversation){_ID}",
+    "step": rf"t|(.*_)?((time_?)?steps?|turn|stage|period|tick|bloc){_ID}|(time|t)_(idx|index)",
+    "terminated": r"(.*_)?(terminals?|terminated?|terminations?|absorbing|game_over)(_flag)?",
+    "truncated": r"(.*[_.])?(time_?outs?|timed_out|trunc|truncated?|truncations?|censored)(_flag)?",
+    "done": r"(.*_)?(dones?|finished|ended)(_flag)?|(is_|episode_)?(end|last)(_flag|_of_episode)?",
+    "next_obs": r"(next|new)_?(obs|observations?|states?|s)([_\d].*)?|"
+    r"(obs|observations?|states?|s)(_.*)?(_next|_prime|_tp1|')",
+    "obs": r"(observations?|states?|contexts?)([_\d].*)?|obs\d+|s",
+}
+"""Names that suggest a role. Reading on without such a column could change the answer."""
+_ABOUT_THE_ACTION = re.compile(r"action_(log_?)?(p|probs?|probability|propensity)")
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The positions of the columns that play each role which the table has.
+
+    `suffixes` holds what follows `role_` in the name of each column that was found that way.
+    """
+
+    positions: dict[str, list[int]]
+    suffixes: dict[int, str]
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.positions
+
+    def __getitem__(self, role: str) -> int:
+        return self.positions[role][0]
+
+    def unused(self, sheet: Sheet) -> list[int]:
+        used = {column for columns in self.positions.values() for column in columns}
+        return [column for column in range(len(sheet.names)) if column not in used]
+
+
+def plain(name: str) -> str:
+    """A name without its case, and with underscores between its words."""
+    return re.sub(r"[\s-]", "_", name.strip().lower())
+
+
+def listing(names: list[str], most: int = 12) -> str:
+    """Names in a row, cut short where there are many."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(name or "(unnamed)" for name in names[:most]) + rest
+
+
+def how_to_map(role: str, name: str) -> str:
+    return f"--column {role}={name} (in Python, columns={{{role!r}: {name!r}}})"
+
+
+def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
+    """Give each role its columns: those that `mapping` names, else those of its own name."""
+    names = [name.strip() for name in sheet.names]
+    for role, wanted in mapping.items():
+        if not isinstance(wanted, str):
+            raise InputError(f'map {role} to text, such as "x" or "x,y", not to {wanted!r}.')
+        if role.startswith(tuple(f"{family}_" for family in FAMILIES)):
+            names[_named(sheet.names, wanted, role)] = role
+        elif role not in ROLES:
+            hint = suggestion(role, ROLES)
+            raise InputError(f"cannot map {role!r}.{hint} A table has: {', '.join(ROLES)}.")
+    # A column may be part of the observation and keep its own role, as the step often does.
+    claimed = {plain(wanted) for role, wanted in mapping.items() if role != "obs" and role in ROLES}
+    found = Columns({}, {})
+    for role in ROLES:
+        free = found.unused(sheet)
+        if role in mapping:
+            columns = _mapped(sheet.names, free, role, mapping[role])
+        else:
+            free = [column for column in free if plain(names[column]) not in claimed]
+            columns = _by_own_name(names, free, role, found.suffixes)
+        if columns:
+            found.positions[role] = columns
+    _check_complete(sheet, found)
+    _check_lookalikes(sheet, found, mapping)
+    return found
+
+
+def _natural(name: str) -> list[str | int]:
+    """A sort key under which obs_2 comes before obs_10."""
+    return [int(it) if i % 2 else it for i, it in enumerate(re.split(r"(\d+)", plain(name)))]
+
+
+def _named(names: list[str], wanted: str, role: str) -> int:
+    matches = [i for i, name in enumerate(names) if name == wanted] or [
+        i for i, name in enumerate(names) if plain(name) == plain(wanted)
+    ]
+    if not matches:
+        raise InputError(
+            f"there is no column {wanted!r} to use as {role}.{suggestion(wanted, names)} "
+            f"The columns are: {listing(names, 30)}."
+        )
+    _check_distinct([names[i] for i in matches])
+    return matches[0]
+
+
+def _check_distinct(names: list[str]) -> None:
+    seen = set()
+    for name in map(plain, names):
+        if name in seen:
+            raise InputError(f"two columns are called {name!r}. Rename or remove one.")
+        seen.add(name)
+
+
+def _mapped(names: list[str], free: list[int], role: str, wanted: str) -> list[int]:
+    """The columns of one name, or of a comma list of names and globs. An empty name means none."""
+    if not wanted:
+        return []
+    if role in SINGLE or wanted in names:
+        return [_named(names, wanted, role)]
+    columns = []
+    for part in wanted.split(","):
+        matches = [i for i in free if fnmatchcase(plain(names[i]), plain(part))]
+        if part in names or not matches:
+            matches = [_named(names, part, role)]
+        columns += sorted(matches, key=lambda i: _natural(names[i]))
+    _check_distinct([names[i] for i in dict.fromkeys(columns)])
+    return list(dict.fromkeys(columns))
+
+
+def _by_own_name(
+    names: list[str], free: list[int], role: str, suffixes: dict[int, str]
+) -> list[int]:
+    exact = [i for i in free if plain(names[i]) == role and role != "target_prob"]
+    family = [
+        i
+        for i in free
+        if role in FAMILIES
+        and plain(names[i]).startswith(f"{role}_")
+        and not _ABOUT_THE_ACTION.fullmatch(plain(names[i]))
+    ]
+    if exact and family and role != "action":
+        raise InputError(
+            f"both {names[exact[0]]!r} and {names[family[0]]!r} could be {role}. Choose with "
+            f"{how_to_map(role, f'{role}_*')}, or with a comma list of names."
+        )
+    columns = exact or sorted(family, key=lambda i: _natural(names[i]))
+    _check_distinct([names[i] for i in columns])
+    if not exact:
+        suffixes.update({i: names[i][len(role) + 1 :] for i in columns})
+    return columns
+
+
+def _check_complete(sheet: Sheet, found: Columns) -> None:
+    if missing := [role for role in ("action", "reward") if role not in found]:
+        raise InputError(
+            f"there is no column for {' or '.join(missing)}.{suggestion(missing[0], sheet.names)} "
+            f"The columns are: {listing(sheet.names, 30)}. "
+            f"Name one with {how_to_map(missing[0], 'NAME')}."
+        )
+    if "propensity" in found and "log_propensity" in found:
+        raise InputError(
+            "there are columns for both propensity and log_propensity. Set one aside with "
+            f"{how_to_map('log_propensity', '')}."
+        )
+
+
+def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) -> None:
+    """Ask about any unused column that seems to play a role which nothing else plays."""
+    settled = {*found.positions, *mapping}
+    if "step" in found:  # the steps then check where episodes start
+        settled.add("episode")
+    if len(settled.intersection(FLAGS)) > 1:
+        settled.update(FLAGS)
+    if "terminated" in found and "episode" in found:  # every other episode is truncated
+        settled.update(FLAGS)
+    questions: dict[str, str] = {}
+    for column in found.unused(sheet):
+        name = sheet.names[column]
+        spelling = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
+        # In this order, so that episode_step is a step, and state_next no observation.
+        for role in ("next_obs", "obs", *FLAGS, "step", "episode"):
+            misspelt = len(role) > 6 and suggestion(spelling, [role], cutoff=0.85)
+            if misspelt or re.fullmatch(LOOKALIKES[role], spelling):
+                if role not in settled and (role != "episode" or _repeats(sheet, column)):
+                    questions.setdefault(role, name)
+                break
+    if questions:
+        guesses = ", ".join(f"{name!r} looks like {role}" for role, name in questions.items())
+        role, name = next(iter(questions.items()))
+        raise InputError(
+            f"column {guesses}. Say which column plays each of these roles, as in "
+            f"{how_to_map(role, name)}, or that none does, as in {how_to_map(role, '')}."
+        )
+
+
+def _repeats(sheet: Sheet, column: int) -> bool:
+    """Ids that never repeat would give one-step episodes in any case."""
+    cells = sheet.columns[column]
+    return cells.type.num_fields == 0 and len(cells.unique()) < len(cells)

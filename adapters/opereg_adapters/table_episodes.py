@@ -1,0 +1,145 @@
+"""How the rows of a table form episodes, and how each episode ends."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.errors import InputError
+from opereg_adapters import steps
+from opereg_adapters.sheet import Sheet
+from opereg_adapters.table_columns import FLAGS, Columns, how_to_map
+
+TIME_LIMIT_SHARE, TIME_LIMIT_COUNT = 0.05, 10
+"""The greatest length is a time limit if this share of the episodes reach it, or this many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """The fields of `Trajectories` that say where episodes lie and how they end."""
+
+    offsets: Array
+    terminated: Array
+    time_limit: int | None = None
+
+
+def in_episode_order(sheet: Sheet, columns: Columns) -> tuple[Sheet, Array, Array | None]:
+    """The rows by episode, then step; the (n,) ids; and, given ids, (N,) marks on last steps."""
+    if "episode" not in columns:
+        return sheet, np.empty(0, int), None
+    ids, episode = sheet.identifiers(columns["episode"])
+    step = sheet.integers(columns["step"]) if "step" in columns else np.arange(len(sheet))
+    order = np.lexsort((step, episode))
+    sheet, episode = sheet.take(order), episode[order]
+    ends = np.append(np.diff(episode) != 0, True)
+    if "step" in columns:
+        _check_steps(sheet, columns, step[order], ends, ids)
+    return sheet, ids, ends
+
+
+def find_episodes(
+    sheet: Sheet, columns: Columns, ends: Array | None, jumped: Array | None, notes: list[str]
+) -> Episodes:
+    """Episodes from the ids' `ends`, else from steps, else from flags and `jumped` observations."""
+    flags = {role: sheet.flags(columns[role]) for role in FLAGS if role in columns}
+    if ends is None and "step" in columns:
+        step = sheet.integers(columns["step"])
+        ends = np.append(step[1:] == step.min(), True)
+        _check_steps(sheet, columns, step, ends, None)
+        notes.append(f"With no episode column, an episode starts at each step {step.min()}.")
+    elif ends is None and (flags or jumped is not None):
+        ends = np.any([np.zeros(len(sheet), bool), *flags.values()], axis=0)
+        ends = ends if jumped is None else steps.add_breaks(ends, jumped, notes)
+        notes.append("With no episode or step column, the rows are taken in the table's order.")
+    elif ends is None:
+        notes.append("No column marks episodes, so each row is a one-step episode: a bandit.")
+        return Episodes(np.arange(len(sheet) + 1), np.ones(len(sheet), bool))
+    elif "step" not in columns:
+        notes.append("With no step column, each episode's rows are taken in the table's order.")
+
+    for role, flag in flags.items():
+        problem = "ends the episode, but more of its steps follow. Flag only its last step."
+        sheet.refuse(flag & ~ends, columns[role], problem)
+    if jumped is not None:
+        _check_next_observations(sheet, columns, jumped & ~ends[:-1], notes)
+    offsets = steps.offsets_of(ends)
+    last = offsets[1:] - 1
+    return _endings(offsets, {role: flag[last] for role, flag in flags.items()}, ends[-1], notes)
+
+
+def _check_steps(
+    sheet: Sheet, columns: Columns, step: Array, ends: Array, ids: Array | None
+) -> None:
+    """Every episode must count up by one from the table's first step, which is 0 or 1."""
+    offsets = steps.offsets_of(ends)
+    first = int(step.min() == 1)
+    expected = first + np.arange(len(step)) - np.repeat(offsets[:-1], np.diff(offsets))
+    if not (wrong := step != expected).any():
+        return
+    row = int(wrong.argmax())
+    if ids is None:
+        problem = (
+            f"step {step[row]} stands where step {expected[row]} should. Put the rows in order, "
+            f"or name the episode column with {how_to_map('episode', 'NAME')}."
+        )
+    else:
+        episode = f"episode {ids[ends[:row].sum()]}"
+        if step[row] > expected[row]:
+            problem = f"{episode} has no step {expected[row]}, yet has step {step[row]}. Add it."
+        elif expected[row] > first:
+            problem = (
+                f"{episode} has step {step[row]} twice, here and at {sheet.place(row - 1)}. "
+                "Remove the duplicate, or give each episode an id of its own."
+            )
+        else:
+            problem = f"{episode} starts at step {step[row]}. Count steps from 0 or from 1."
+    raise sheet.fault(row, columns["step"], problem)
+
+
+def _check_next_observations(sheet: Sheet, columns: Columns, bad: Array, notes: list[str]) -> None:
+    if not bad.any():
+        return
+    row = int(bad.argmax())
+    if "step" not in columns:
+        raise InputError(
+            f"{sheet.place(row)}: the next observation is not that of the episode's next row, "
+            f"{sheet.place(row + 1)}. Restore missing rows and their order, or add a step column."
+        )
+    notes.append(
+        f"In {bad.sum()} rows, the first at {sheet.place(row)}, the next observation differs "
+        "from the next step's observation, which is used in its place."
+    )
+
+
+def _endings(offsets: Array, flags: dict[str, Array], closed: bool, notes: list[str]) -> Episodes:
+    """Which episodes terminated, from their last rows' (n,) flags.
+
+    `closed` is False where nothing but the end of the table ends the last episode.
+    """
+    lengths = np.diff(offsets)
+    flagged = np.any([np.zeros(len(lengths), bool), *flags.values()], axis=0)
+    # With a flag for natural ends, an episode that lacks it was cut. Without one, it ended.
+    ended = flagged if "terminated" in flags or "done" in flags else np.ones(len(lengths), bool)
+    ended[-1] &= closed
+    if not ended.all():
+        notes.append(f"{(~ended).sum()} episodes have no end flag, and count as truncated.")
+    if "terminated" in flags:
+        return Episodes(offsets, flags["terminated"])
+    if "truncated" in flags:
+        notes.append("With no terminated column, episodes that end untruncated are terminated.")
+        return Episodes(offsets, ended & ~flags["truncated"])
+
+    longest = lengths == lengths.max()
+    limit, shared = int(lengths.max()), int(longest.sum())
+    many = max(2, min(TIME_LIMIT_SHARE * len(lengths), TIME_LIMIT_COUNT))
+    reason = "No column tells termination from a time limit"
+    if limit == 1 or shared < min(many, len(lengths)):
+        notes.append(f"{reason}, and the lengths show no limit, so episodes end by terminating.")
+        return Episodes(offsets, ended)
+    notes.append(
+        f"{reason}. The {shared} episodes of the greatest length, {limit}, count as truncated, "
+        f"and {(ended & ~longest).sum()} shorter ones as terminated."
+    )
+    return Episodes(offsets, ended & ~longest, limit)

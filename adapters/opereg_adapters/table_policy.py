@@ -1,0 +1,116 @@
+"""From a table with one row for each state to a `Policy`."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opereg.arrays import Array, Observations
+from opereg.errors import InputError
+from opereg.loading import array_policy
+from opereg.policies import Policy
+from opereg_adapters.sheet import INTEGER, NUMBER, Sheet, as_labels
+from opereg_adapters.sheet_sources import read_sheet
+from opereg_adapters.table_columns import listing, plain
+
+STATE_NAMES = ("obs", "observation", "state", "s")
+ACTION_PREFIX = re.compile(r"(?i)(target[_ ])?((probability|prob|p|pi|action|a)[_ ])+|a(?=\d+$)")
+
+
+def read_policy(source: Any) -> Policy:
+    name = source.name if isinstance(source, Path) else "table"
+    if isinstance(source, Path) and source.suffix.lower() == ".npy":
+        return array_policy(_array(source), name)
+    sheet = read_sheet(source, lambda cell: plain(cell) in STATE_NAMES, _has_header)
+    columns = [i for i, header in enumerate(sheet.names) if header or not sheet.blank(i).all()]
+    state = next((i for i in columns if plain(sheet.names[i]) in STATE_NAMES), None)
+    headed = any(sheet.names)
+    if headed:  # an unnamed column is a data frame's index, which may be what names the states
+        state = next((i for i in columns if not sheet.names[i]), None) if state is None else state
+        columns = [i for i in columns if sheet.names[i] and i != state]
+    if len(columns) < 2:
+        raise InputError(
+            f"a policy table needs one column of probabilities for each action, but its columns "
+            f"are: {listing(sheet.names)}. For a chosen action, put 1 under it and 0 elsewhere."
+        )
+    labels = _action_labels([sheet.names[i] for i in columns]) if headed else None
+    table = sheet.probabilities(columns)
+    if state is not None:
+        return Policy(_Lookup(_states(sheet, state), table, name), name, labels)
+    return replace(array_policy(table[0] if len(table) == 1 else table, name), action_labels=labels)
+
+
+def _array(path: Path) -> Array:
+    try:
+        with path.open("rb") as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+    except ValueError as error:
+        raise InputError(f"not a plain array. Save numbers with numpy.save. ({error})") from error
+
+
+def _has_header(rows: list[list[str]]) -> bool:
+    """Whether the first row names the actions, which it may do by number."""
+    first = rows[0][:-1] if not rows[0][-1] else rows[0]
+    if first == ["0", "1"]:
+        # A writer that spells its probabilities 0.0 and 1.0 did not mean these as probabilities.
+        if any(cell in ("0.0", "1.0") for row in rows for cell in row):
+            return True
+        raise InputError(
+            "the first row, 0 and 1, may name the actions or be state 0's probabilities. Write "
+            "action_0 and action_1 if it is a header, or 0.0 and 1.0 if it is not."
+        )
+    if all(re.match(INTEGER, cell) for cell in first):
+        return len(set(first)) == len(first) and first != ["1", "0"]
+    # One stray word among fractions is a bad cell, to be reported as such.
+    numbers = [cell for cell in first if re.match(NUMBER, cell.replace(",", "."))]
+    return len(numbers) < len(first) and all(re.match(INTEGER, cell) for cell in numbers)
+
+
+def _action_labels(headers: list[str]) -> Array:
+    """The headers, less any prefix such as `prob_` that all of them share."""
+    words = [header.strip() for header in headers]
+    prefixes = {match.group() if (match := ACTION_PREFIX.match(word)) else "" for word in words}
+    if len(prefixes) == 1:
+        words = [word[len(next(iter(prefixes))) :] for word in words]
+    if len(set(words)) < len(words):
+        raise InputError(f"the header names an action twice: {listing(headers)}. Keep one column.")
+    return as_labels(np.array(words))
+
+
+def _states(sheet: Sheet, column: int) -> Array:
+    states = sheet.values(column)
+    if states.ndim > 1:
+        raise sheet.fault(0, column, "a state must be one number or label. Give a function.")
+    repeated = np.ones(len(states), bool)
+    repeated[np.unique(states, return_index=True)[1]] = False
+    sheet.refuse(repeated, column, "has a row already. Give each state one row.")
+    return states
+
+
+class _Lookup:
+    """The rows of a table, by the states that they are for."""
+
+    def __init__(self, states: Array, table: Array, name: str) -> None:
+        self.states, self.table, self.name = states, table, name
+
+    def __call__(self, observations: Observations) -> Array:
+        if not isinstance(observations, np.ndarray) or observations.shape[1:] not in ((), (1,)):
+            raise InputError(
+                f"policy {self.name} is a table, which needs each observation to be one number "
+                "or label. Give a function."
+            )
+        wanted, states = observations.reshape(-1), self.states
+        if wanted.dtype.kind in "UO" or states.dtype.kind == "U":
+            wanted, states = wanted.astype(str), states.astype(str)
+        order = np.argsort(states)
+        rows = order[np.searchsorted(states, wanted, sorter=order).clip(max=len(states) - 1)]
+        if (unknown := states[rows] != wanted).any():
+            raise InputError(
+                f"policy {self.name} has no row for state {wanted[unknown.argmax()].item()!r}, "
+                "which the logs hold. Give it one row for each state."
+            )
+        return self.table[rows]
