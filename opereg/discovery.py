@@ -100,7 +100,7 @@ def normalize(distribution: str) -> str:
 @functools.cache
 def _provider(distribution: Distribution) -> tuple[str, str]:
     metadata = distribution.metadata
-    return normalize(metadata.get("Name", "unknown")), metadata.get("Version", "unknown")
+    return normalize(metadata["Name"] or "unknown"), metadata["Version"] or "unknown"
 
 
 def _offers(point: EntryPoint) -> Iterator[tuple[str, hooks.Spec]]:

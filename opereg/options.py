@@ -5,14 +5,20 @@ import math
 import sys
 import types
 import typing
+from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from opereg.errors import InputError
 
 REQUIRED: typing.Final = dataclasses.MISSING
-_WORDS = {
-    bool: {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False},
-    types.NoneType: {"none": None},
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# Narrowest first, so that `str | int | None` reads "none" as None and "3" as a number.
+_PARSERS: dict[type, Callable[[str], Any]] = {
+    types.NoneType: lambda text: {"none": None}[text.lower()],
+    int: int,
+    float: float,
+    bool: lambda text: _BOOLEANS[text.lower()],
+    str: str,
 }
 
 
@@ -77,14 +83,13 @@ def json_value(value: Any) -> Any:
 
 
 def _parse_value(option: Option, text: str, owner: str) -> Any:
-    # Narrowest first, so that `str | int | None` reads "none" as None and "3" as a number.
     for choice in option.choices:
         if not isinstance(choice, type) and format_value(choice) == text:
             return choice
-    for kind in (types.NoneType, int, float, bool, str):
+    for kind, parse in _PARSERS.items():
         if kind in option.choices:
             try:
-                value = _WORDS[kind][text.lower()] if kind in _WORDS else kind(text)
+                value = parse(text)
             except (KeyError, ValueError):
                 continue
             if not (kind is float and math.isnan(value)):
@@ -110,7 +115,7 @@ def _choices(annotation: Any) -> tuple[Any, ...]:
         return arguments
     if origin in (typing.Union, types.UnionType):
         return tuple(dict.fromkeys(choice for part in arguments for choice in _choices(part)))
-    return (annotation if annotation in (types.NoneType, int, float, bool, str) else object,)
+    return (annotation if annotation in _PARSERS else object,)
 
 
 def _choice_name(choice: Any) -> str:

@@ -1,6 +1,8 @@
 """The `opereg` command. A subcommand's module is imported only when it runs."""
 
 import importlib
+import io
+import sys
 from typing import Any
 
 import click
@@ -23,9 +25,6 @@ class _BadInput(click.ClickException):
 
 
 class _LazyGroup(click.Group):
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_SUBCOMMANDS)
-
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUBCOMMANDS:
             return None
@@ -46,7 +45,16 @@ class _LazyGroup(click.Group):
             ctx.exit(_INTERRUPTED)
 
 
-@click.group("opereg", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "opereg",
+    cls=_LazyGroup,
+    # Names only, from which click completes and suggests; `get_command` supplies the real ones.
+    commands=[click.Command(name) for name in _SUBCOMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="opereg", message="opereg %(version)s")
 def main() -> None:
     """Estimate what a policy would earn from logs of another, and how far to trust that."""
+    # A symbol that the terminal's encoding lacks must not cost the user a finished result.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

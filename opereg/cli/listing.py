@@ -1,5 +1,7 @@
 """`opereg list`. It imports no component, so it stays quick however many are installed."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 
 import click
@@ -16,6 +18,8 @@ def command(kind: str | None, as_json: bool) -> None:
 
     KIND is one of estimators, learners, environments and adapters. The default is all four.
     """
+    # Spares Python its garbage collection at exit, a tenth of this command's time.
+    atexit.register(gc.freeze)
     kinds = KINDS if kind is None else [kind.removesuffix("s")]
     components = {kind: specs(kind) for kind in kinds}
     (_print_json if as_json else _print_tables)(components, discover().broken)
@@ -52,4 +56,5 @@ def _print_tables(components: dict[str, list[Entry]], broken: Sequence[Broken]) 
 
 
 def _provider(item: Entry | Broken) -> str:
-    return f"{item.distribution} {item.version}"
+    built_in = isinstance(item, Entry) and item.built_in
+    return "built-in" if built_in else f"{item.distribution} {item.version}"
