@@ -2,7 +2,20 @@
 
 from opereg import Spec, hookimpl
 
+_TASKS = [
+    ("toy", "toy:Toy", "The paper's toy: one Gaussian state, linear dynamics."),
+    ("cliff-walking", "grids:CliffWalking", "The paper's Cliff Walking: deterministic, 4 x 12."),
+    ("mountain-car", "mountain_car:MountainCar", "The paper's Mountain Car: two features."),
+    ("frozen-lake", "grids:FrozenLake", "Slippery 4 x 4 FrozenLake: one reward, at the goal."),
+    ("frozen-lake-8x8", "grids:FrozenLake8x8", "Slippery 8 x 8 FrozenLake: long episodes."),
+    ("taxi", "grids:Taxi", "Taxi: 500 states, many of them seldom logged."),
+    ("slippery-cliff", "grids:SlipperyCliff", "Cliff Walking where two moves in three slip."),
+    ("icu-sepsis", "sepsis:IcuSepsis", "Sepsis care: 716 states, 25 actions (extra: sepsis)."),
+    ("cartpole", "cartpole:CartPole", "CartPole, discounted: four features."),
+    ("ring", "ring:Ring", "A small, well-mixed random walk that never ends."),
+]
+
 
 @hookimpl
 def opereg_environments() -> list[Spec]:
-    return []
+    return [Spec(name, f"{__name__}.{target}", summary) for name, target, summary in _TASKS]

@@ -1,0 +1,153 @@
+"""The contract of an environment: a task on which the right answer is known."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import gymnasium
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.collection import collect
+from opereg.errors import InputError
+from opereg.trajectories import Trajectories
+
+ROLLOUT_STEPS = 1_000_000
+"""The most steps that rollouts hold in memory at once."""
+
+NEGLIGIBLE_DISCOUNT = 1e-6
+"""Rollouts of an unending process stop once gamma^t is this small."""
+
+
+class Truth(NamedTuple):
+    """The target's value, and its standard error: 0 where the value is exact."""
+
+    value: float
+    stderr: float = 0.0
+
+
+class Bounds(NamedTuple):
+    """The least n times variance of any regular estimator from n episodes; inf if there is none.
+
+    Attributes:
+        nmdp: when rewards and transitions may depend on the whole history.
+        mdp: when they depend on the state, the action and the step.
+        pooled: when they depend on the state and the action alone.
+    """
+
+    nmdp: float
+    mdp: float
+    pooled: float
+
+
+def check_count(name: str, value: Any, least: int = 1) -> None:
+    """Refuse an option that is not a whole number of at least `least`."""
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
+
+
+def check_share(name: str, value: Any) -> None:
+    """Refuse an option that is not a number from 0 to 1."""
+    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
+        raise InputError(f"{name} is {value!r}. Give a number from 0 to 1.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Environment(ABC):
+    """A gymnasium environment, a policy that logs it and a policy to evaluate.
+
+    A subclass is a frozen dataclass that supplies `make`, `behavior`, `target` and a default for
+    `horizon`. Each policy is anything that `opereg.as_policy` takes, a method included.
+
+    Attributes:
+        horizon: the steps that count towards the value; inf needs gamma < 1.
+        gamma: the discount.
+        episodes: the size of a log, unless another is asked for.
+        length: the step at which logs are cut when the horizon is inf.
+        rollouts: the episodes behind a true value that is not exact.
+    """
+
+    horizon: float
+    gamma: float = 1.0
+    episodes: int = 1000
+    length: int = 100
+    rollouts: int = 10_000
+
+    def __post_init__(self) -> None:
+        check_share("gamma", self.gamma)
+        check_count("episodes", self.episodes)
+        check_count("length", self.length)
+        check_count("rollouts", self.rollouts, 2)
+        if self.horizon == math.inf:
+            if self.gamma == 1:
+                raise InputError("horizon=inf needs a discount below 1. Add, say, gamma=0.95.")
+        elif isinstance(self.horizon, Real) and self.horizon >= 1 and self.horizon % 1 == 0:
+            object.__setattr__(self, "horizon", int(self.horizon))
+        else:
+            raise InputError(f"horizon is {self.horizon!r}. Give a whole number of steps, or inf.")
+
+    @abstractmethod
+    def make(self) -> gymnasium.Env:
+        """A new copy of the environment, whose time limit, if any, is at least `time_limit`."""
+
+    @property
+    @abstractmethod
+    def behavior(self) -> Any:
+        """The policy that writes the logs."""
+
+    @property
+    @abstractmethod
+    def target(self) -> Any:
+        """The policy whose value is wanted."""
+
+    @property
+    def time_limit(self) -> int:
+        """The step at which logs are cut."""
+        return self.length if self.horizon == math.inf else int(self.horizon)
+
+    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
+        """Copies that step together, as many as suit a log of `episodes` episodes."""
+        return gymnasium.vector.SyncVectorEnv([self.make] * min(episodes, 64))
+
+    def collect(
+        self, episodes: int | None = None, seed: int = 0, policy: Any = None
+    ) -> Trajectories:
+        """A fresh log of `policy`, the behaviour policy by default."""
+        episodes = self.episodes if episodes is None else episodes
+        check_count("episodes", episodes)
+        policy = self.behavior if policy is None else policy
+        copies = self.make_vector(episodes)
+        try:
+            return collect(copies, policy, episodes=episodes, seed=seed, horizon=self.time_limit)
+        finally:
+            copies.close()
+
+    def truth(self) -> Truth:
+        """E[sum over t < horizon of gamma^t r_t] under the target, from `rollouts` episodes."""
+        if self.horizon == math.inf:
+            steps = math.log(NEGLIGIBLE_DISCOUNT, max(self.gamma, NEGLIGIBLE_DISCOUNT))
+            return replace(self, horizon=math.ceil(steps)).truth()
+        batch = max(1, ROLLOUT_STEPS // self.time_limit)
+        sizes = np.diff([*range(0, self.rollouts, batch), self.rollouts])
+        seeds = np.random.SeedSequence(0).generate_state(len(sizes))
+        returns = np.concatenate(list(map(self._target_returns, sizes.tolist(), seeds.tolist())))
+        return Truth(float(returns.mean()), float(returns.std(ddof=1) / math.sqrt(len(returns))))
+
+    def bounds(self) -> Bounds | None:
+        """The exact efficiency bounds, where they are known."""
+        return None
+
+    def _target_returns(self, episodes: int, seed: int) -> Array:
+        logs = self.collect(episodes, seed, self.target)
+        cut = logs.lengths[~logs.terminated].min(initial=self.time_limit)
+        if cut < self.time_limit:
+            raise InputError(
+                f"{type(self).__name__} cuts episodes at step {cut}, but its true value needs "
+                f"{self.time_limit} steps. Lower the horizon, or have make() pass "
+                "max_episode_steps=self.time_limit."
+            )
+        return logs.returns(self.gamma)

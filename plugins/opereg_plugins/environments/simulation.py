@@ -1,0 +1,145 @@
+"""gymnasium environments, single and vectorised, over dynamics written once for whole batches."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import gymnasium
+import numpy as np
+from gymnasium.vector.utils import batch_space
+
+from opereg.arrays import Array
+from opereg.environment import Environment, check_share
+from opereg.errors import InputError
+from opereg.policies import Policy
+
+MOST_COPIES = 10_000
+"""More copies than this are no faster per step."""
+
+
+class Dynamics(Protocol):
+    """A process with discrete actions, whose state is its observation."""
+
+    @property
+    def observation_space(self) -> gymnasium.Space: ...
+
+    @property
+    def n_actions(self) -> int: ...
+
+    def start(self, n: int, rng: np.random.Generator) -> Array:
+        """n initial states."""
+
+    def advance(
+        self, states: Array, actions: Array, steps: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """New arrays of the next states, the (n,) rewards and the (n,) terminations."""
+
+
+class Copies(gymnasium.vector.VectorEnv):
+    """Copies of a process. As in gymnasium, the step after an episode's end only resets it."""
+
+    def __init__(self, dynamics: Dynamics, num_envs: int, time_limit: int) -> None:
+        self.dynamics, self.num_envs, self.max_episode_steps = dynamics, num_envs, time_limit
+        self.single_observation_space = dynamics.observation_space
+        self.single_action_space = gymnasium.spaces.Discrete(dynamics.n_actions)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Array, dict]:
+        super().reset(seed=seed)
+        self.states = self.dynamics.start(self.num_envs, self.np_random)
+        self.steps = np.zeros(self.num_envs, int)
+        self.ended = np.zeros(self.num_envs, bool)
+        return self.states.astype(self.single_observation_space.dtype), {}
+
+    def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict]:
+        actions = np.asarray(actions)
+        if actions.min() < 0 or actions.max() >= self.dynamics.n_actions:
+            raise InputError(f"unknown action. Use 0 to {self.dynamics.n_actions - 1}.")
+        self.states, rewards, terminated = self.dynamics.advance(
+            self.states, actions, self.steps, self.np_random
+        )
+        self.steps += 1
+        if len(fresh := np.flatnonzero(self.ended)):
+            self.states[fresh] = self.dynamics.start(len(fresh), self.np_random)
+            self.steps[fresh], rewards[fresh], terminated[fresh] = 0, 0.0, False
+        truncated = self.steps >= self.max_episode_steps
+        self.ended = terminated | truncated
+        observations = self.states.astype(self.single_observation_space.dtype)
+        return observations, rewards, terminated, truncated, {}
+
+
+class Single(gymnasium.Env):
+    """One copy of a process."""
+
+    def __init__(self, dynamics: Dynamics, time_limit: int) -> None:
+        self.batch = Copies(dynamics, 1, time_limit)
+        self.observation_space = self.batch.single_observation_space
+        self.action_space = self.batch.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict]:
+        super().reset(seed=seed)
+        self.batch.np_random = self.np_random
+        return self.batch.reset()[0][0], {}
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict]:
+        observations, rewards, terminated, truncated, _ = self.batch.step([action])
+        return observations[0], float(rewards[0]), bool(terminated[0]), bool(truncated[0]), {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulated(Environment):
+    """A task whose dynamics are array code."""
+
+    rollouts: int = 100_000
+
+    @property
+    @abstractmethod
+    def dynamics(self) -> Dynamics: ...
+
+    def make(self) -> gymnasium.Env:
+        return Single(self.dynamics, self.time_limit)
+
+    def make_vector(self, episodes: int) -> Copies:
+        return Copies(self.dynamics, min(episodes, MOST_COPIES), self.time_limit)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mixed(Simulated):
+    """A task whose policies mix one greedy rule with uniform noise.
+
+    Attributes:
+        target_mix: the weight of the greedy action in the target policy.
+        behavior_mix: its weight in the behaviour policy.
+    """
+
+    target_mix: float = 0.9
+    behavior_mix: float = 0.8
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_share("target_mix", self.target_mix)
+        check_share("behavior_mix", self.behavior_mix)
+
+    @abstractmethod
+    def greedy_actions(self, observations: Array) -> Array:
+        """(n,) the greedy action at each observation."""
+
+    @property
+    def behavior(self) -> Policy:
+        return self._mix(self.behavior_mix)
+
+    @property
+    def target(self) -> Policy:
+        return self._mix(self.target_mix)
+
+    def _mix(self, weight: float) -> Policy:
+        size = self.dynamics.n_actions
+        rows = weight * np.eye(size) + (1 - weight) / size
+        return Policy(lambda batch: rows.take(self.greedy_actions(batch), axis=0), f"mix({weight})")
+
+
+def check_choice(name: str, value: Any, *choices: str) -> None:
+    """Refuse an option that is none of `choices`."""
+    if value not in choices:
+        raise InputError(f"{name} is {value!r}. Use {' or '.join(choices)}.")
