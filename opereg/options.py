@@ -100,13 +100,17 @@ def _parse_value(option: Option, text: str, owner: str) -> Any:
 
 
 def _annotation(cls: Any, field: dataclasses.Field[Any]) -> Any:
-    # Field by field, so that one name imported only for type checkers spoils no other option.
+    """The field's type. A name imported only for type checkers stands for any object."""
     home = next(base for base in cls.__mro__ if field.name in getattr(base, "__annotations__", ()))
     holder = types.SimpleNamespace(__annotations__={field.name: field.type})
-    try:
-        return typing.get_type_hints(holder, vars(sys.modules[home.__module__]))[field.name]
-    except NameError:
-        return object
+    names = dict(vars(sys.modules[home.__module__]))
+    while True:
+        try:
+            return typing.get_type_hints(holder, names)[field.name]
+        except NameError as error:
+            names[str(error.name)] = object
+        except (AttributeError, TypeError):
+            return object
 
 
 def _choices(annotation: Any) -> tuple[Any, ...]:

@@ -48,13 +48,12 @@ def short_name(entry: Entry) -> str:
 def component(kind: str, given: Any) -> Any:
     """An instance from "name:key=value,key=value" or from a class. Other objects pass through."""
     if isinstance(given, type):
-        return given(**parse_options(given, "", f"the {kind} {given.__name__}"))
+        return _instantiate(given, "", f"the {kind} {given.__name__}")
     if not isinstance(given, str):
         return given
     name, _, text = given.partition(":")
     entry = find(kind, name.strip())
-    cls = entry.load()
-    return cls(**parse_options(cls, text, f"the {kind} {entry.name!r}"))
+    return _instantiate(entry.load(), text, f"the {kind} {entry.name!r}")
 
 
 def describe(kind: str, instance: Any) -> dict[str, Any]:
@@ -78,6 +77,14 @@ def label(kind: str, instance: Any) -> str:
     )
     name = _name(_entry_of(kind, instance), instance)
     return f"{name}:{changed}" if changed else name
+
+
+def _instantiate(cls: type, text: str, owner: str) -> Any:
+    options = parse_options(cls, text, owner)
+    try:
+        return cls(**options)
+    except ValueError as error:
+        raise InputError(f"{owner}: {error}") from error
 
 
 def _name(entry: Entry | None, instance: Any) -> str:

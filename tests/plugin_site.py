@@ -22,6 +22,10 @@ def offering(name, kind="estimator", summary="A test component."):
             clip: float | None = None
             depth: int = 3
 
+            def __post_init__(self):
+                if self.depth < 1:
+                    raise ValueError("depth must be positive")
+
         @hookimpl
         def opereg_{kind}s():
             return [Spec({name!r}, __name__ + ":Thing", {summary!r})]

@@ -12,6 +12,7 @@ from opereg import InputError
 from opereg.options import format_value, options_of, parse_options
 
 if TYPE_CHECKING:
+    import numpy as np
     from sklearn.base import RegressorMixin
 
 
@@ -29,6 +30,8 @@ class Thing(Base):
     by: Literal["state", "none"] = "state"
     width: float | Literal["auto"] = "auto"
     model: RegressorMixin | None = None
+    inner: str | RegressorMixin = "linear"
+    grid: np.ndarray | None = None
     cache: dict = field(default_factory=dict, init=False)
 
 
@@ -44,6 +47,7 @@ class Thing(Base):
         ("split=0", False),
         ("text=12", "12"),
         ("text=linear:alpha=1", "linear:alpha=1"),
+        ("inner=kernel", "kernel"),
         ("by=none", "none"),
         ("width=auto", "auto"),
         (" width = 2 ", 2.0),
@@ -68,6 +72,7 @@ def test_a_value_takes_its_fields_type(text, expected):
         ("split=maybe", "must be bool"),
         ("by=action", "must be 'state' | 'none'"),
         ("model=ridge", "Set it from Python"),
+        ("grid=1", "Set it from Python"),
     ],
 )
 def test_a_bad_option_is_refused(text, message):

@@ -143,6 +143,12 @@ def test_label_and_describe_invert_component(site):
     }
 
 
+def test_a_value_that_a_component_refuses_is_bad_input(site):
+    site.install("acme", offering("mine"))
+    with pytest.raises(InputError, match="the estimator 'mine': depth must be positive"):
+        component("estimator", "mine:depth=0")
+
+
 def test_an_object_is_recognised_without_importing_other_targets(site):
     (site.folder / "heavy_library.py").write_text("class A: ...")
     lazy = estimators_hook("return [Spec('heavy', 'heavy_library:A')]")
