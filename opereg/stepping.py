@@ -156,7 +156,7 @@ def _vector_time_limit(env: VectorEnv) -> int | None:
     elif isinstance(env, AsyncVectorEnv):
         limits = [spec and spec.max_episode_steps for spec in env.get_attr("spec")]
     else:
-        given = env.spec and env.spec.kwargs.get("max_episode_steps")
+        given: int | None = env.spec.kwargs.get("max_episode_steps") if env.spec else None
         return getattr(env, "max_episode_steps", given)
     return max(filter(None, limits)) if all(limits) else None
 
