@@ -26,16 +26,16 @@ def built(config, shape=(4,), actions=3, **options):
     return algo
 
 
-class Joined(torch.nn.Module):
+class Joined(torch.nn.Linear):
     def forward(self, parts):
-        return torch.cat(list(parts), dim=1)
+        return super().forward(torch.cat(list(parts), dim=1))
 
 
 class JoinedFactory(d3rlpy.models.EncoderFactory):
     """d3rlpy's own encoders take no tuples."""
 
     def create(self, observation_shape):
-        return Joined()
+        return Joined(5, 8)
 
 
 def modes(algo):
