@@ -108,7 +108,9 @@ def _annotation(cls: Any, field: dataclasses.Field[Any]) -> Any:
         try:
             return typing.get_type_hints(holder, names)[field.name]
         except NameError as error:
-            names[str(error.name)] = object
+            if error.name is None or error.name in names:
+                return object
+            names[error.name] = object
         except (AttributeError, TypeError):
             return object
 
