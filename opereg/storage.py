@@ -31,6 +31,8 @@ HEADER_KEY = b"opereg"
 INITIAL_KEY = b"opereg.initial_observations"
 GROUP_BYTES = 32 * 2**20
 """About how much memory a row group takes."""
+METADATA_BYTES = 2**30
+"""The most that initial observations may take once encoded. Arrow's own default is a tenth."""
 
 COLUMNS = {
     "episode_ids": "episode",
@@ -69,6 +71,8 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         initial = _columns(layouts["initial_observations"], logs.initial_observations)
         pq.write_table(pa.table(initial), sink, compression="zstd", write_page_checksum=True)
         metadata[INITIAL_KEY] = base64.b64encode(sink.getvalue())
+        if len(metadata[INITIAL_KEY]) > METADATA_BYTES:
+            raise InputError("the initial observations are too large to save. Keep fewer of them.")
 
     groups = _row_groups(logs, layouts)
     first = next(groups)
@@ -92,7 +96,8 @@ def is_stored(path: Path) -> bool:
         if file.read(4) != b"PAR1":
             return False
     try:
-        return HEADER_KEY in (pq.read_metadata(path).metadata or {})
+        with _open(path) as parquet:
+            return HEADER_KEY in (parquet.metadata.metadata or {})
     except (pa.ArrowException, OSError, ValueError) as error:
         raise _damaged(error) from error
 
@@ -100,7 +105,7 @@ def is_stored(path: Path) -> bool:
 def read(path: Path) -> Trajectories:
     """The logs that `save` wrote."""
     try:
-        with pq.ParquetFile(path, page_checksum_verification=True) as file:
+        with _open(path) as file:
             metadata = file.metadata.metadata
             version = json.loads(metadata[HEADER_KEY])["version"]
             if version > VERSION:
@@ -113,6 +118,12 @@ def read(path: Path) -> Trajectories:
         raise
     except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
         raise _damaged(error) from error
+
+
+def _open(source: Path | pa.BufferReader) -> pq.ParquetFile:
+    return pq.ParquetFile(
+        source, page_checksum_verification=True, thrift_string_size_limit=METADATA_BYTES
+    )
 
 
 def _damaged(error: Exception) -> InputError:
@@ -156,7 +167,7 @@ def _decode(table: pa.Table, metadata: Mapping[bytes, bytes]) -> Trajectories:
     columns = dict(zip(table.column_names, table.columns, strict=True))
     if INITIAL_KEY in metadata:
         source = pa.BufferReader(base64.b64decode(metadata[INITIAL_KEY]))
-        initial = pq.ParquetFile(source, page_checksum_verification=True).read()
+        initial = _open(source).read()
         columns |= dict(zip(initial.column_names, initial.columns, strict=True))
     columns["episode"] = columns["episode"].take(last)
     fields = {name: _restore(layout, columns) for name, layout in header["fields"].items()}

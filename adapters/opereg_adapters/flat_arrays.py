@@ -50,7 +50,10 @@ class FlatArrays:
         if not isinstance(source, Path):
             return _build(source, columns)
         try:
-            with np.lib.npyio.NpzFile(source, allow_pickle=False) as archive:
+            with (
+                source.open("rb") as file,
+                np.lib.npyio.NpzFile(file, allow_pickle=False) as archive,
+            ):
                 return _build(archive, columns)
         except (zipfile.BadZipFile, zlib.error, EOFError) as error:
             raise InputError(f"not a sound .npz file ({error}). Save it again.") from error
@@ -144,6 +147,8 @@ def _arrays(source: Mapping[str, Any], keys: dict[str, str]) -> dict[str, Any]:
     if size == 0:
         raise InputError("the logs hold no steps. Give at least one episode.")
     for ours, value in data.items():
+        if not list(leaves(value)):
+            raise InputError(f"{keys[ours]} holds no arrays. Give at least one.")
         for leaf in leaves(value):
             if len(leaf) != size and ours != "initial_observations":
                 raise InputError(

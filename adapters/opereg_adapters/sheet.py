@@ -22,6 +22,7 @@ CODE = r"^(0\d+|\d{19,})$"
 """Digits that would change on becoming a number."""
 SPOILT_NUMBER = r"^[^\pL]*(\pN[.,]\pN+\s*[%)\]-]?|\pN\.\pN[^\pL.]*\]|\pN\s*%)$"
 """Such as 1,5 or 12% or [0.1, 0.2]: no label, but no number as it stands."""
+BOOLEAN = r"(?i)^(true|false)$"
 NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
 TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
 
@@ -78,6 +79,8 @@ class Sheet:
         try:
             return cells.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
+            if _matches(cells, BOOLEAN).all():
+                return self.flags(column).astype(np.float64)
             raise self._not_a_number(int(_matches(cells, NUMBER).argmin()), column) from None
 
     def integers(self, column: int) -> Array:
@@ -113,7 +116,7 @@ class Sheet:
             values = self._unnested(column, cells)
         if values.dtype.kind == "f":
             finite = np.isfinite(values).reshape(len(self), -1).all(axis=1)
-            self.refuse(~finite, column, "is not finite. Fill it in.")
+            self.refuse(np.logical_not(finite), column, "is not finite. Fill it in.")
         return values
 
     def probabilities(self, columns: list[int]) -> Array:
@@ -191,6 +194,8 @@ class Sheet:
         try:
             numbers = pointed.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
+            if _matches(cells, BOOLEAN).all():
+                return self.flags(column)
             numeric = _matches(pointed, NUMBER)
             stray = _matches(cells, SPOILT_NUMBER)
             if numeric.mean() >= 0.5:

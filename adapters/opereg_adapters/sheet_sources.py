@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import glob
 import re
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -44,7 +45,7 @@ def read_sheet(
     """
     if not isinstance(source, Path):
         try:
-            sheet = _typed(pa.table(source), lambda row: f"row {row} (counting from 0)")
+            sheet = _typed(pa.table(source), _frame_row)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot read this data frame. Give each column one name and one type. ({error})"
@@ -52,7 +53,7 @@ def read_sheet(
     elif source.suffix.lower() in PARQUET_SUFFIXES:
         try:
             with pq.ParquetFile(source) as file:
-                sheet = _typed(file.read(), lambda row: f"row {row} (counting from 0)")
+                sheet = _typed(file.read(), _frame_row)
         except pa.ArrowException as error:
             raise InputError(f"not a sound Parquet file. Save it again. ({error})") from error
     elif source.suffix.lower() in JSON_SUFFIXES:
@@ -64,8 +65,22 @@ def read_sheet(
     return sheet
 
 
+def _frame_row(row: int) -> str:
+    return f"row {row} (counting from 0)"
+
+
+def _with_range_index(table: pa.Table) -> pa.Table:
+    """Arrow keeps a pandas index that is a range, such as states 1 to 5, only as metadata."""
+    for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
+        if isinstance(index, dict):
+            values = range(index["start"], index["stop"], index["step"])
+            if len(values) == len(table) and (index["name"] or values != range(len(table))):
+                table = table.append_column(str(index["name"] or ""), pa.array(values))
+    return table
+
+
 def _typed(table: pa.Table, locate: Callable[[int], str]) -> Sheet:
-    columns = []
+    table, columns = _with_range_index(table), []
     for column in table.columns:
         if pa.types.is_dictionary(column.type):
             parts = [_without_views(it.dictionary).take(it.indices) for it in column.chunks]
@@ -87,7 +102,7 @@ def _database(advice: str) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
-    except duckdb.Error as error:
+    except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow passes on late ones
         # What follows these words is advice on DuckDB's own options, which users cannot set.
         cause = re.split(r"Possible |Try |\n\s*file ?=|\nLINE ", str(error))[0]
         raise InputError(f"{advice} ({' '.join(cause.split())[:400]})") from error
@@ -105,22 +120,28 @@ def _json(path: Path) -> Sheet:
         )
         mixed = [str(kind) == "JSON" for kind in relation.types]
         table = pa.table(relation)
-    for column in np.flatnonzero(mixed):  # numbers beside strings come as JSON text
+    for column in np.flatnonzero(mixed).tolist():  # numbers beside strings come as JSON text
         unquoted = pc.utf8_trim(table.column(column).cast(pa.large_string()), '"')
         table = table.set_column(column, table.column_names[column], unquoted)
     return _typed(table, lambda row: f"record {row + 1}")
 
 
-def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _records(path: Path, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The rows of a text file, less its empty lines, as DuckDB counts them."""
     with path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+        line = 0
         try:
-            yield from ((reader.line_num, cells) for cells in reader if cells)
+            for cells in reader:
+                line = reader.line_num
+                if cells:
+                    yield line, cells
         except UnicodeDecodeError as error:
             raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
         except csv.Error as error:
-            raise InputError(f"line {reader.line_num}: {error}. Check the quotes.") from error
+            raise InputError(
+                f"line {line + 1} has a quote that is not closed. Mend it. ({error})"
+            ) from error
 
 
 def _sample(path: Path) -> tuple[str, Records]:
@@ -165,13 +186,16 @@ def _delimited(
         line, _ = next(islice(_records(path, separator), above + row, None))
         return f"line {line}"
 
-    # The dialect is fixed here because DuckDB's own guess may skip rows without a word.
+    # The dialect is fixed here because DuckDB's own guess may skip rows without a word. Its
+    # strict mode refuses mixed line ends, so a spare column catches rows that are too long.
     width = max(len(cells) for _, cells in sample) + 1
-    with _database("cannot read this as CSV. Check its quotes and separators.") as connection:
+    with _database(
+        "cannot read this as CSV. Check that it is UTF-8, and its quotes."
+    ) as connection:
         relation = connection.sql(
             "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
             "escape = '\"', header = false, auto_detect = false, hive_partitioning = false, "
-            "null_padding = true, nullstr = $null, parallel = false)",
+            "null_padding = true, nullstr = $null, parallel = false, strict_mode = false)",
             params={
                 "path": _literal(path),
                 "columns": {f"c{i}": "VARCHAR" for i in range(width)},
@@ -180,6 +204,9 @@ def _delimited(
             },
         )
         columns = pa.table(relation).slice(above).columns
+    if any(pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py() for column in columns):
+        # DuckDB lets a quote that is never closed swallow the rows below it.
+        deque(_records(path, separator, strict=True), maxlen=0)
 
     notes = []
     if any(any(cells) for _, cells in sample[:start]):

@@ -75,8 +75,8 @@ def add_breaks(ends: Array, jumped: Array, notes: list[str]) -> Array:
         )
     if found:
         notes.append(
-            f"{found} episode breaks have no flag, and show only as a next observation that "
-            "differs from the row below."
+            "Episode breaks that have no flag, and show only as a next observation that "
+            f"differs from the row below: {found}."
         )
     return ends | unflagged
 

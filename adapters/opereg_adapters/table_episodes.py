@@ -124,7 +124,7 @@ def _endings(offsets: Array, flags: dict[str, Array], closed: bool, notes: list[
     ended = flagged if "terminated" in flags or "done" in flags else np.ones(len(lengths), bool)
     ended[-1] &= closed
     if not ended.all():
-        notes.append(f"{(~ended).sum()} episodes have no end flag, and count as truncated.")
+        notes.append(f"Episodes that count as truncated for lack of an end flag: {(~ended).sum()}.")
     if "terminated" in flags:
         return Episodes(offsets, flags["terminated"])
     if "truncated" in flags:
@@ -139,7 +139,7 @@ def _endings(offsets: Array, flags: dict[str, Array], closed: bool, notes: list[
         notes.append(f"{reason}, and the lengths show no limit, so episodes end by terminating.")
         return Episodes(offsets, ended)
     notes.append(
-        f"{reason}. The {shared} episodes of the greatest length, {limit}, count as truncated, "
-        f"and {(ended & ~longest).sum()} shorter ones as terminated."
+        f"{reason}, so the greatest length, {limit}, counts as one. Episodes truncated there: "
+        f"{shared}; terminated before it: {(ended & ~longest).sum()}."
     )
     return Episodes(offsets, ended & ~longest, limit)
