@@ -50,3 +50,26 @@ def group(keys: Array, size: int) -> list[Array]:
     # numpy sorts 16-bit keys by radix, in linear time.
     order = np.argsort(keys.astype(np.min_scalar_type(size)), kind="stable")
     return np.split(order, np.cumsum(np.bincount(keys, minlength=size))[:-1])
+
+
+def distinct(values: Array) -> tuple[Array, Array]:
+    """Number the distinct rows of an array: a position of each, and each row's number."""
+    if values.ndim > 1:
+        rows = np.ascontiguousarray(values.reshape(len(values), -1))
+        values = rows[:, 0] if rows.shape[1] == 1 else rows.view(f"V{rows[0].nbytes}")[:, 0]
+    if values.dtype.kind in "iub" and int(values.max()) - int(values.min()) < 4 * len(values):
+        shifted = values.astype(np.intp) - int(values.min())  # dense integers need no sort
+        codes = (np.cumsum(np.bincount(shifted) > 0) - 1)[shifted]
+    else:
+        codes = np.unique(
+            values.astype(str) if values.dtype == object else values, return_inverse=True
+        )[1]
+    positions = np.empty(codes.max() + 1, np.intp)
+    positions[codes] = np.arange(len(codes))
+    return positions, codes
+
+
+def divide(numerator: Array, denominator: Array, otherwise: float | Array = 0.0) -> Array:
+    """The quotient where the denominator is not 0, and `otherwise` where it is."""
+    defined = denominator != 0
+    return np.where(defined, numerator / np.where(defined, denominator, 1), otherwise)

@@ -29,10 +29,12 @@ class Values:
     Attributes:
         q: (N,) q_t(s_t, a_t) at each logged step.
         v: (M,) the mean of q under the target, at each of the sample's points.
+        loss: the minimax loss that a stationary fit leaves on this sample, if known.
     """
 
     q: Array
     v: Array
+    loss: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +44,14 @@ class Weights:
     Attributes:
         action: (N,) the weight W_t of each logged step, such as mu_t or nu_t.
         state: (N,) the weight that it had before its action was chosen, such as w_t or nu_{t-1}.
+        loss: the minimax loss that a stationary fit leaves on this sample, if known.
+        unseen: the discounted chance that the target meets a choice that the fit never saw.
     """
 
     action: Array
     state: Array
+    loss: float | None = None
+    unseen: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +62,8 @@ class Estimate:
         value: the estimate; NaN where the logs give this estimator no answer.
         influence: (n,) each episode's influence, such that value - truth is about their mean.
         bias: value minus the centre that `influence` describes, for a plug-in estimator.
-        allowance: how much lower and how much higher the truth may be, past sampling error,
-            because of what the target does and the logs never show.
+        allowance: how far off it may be, past sampling error, because of what the target does
+            and the logs never show.
         unsupported: the share of the target's episodes that leave the logs' reach.
         effective_size: how many equally weighted episodes the weights are worth.
         notes: plain sentences for the report.
@@ -67,7 +73,7 @@ class Estimate:
     value: float
     influence: Array
     bias: float = 0.0
-    allowance: tuple[float, float] = (0.0, 0.0)
+    allowance: float = 0.0
     unsupported: float = 0.0
     effective_size: float | None = None
     notes: tuple[str, ...] = ()
@@ -88,7 +94,10 @@ Model: TypeAlias = Callable[["Sample"], Prediction]
 
 
 class Estimator(Protocol):
-    """Array maths over held-out nuisances. It fits nothing."""
+    """Array maths over held-out nuisances. It fits nothing.
+
+    With a true `markov` attribute, it is refused a target or learner that reads the history.
+    """
 
     def needs(self, sample: Sample) -> Sequence[str | Need]:
         """The roles it reads. Raises `InputError` where it cannot work on this sample."""
@@ -100,7 +109,8 @@ class Learner(Protocol):
     """Supplies each role for which it has a method `fit_<role>`, like the one below.
 
     It may also have `choose(role, sample)`, which runs before any fitting. That returns the
-    learner to use, itself or another, and raises `InputError` where none can work.
+    learner to use, itself or another, and raises `InputError` where none can work. A learner
+    that reads more than the current observation says so with a true `history` attribute.
     """
 
     def fit_q(self, fold: Fold) -> Model[Values]: ...

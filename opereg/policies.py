@@ -133,11 +133,9 @@ def table_policy(table: Any, name: str = "table") -> Policy:
         return rows[table_rows(observations, len(rows), f"policy {name}")]
 
     def by_step(observations: Observations, step: Array) -> Array:
-        # The observation after the last step is looked at, but never acted on.
-        if step.max() > len(rows):
+        if step.max() >= len(rows):
             raise InputError(f"policy {name} covers {len(rows)} steps. Give it one table a step.")
-        states = table_rows(observations, rows.shape[1], f"policy {name}")
-        return rows[np.minimum(step, len(rows) - 1), states]
+        return rows[step, table_rows(observations, rows.shape[1], f"policy {name}")]
 
     if rows.ndim not in (2, 3):
         raise InputError(f"policy {name} has shape {rows.shape}. A table is (states, actions).")

@@ -2,7 +2,25 @@
 
 from opereg import Spec, hookimpl
 
+_ESTIMATORS = {
+    "is": ("importance:TrajectoryIS", "Importance sampling by whole episodes"),
+    "wis": ("importance:WeightedIS", "Self-normalised is"),
+    "pdis": ("importance:PerDecisionIS", "Per-decision importance sampling"),
+    "wpdis": ("importance:WeightedPerDecisionIS", "Self-normalised pdis"),
+    "dr": ("doubly_robust:DoublyRobust", "DRL for non-Markov processes"),
+    "wdr": ("doubly_robust:WeightedDoublyRobust", "Self-normalised dr"),
+    "drl": ("doubly_robust:DoubleRL", "DRL for Markov processes"),
+    "dm": ("plug_in:DirectMethod", "The direct method: fitted q alone"),
+    "mis": ("plug_in:MarginalizedIS", "Marginalized importance sampling"),
+    "mql": ("stationary:MinimaxQ", "Minimax q learning; infinite horizon"),
+    "mwl": ("stationary:MinimaxWeights", "Minimax weight learning; infinite horizon"),
+    "drl-stationary": ("stationary:StationaryDRL", "DRL for an infinite horizon"),
+}
+
 
 @hookimpl
 def opereg_estimators() -> list[Spec]:
-    return []
+    return [
+        Spec(name, f"{__name__}.{target}", summary)
+        for name, (target, summary) in _ESTIMATORS.items()
+    ]

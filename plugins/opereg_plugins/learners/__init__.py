@@ -2,7 +2,23 @@
 
 from opereg import Spec, hookimpl
 
+_LEARNERS = {
+    "auto": ("auto:Auto", "The default: picks a learner from the data"),
+    "tabular": ("least_squares:Tabular", "A value for each state and action"),
+    "linear": ("least_squares:Linear", "Linear in the observation"),
+    "kernel": ("least_squares:Kernel", "Quadratic terms and Gaussian kernel features"),
+    "sklearn": ("regressor:Regressor", "Any scikit-learn regressor"),
+    "histogram": ("averages:Histogram", "Ratio: mean cumulative ratio in each state"),
+    "epanechnikov": ("averages:Epanechnikov", "Ratio: kernel average of cumulative ratios"),
+    "given": ("given:Given", "A known table or function"),
+    "logged": ("logged:Logged", "Behaviour: the logged propensities"),
+    "counts": ("counts:Counts", "Behaviour: action counts in each state"),
+    "classifier": ("classifier:Classifier", "Behaviour: a calibrated classifier"),
+}
+
 
 @hookimpl
 def opereg_learners() -> list[Spec]:
-    return []
+    return [
+        Spec(name, f"{__name__}.{target}", summary) for name, (target, summary) in _LEARNERS.items()
+    ]

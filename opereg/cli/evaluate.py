@@ -1,0 +1,80 @@
+"""`opereg evaluate`."""
+
+import json
+from typing import Any
+
+import click
+from rich.console import Console
+
+from opereg.errors import InputError
+from opereg.evaluation import evaluate
+from opereg.exploration import with_exploration
+from opereg.loading import load
+from opereg.sampling import policy_for
+
+
+@click.command("evaluate")
+@click.argument("logs")
+@click.option(
+    "--policy",
+    metavar="P",
+    help="A model file, a table, module:attribute, file.py:attribute, or uniform. "
+    "By default, the logs' target_prob_* columns.",
+)
+@click.option("--epsilon", type=float, help="Mix the policy with uniform actions by this weight.")
+@click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
+@click.option("--horizon", type=float, help="Steps to count, or inf. By default, the time limit.")
+@click.option(
+    "-e",
+    "--estimator",
+    "estimators",
+    multiple=True,
+    metavar="NAME[:k=v]",
+    help="Repeat for several; the first is the headline.",
+)
+@click.option("--q", metavar="LEARNER", help="The learner of q.")
+@click.option("--ratio", metavar="LEARNER", help="The learner of the marginal ratio.")
+@click.option("--behavior", metavar="LEARNER|P", help="A learner, or the logging policy.")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="FIELD=NAME",
+    help="Read a field from a column of another name, as in reward=click.",
+)
+@click.option("--folds", default=5, show_default=True, help="Folds in cross-fitting; 1 for none.")
+@click.option("--repeats", default=1, show_default=True, help="Splits into folds to average over.")
+@click.option("--level", default=0.95, show_default=True, help="The intervals' coverage.")
+@click.option("--seed", default=0, show_default=True)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(
+    logs: str,
+    policy: Any,
+    epsilon: float | None,
+    columns: tuple[str, ...],
+    as_json: bool,
+    **settings: Any,
+) -> None:
+    """Estimate what a policy would earn, from the LOGS of another."""
+    trajectories = load(logs, _mapping(columns))
+    if epsilon is not None:
+        if policy is None:
+            raise InputError("--epsilon changes a policy. Give one with --policy.")
+        policy = with_exploration(policy_for(trajectories, policy), epsilon)
+    report = evaluate(trajectories, policy, **settings)
+    if as_json:
+        click.echo(json.dumps(report.to_dict(), indent=2, allow_nan=False))
+    else:
+        Console().print(report)
+
+
+def _mapping(columns: tuple[str, ...]) -> dict[str, str]:
+    mapping = {}
+    for item in columns:
+        field, equals, name = (part.strip() for part in item.partition("="))
+        if not (field and equals):
+            raise InputError(f"--column {item!r}: write FIELD=NAME, as in reward=click.")
+        if field in mapping:
+            raise InputError(f"--column {field} is given twice. Keep one.")
+        mapping[field] = name
+    return mapping

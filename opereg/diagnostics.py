@@ -1,0 +1,120 @@
+"""The checks behind a verdict. Each finding is a plain sentence that says what to do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.contracts import Estimate
+from opereg.sample import Sample
+
+Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
+
+
+class Finding(NamedTuple):
+    grave: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How the target's choices compare with the logged ones, step by step.
+
+    Attributes:
+        possible: the share of logged actions that the target might take.
+        mean_ratio: the mean of pe / pb, which is 1 with right propensities and full support.
+        mean_ratio_stderr: its standard error.
+        largest_ratio: the largest pe / pb.
+    """
+
+    possible: float
+    mean_ratio: float
+    mean_ratio_stderr: float
+    largest_ratio: float
+
+    @classmethod
+    def of(cls, log_action_ratio: Array) -> Overlap:
+        ratio = np.exp(log_action_ratio)
+        stderr = ratio.std() / math.sqrt(len(ratio))
+        return cls(*map(float, (np.mean(ratio > 0), ratio.mean(), stderr, ratio.max())))
+
+
+def judge(findings: Iterable[Finding]) -> tuple[Verdict, tuple[str, ...]]:
+    """The verdict and its reasons, gravest first."""
+    ordered = sorted(findings, key=lambda finding: not finding.grave)
+    if not ordered:
+        return "reliable", ("The logs cover what the target does, and no check found a problem.",)
+    return "unreliable" if ordered[0].grave else "caution", tuple(f.reason for f in ordered)
+
+
+def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iterator[Finding]:
+    """What bears on every estimator. `estimated` says that the propensities were."""
+    if sample.n_episodes < 30:
+        yield Finding(
+            sample.n_episodes < 10,
+            f"{sample.n_episodes} episodes are too few to judge the error by. Log more.",
+        )
+    if not sample.reward_range.any():
+        yield Finding(True, "Every logged reward is 0, so the logs cannot show what pays.")
+    if overlap is None:
+        return
+    if estimated:
+        yield Finding(
+            False,
+            "The behaviour policy was estimated, which holds only if it acted on nothing but the "
+            "logged observations. Log propensities if you can.",
+        )
+    gap = abs(overlap.mean_ratio - 1)
+    if gap > max(4 * overlap.mean_ratio_stderr, 0.01):
+        unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
+        yield Finding(
+            gap > 0.1,
+            f"Action ratios average {overlap.mean_ratio:.3g}, not 1: the propensities are "
+            f"wrong{unseen}. Check that each is the chance of the action that was taken.",
+        )
+
+
+def check_estimate(estimate: Estimate, episode_ids: Array) -> Iterator[Finding]:
+    """What bears on one estimator."""
+    if not math.isfinite(estimate.value):
+        yield Finding(True, " ".join(estimate.notes) or "The estimator overflowed.")
+        return
+    yield from (Finding(False, note) for note in estimate.notes)
+    if estimate.unsupported > 0.01:
+        yield Finding(
+            estimate.unsupported > 0.2,
+            f"About {estimate.unsupported:.0%} of the target's episodes go where the weights do "
+            "not reach, and the interval is widened for them. Log a policy nearer the target.",
+        )
+    size = estimate.effective_size
+    if size is not None and size < min(100, len(episode_ids) / 2):
+        yield Finding(
+            size < 10,
+            f"The weights are worth about {size:.0f} of the {len(episode_ids):,} episodes. "
+            "Log more, log a policy nearer the target, or shorten the horizon.",
+        )
+    squares = estimate.influence**2
+    if squares.max() > max(squares.sum() / 2, 1e-18 * estimate.value**2):
+        yield Finding(
+            False,
+            f"Episode {episode_ids[squares.argmax()]} alone makes "
+            f"{squares.max() / squares.sum():.0%} of the variance. Check it, or log more.",
+        )
+
+
+def check_agreement(name: str, intervals: Mapping[str, tuple[float, float]]) -> Iterator[Finding]:
+    """Whether another estimator's interval rules out this one's."""
+    low, high = intervals[name]
+    slack = 1e-9 * max(abs(low), abs(high))
+    apart = [other for other, (a, b) in intervals.items() if a > high + slack or b < low - slack]
+    if apart:
+        yield Finding(
+            False,
+            f"The interval of {name} does not meet that of {', '.join(apart)}, so an assumption "
+            "of one of them fails. `opereg show NAME` lists what each assumes.",
+        )

@@ -1,0 +1,233 @@
+"""`evaluate`: logs -> sample -> folds -> nuisances -> estimates -> intervals -> report."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from opereg import diagnostics, inference, registry
+from opereg.arrays import Array
+from opereg.contracts import Estimate, Estimator, Need
+from opereg.crossfit import Nuisances, assign_folds
+from opereg.diagnostics import Finding, Overlap
+from opereg.errors import InputError
+from opereg.estimand import choose_estimand, confirm_horizon
+from opereg.loading import load
+from opereg.progress import progress_bar
+from opereg.report import Report, Result
+from opereg.roles import Roles, is_learner
+from opereg.sample import Sample
+from opereg.sampling import logged_chances, make_sample, policy_for
+
+DEFAULT_ESTIMATOR = "drl"
+DEFAULT_UNENDING_ESTIMATOR = "drl-stationary"
+LOGGED_BEHAVIOR = "logged"
+FEWEST_EPISODES = 5
+
+
+def evaluate(
+    logs: Any,
+    policy: Any = None,
+    *,
+    gamma: float = 1.0,
+    horizon: float | None = None,
+    estimators: Any = None,
+    q: Any = None,
+    ratio: Any = None,
+    behavior: Any = None,
+    folds: int = 5,
+    repeats: int = 1,
+    level: float = 0.95,
+    seed: int = 0,
+    columns: Mapping[str, str] | None = None,
+    progress: bool | None = None,
+) -> Report:
+    """Estimate E[sum over t < horizon of gamma^t r_t] under `policy`, from another policy's logs.
+
+    Args:
+        logs: anything that `opereg.load` takes, with `columns` as there.
+        policy: anything that `opereg.as_policy` takes; None for target_prob_* columns.
+        horizon: by default the logs' time limit; `math.inf` needs gamma below 1.
+        estimators: names such as "drl:clip=20", or objects. The first is the headline.
+        q, ratio: a learner or its name, a scikit-learn regressor, or a known table or function.
+        behavior: a learner or its name, a scikit-learn classifier, or the logging policy.
+            By default the logged propensities, which are estimated where there are none.
+        folds: the number of folds in cross-fitting; 1 fits and scores on all episodes.
+        repeats: the number of splits into folds to average over.
+        level: the intervals' nominal coverage.
+        progress: whether to show a bar on stderr; by default, only on a terminal.
+
+    Raises:
+        InputError: for bad input, or a combination that cannot work.
+    """
+    _check_settings(folds, repeats, level, seed)
+    logs = load(logs, columns)
+    if logs.n_episodes < (fewest := max(FEWEST_EPISODES, folds)):
+        raise InputError(
+            f"too few episodes: the logs hold {logs.n_episodes}, and an interval from {folds} "
+            f"folds needs at least {fewest}. Log more, or check how episode ends are marked."
+        )
+    estimand = choose_estimand(logs, gamma, horizon)
+    chosen = _estimators(estimators, estimand.horizon)
+    notes = list(logs.notes)
+    if behavior is not None and not is_learner(behavior):
+        logging_policy = policy_for(logs, behavior)
+        logs = replace(logs, log_propensities=logged_chances(logging_policy, logs))
+        notes.append(f"Propensities come from the given behaviour policy, {logging_policy.name}.")
+        behavior = LOGGED_BEHAVIOR
+    target = None if policy is None else policy_for(logs, policy)
+    sample = make_sample(logs, target, estimand.gamma, estimand.horizon)
+
+    roles = Roles(sample, {"q": q, "ratio": ratio, "behavior": behavior})
+    needs = [need for name in chosen for need in _needs(name, chosen[name], sample, roles)]
+    if estimand.provisional or sample.log_propensities is not None:
+        needs.append("behavior")
+    fits = {roles.key(need) for need in needs}
+
+    splits: dict[str, list[Estimate]] = {name: [] for name in chosen}
+    # Fits are many and small, which BLAS threads only slow down.
+    with (
+        threadpool_limits(1, "blas"),
+        progress_bar("Fitting", repeats * folds * len(fits), progress) as advance,
+    ):
+        for repeat in range(repeats):
+            assignment = _split(logs.episode_ids, folds, seed, repeat)
+            nuisances = Nuisances(sample, roles, assignment, seed, advance)
+            if estimand.provisional:
+                confirm_horizon(sample, nuisances.log_action_ratio)
+            for name, estimator in chosen.items():
+                splits[name].append(estimator.estimate(sample, nuisances))
+        overlap = Overlap.of(nuisances.log_action_ratio) if "behavior" in needs else None
+
+    source = overlap and registry.label("learner", roles.learner("behavior"))
+    estimated = source not in (None, LOGGED_BEHAVIOR)
+    if estimated:
+        notes.append(f"Propensities were estimated from the logs, by {source}.")
+    if cut := _censored(sample):
+        notes.append(f"{cut:,} episodes were cut before the horizon and are treated as censored.")
+    findings = list(diagnostics.check_logs(sample, overlap, estimated))
+    estimates = {name: inference.combine(splits[name]) for name in chosen}
+    return Report(
+        estimates=_results(estimates, sample, logs.episode_ids, findings, level),
+        policy=target.name if target else "the logged target",
+        gamma=estimand.gamma,
+        horizon=estimand.horizon,
+        horizon_origin=estimand.origin,
+        level=level,
+        seed=int(seed),
+        folds=int(folds),
+        repeats=int(repeats),
+        n_episodes=logs.n_episodes,
+        n_steps=logs.n_steps,
+        logged_return=_logged_return(sample),
+        overlap=overlap,
+        components=(
+            *(_component("estimator", estimator) for estimator in chosen.values()),
+            *({"role": role, **_component("learner", learner)} for role, learner in roles.used()),
+        ),
+        notes=tuple(notes),
+    )
+
+
+def _check_settings(folds: int, repeats: int, level: float, seed: int) -> None:
+    for name, value, least in ("folds", folds, 1), ("repeats", repeats, 1), ("seed", seed, 0):
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+    if not 0 < level < 1:
+        raise InputError(f"level is {level!r}. Give a share between 0 and 1, such as 0.95.")
+
+
+def _estimators(given: Any, horizon: float) -> dict[str, Estimator]:
+    if not given:
+        given = DEFAULT_UNENDING_ESTIMATOR if horizon == math.inf else DEFAULT_ESTIMATOR
+    chosen = {}
+    for item in given if isinstance(given, list | tuple) else [given]:
+        estimator = registry.component("estimator", item)
+        chosen[item if isinstance(item, str) else registry.label("estimator", estimator)] = (
+            estimator
+        )
+    return chosen
+
+
+def _needs(name: str, estimator: Estimator, sample: Sample, roles: Roles) -> Sequence[str | Need]:
+    """The estimator's needs, once it is sure that they can be met."""
+    try:
+        needs = estimator.needs(sample)
+        readers = [roles.title(n) for n in needs if getattr(roles.learner(n), "history", False)]
+        readers = [title for title in readers if not title.startswith("the behavior")]
+        readers += ["the target policy"] * (sample.target_depends_on == "history")
+        if readers and getattr(estimator, "markov", False):
+            raise InputError(
+                f"it assumes a Markov process, and {readers[0]} depends on the history. "
+                "Use an estimator that does not, such as dr or wdr."
+            )
+    except InputError as error:
+        raise InputError(f"{name} cannot run: {error}") from error
+    return needs
+
+
+def _split(episode_ids: Array, folds: int, seed: int, repeat: int) -> Array:
+    assignment = assign_folds(episode_ids, folds, seed, repeat)
+    if folds > 1 and np.ptp(assignment) == 0:
+        raise InputError("too few episodes: all fell into one fold. Log more, or change the seed.")
+    return assignment
+
+
+def _results(
+    estimates: Mapping[str, Estimate],
+    sample: Sample,
+    episode_ids: Array,
+    findings: Sequence[Finding],
+    level: float,
+) -> dict[str, Result]:
+    least, most = sample.value_range(0)
+    intervals = {
+        name: inference.interval(estimate, level, (float(least), float(most)))
+        for name, estimate in estimates.items()
+    }
+    results = {}
+    for name, estimate in estimates.items():
+        own = diagnostics.check_estimate(estimate, episode_ids)
+        verdict, reasons = diagnostics.judge(
+            [*own, *findings, *diagnostics.check_agreement(name, intervals)]
+        )
+        size = estimate.effective_size
+        results[name] = Result(
+            value=float(estimate.value),
+            stderr=inference.standard_error(estimate),
+            interval=intervals[name],
+            effective_size=None if size is None else float(size),
+            unsupported=float(estimate.unsupported),
+            verdict=verdict,
+            reasons=reasons,
+            diagnostics=dict(estimate.diagnostics),
+            influence=estimate.influence,
+        )
+    return results
+
+
+def _censored(sample: Sample) -> int:
+    if sample.horizon == math.inf:
+        return 0
+    cut = ~sample.terminal & (sample.steps + 1 < sample.horizon)
+    return int(cut[sample.last].sum())
+
+
+def _logged_return(sample: Sample) -> float | None:
+    """The same estimand under the logging policy, where the logs show it."""
+    try:
+        sample.require_whole_episodes()
+    except InputError:
+        return None
+    return float(sample.discounts / sample.uncut @ sample.rewards / sample.n_episodes)
+
+
+def _component(kind: str, instance: Any) -> dict[str, Any]:
+    label = registry.label(kind, instance)
+    return {"kind": kind, "label": label, **registry.describe(kind, instance)}

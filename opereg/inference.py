@@ -1,0 +1,59 @@
+"""From influence values to a standard error and an interval."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from opereg.contracts import Estimate
+
+
+def combine(splits: Sequence[Estimate]) -> Estimate:
+    """The mean over repeated cross-fitting, which averages away the noise of any one split."""
+    means = {
+        name: np.mean(values, axis=0)
+        for name in ("value", "influence", "bias", "allowance", "unsupported", "effective_size")
+        if (values := [getattr(split, name) for split in splits])[0] is not None
+    }
+    notes = tuple(dict.fromkeys(note for split in splits for note in split.notes))
+    return replace(splits[0], notes=notes, **means)
+
+
+def standard_error(estimate: Estimate) -> float:
+    """sd(influence) / sqrt(n), and for a plug-in estimator its known bias in quadrature."""
+    if not math.isfinite(estimate.value):
+        return math.nan
+    influence = estimate.influence
+    return math.hypot(influence.std(ddof=1) / math.sqrt(len(influence)), estimate.bias)
+
+
+def interval(
+    estimate: Estimate, level: float, possible: tuple[float, float] = (-math.inf, math.inf)
+) -> tuple[float, float]:
+    """The normal interval, widened where weights make that too hopeful, and kept `possible`.
+
+    When few episodes carry the variance, it is itself uncertain: Satterthwaite's degrees of
+    freedom turn the quantile into Student's. When they all pull one way, a sample that lacks them
+    errs the other way, so the first Cornish-Fisher term lengthens that side.
+    """
+    if not math.isfinite(estimate.value):
+        return math.nan, math.nan
+    centred = estimate.influence - estimate.influence.mean()
+    n, norm = len(centred), float(np.linalg.norm(centred))
+    below = above = 0.0
+    if norm > 0:
+        unit, tail = centred / norm, (1 + level) / 2
+        quantile = stdtrit(min(n - 1, 2 / np.sum(unit**4)), tail)
+        skew = np.sum(unit**3) * (2 * ndtri(tail) ** 2 + 1) / 6
+        stderr = norm / math.sqrt(n * (n - 1))
+        below, above = stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))
+    gap = abs(estimate.bias) + estimate.allowance
+    low, high = estimate.value - below - gap, estimate.value + above + gap
+    return (
+        float(min(max(low, possible[0]), estimate.value)),
+        float(max(min(high, possible[1]), estimate.value)),
+    )

@@ -1,0 +1,87 @@
+"""A report for the terminal. Everything is `Text`, so that no name is read as markup."""
+
+from __future__ import annotations
+
+import io
+import math
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from opereg.report import Report, Result
+
+STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
+
+
+def render(report: Report) -> RenderableType:
+    """The answer and its verdict first, then each estimate, then what it all rests on."""
+    value, interval, _ = _figures(report[report.estimator])
+    headline = Text.assemble(
+        (f"Value of {report.policy}: {value}", "bold"),
+        f"  ({report.level * 100:g}% interval {interval}, by {report.estimator})\nVerdict: ",
+        (report.verdict, f"bold {STYLES[report.verdict]}"),
+    )
+    reasons = _grid([("  -", reason) for reason in report.reasons])
+    return Group(headline, reasons, _estimates(report), _grid(_facts(report)))
+
+
+def as_text(report: Report) -> str:
+    output = io.StringIO()
+    Console(file=output, width=100, color_system=None, force_jupyter=False).print(render(report))
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def _figures(result: Result) -> tuple[str, str, str]:
+    """The value, interval and standard error, to the digits that the error warrants."""
+    if not math.isfinite(result.value):
+        return "no answer", "-", "-"
+    scale = max(result.stderr, abs(result.value) * 1e-5) or 1.0
+    digits = max(0, 1 - math.floor(math.log10(scale)))
+    form = f",.{digits}f" if digits < 9 and scale < 1e9 else ".3g"
+    low, high = result.interval
+    return f"{result.value:{form}}", f"{low:{form}} to {high:{form}}", f"{result.stderr:{form}}"
+
+
+def _estimates(report: Report) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("estimator", overflow="fold")
+    for title in "value", "interval", "stderr", "ESS", "support":
+        table.add_column(title, justify="right", overflow="fold")
+    table.add_column("verdict", no_wrap=True)
+    for name, result in report.estimates.items():
+        size = "-" if result.effective_size is None else f"{result.effective_size:,.0f}"
+        cells = (name, *_figures(result), size, f"{1 - result.unsupported:.0%}")
+        table.add_row(*map(Text, cells), Text(result.verdict, STYLES[result.verdict]))
+    return table
+
+
+def _facts(report: Report) -> list[tuple[str, str]]:
+    logs = f"{report.n_episodes:,} episodes, {report.n_steps:,} steps"
+    if report.logged_return is not None:
+        logs += f"; their own return is {report.logged_return:.4g}"
+    estimand = f"horizon {report.horizon} ({report.horizon_origin})"
+    facts = [("Estimand", f"expected return at gamma {report.gamma:g}, {estimand}"), ("Logs", logs)]
+    if overlap := report.overlap:
+        ratios = f"average {overlap.mean_ratio:.3g}, largest {overlap.largest_ratio:.3g}"
+        possible = f"the target might take {overlap.possible:.0%} of the logged actions"
+        facts.append(("Overlap", f"{possible}; action ratios {ratios}"))
+    learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
+    split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
+    facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))
+    for name, result in report.estimates.items():
+        if figures := [f"{title} {figure:.3g}" for title, figure in result.diagnostics.items()]:
+            facts.append((name, "; ".join(figures)))
+        if own := [reason for reason in result.reasons if reason not in report.reasons]:
+            facts += [(name, own[0])] * (result.verdict != "reliable")
+    return facts + [("Note", note) for note in report.notes]
+
+
+def _grid(rows: list[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(style="dim", overflow="fold")
+    grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*map(Text, row))
+    return grid

@@ -1,0 +1,122 @@
+"""The result of an evaluation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from opereg.arrays import Array
+from opereg.diagnostics import Overlap, Verdict
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One estimator's answer. `value` is NaN where it has none, and `reasons` says why.
+
+    `influence` holds each episode's influence; `opereg.Estimate` explains the other figures.
+    """
+
+    value: float
+    stderr: float
+    interval: tuple[float, float]
+    effective_size: float | None
+    unsupported: float
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    diagnostics: Mapping[str, float]
+    influence: Array = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report:
+    """Every estimate of one estimand. `report[name]` is a `Result`; the first is the headline."""
+
+    estimates: Mapping[str, Result]
+    policy: str
+    gamma: float
+    horizon: float
+    horizon_origin: str
+    level: float
+    seed: int
+    folds: int
+    repeats: int
+    n_episodes: int
+    n_steps: int
+    logged_return: float | None
+    overlap: Overlap | None
+    components: tuple[Mapping[str, Any], ...]
+    notes: tuple[str, ...]
+
+    def __getitem__(self, name: str) -> Result:
+        if name not in self.estimates:
+            raise KeyError(f"no estimate {name!r}; this report has {', '.join(self.estimates)}")
+        return self.estimates[name]
+
+    @property
+    def estimator(self) -> str:
+        """The headline's name."""
+        return next(iter(self.estimates))
+
+    @property
+    def value(self) -> float:
+        return self[self.estimator].value
+
+    @property
+    def stderr(self) -> float:
+        return self[self.estimator].stderr
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self[self.estimator].interval
+
+    @property
+    def verdict(self) -> Verdict:
+        return self[self.estimator].verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return self[self.estimator].reasons
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON's types: a missing number is None, and an infinite horizon is "inf"."""
+        headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons")
+        return _plain(
+            {
+                "format_version": FORMAT_VERSION,
+                **{name: getattr(self, name) for name in headline},
+                **vars(self),
+                "horizon": "inf" if self.horizon == math.inf else self.horizon,
+                "overlap": self.overlap and asdict(self.overlap),
+                "estimates": {
+                    name: {key: item for key, item in vars(result).items() if key != "influence"}
+                    for name, result in self.estimates.items()
+                },
+            }
+        )
+
+    def __rich__(self) -> RenderableType:
+        from opereg.rendering import render
+
+        return render(self)
+
+    def __repr__(self) -> str:
+        from opereg.rendering import as_text
+
+        return as_text(self)
+
+
+def _plain(item: Any) -> Any:
+    if isinstance(item, Mapping):
+        return {key: _plain(value) for key, value in item.items()}
+    if isinstance(item, tuple | list):
+        return [_plain(value) for value in item]
+    if isinstance(item, float):
+        return float(item) if math.isfinite(item) else None
+    return item if isinstance(item, str | int | None) else type(item).__name__

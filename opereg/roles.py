@@ -1,0 +1,100 @@
+"""Which learner fills each role: the user's, the estimator's, or the default."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from opereg import registry
+from opereg.contracts import Need
+from opereg.errors import InputError
+from opereg.sample import Sample
+
+DEFAULT_LEARNER = "auto"
+MODEL_LEARNERS = {"predict_proba": "classifier", "predict": "sklearn"}
+GIVEN_LEARNER = "given"
+
+
+def is_learner(given: Any) -> bool:
+    """Whether `given` is a learner or a model to be fitted, and not a known nuisance."""
+    if isinstance(given, str):
+        name = given.partition(":")[0].rpartition("/")[2]
+        return any(entry.name == name for entry in registry.specs("learner"))
+    return hasattr(given, "get_params") or _supplies_roles(given)
+
+
+class Roles:
+    """Settles each role's learner once, and refuses what cannot work before anything is fitted.
+
+    A setting also covers the roles that end in its name: `q` covers `stationary_q`.
+    """
+
+    def __init__(self, sample: Sample, settings: Mapping[str, Any]) -> None:
+        self._sample = sample
+        self._settings = {
+            name: _as_learner(given) for name, given in settings.items() if given is not None
+        }
+        self._chosen: dict[Hashable, tuple[str, Any]] = {}
+
+    def learner(self, need: str | Need) -> Any:
+        return self._resolve(need)[1]
+
+    def key(self, need: str | Need) -> Hashable:
+        """Equal for needs that share a fit."""
+        role, learner = self._resolve(need)
+        try:
+            hash(learner)
+        except TypeError:  # a learner that holds arrays
+            return role, id(learner)
+        return role, learner
+
+    def fitter(self, need: str | Need) -> Callable[..., Any]:
+        role, learner = self._resolve(need)
+        return getattr(learner, f"fit_{role}")
+
+    def title(self, need: str | Need) -> str:
+        role, learner = self._resolve(need)
+        return f"the {role} learner {registry.label('learner', learner)}"
+
+    def used(self) -> list[tuple[str, Any]]:
+        """Each (role, learner) settled so far."""
+        return list(self._chosen.values())
+
+    def _resolve(self, need: str | Need) -> tuple[str, Any]:
+        if need not in self._chosen:
+            if isinstance(need, Need):
+                role, learner = need.role, _as_learner(need.learner)
+            else:
+                role, setting = need, need.rpartition("_")[2]
+                learner = self._settings.get(setting) or _as_learner(DEFAULT_LEARNER)
+            if hasattr(learner, "choose"):
+                learner = learner.choose(role, self._sample)
+            if not hasattr(learner, f"fit_{role}"):
+                supplied = ", ".join(name[4:] for name in dir(learner) if name.startswith("fit_"))
+                raise InputError(
+                    f"learner {registry.label('learner', learner)} cannot fill the role {role}; "
+                    f"it supplies {supplied}. `opereg list learners` shows the others."
+                )
+            self._chosen[need] = role, learner
+        return self._chosen[need]
+
+
+def _supplies_roles(given: Any) -> bool:
+    fits = any(name.startswith("fit_") for name in dir(given))
+    # scikit-learn's fit_transform and d3rlpy's fit_online are not roles.
+    return (fits or hasattr(given, "choose")) and not hasattr(given, "fit") and not _is_array(given)
+
+
+def _is_array(given: Any) -> bool:
+    return hasattr(given, "__array__")
+
+
+def _as_learner(given: Any) -> Any:
+    """A learner from a name, a learner, a scikit-learn model, or a known nuisance."""
+    if isinstance(given, str) or _supplies_roles(given):
+        return registry.component("learner", given)
+    for method, name in MODEL_LEARNERS.items():
+        if hasattr(given, method):
+            return replace(registry.component("learner", name), model=given)
+    return replace(registry.component("learner", GIVEN_LEARNER), known=given)

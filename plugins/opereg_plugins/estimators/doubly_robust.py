@@ -1,0 +1,43 @@
+"""Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons."""
+
+from dataclasses import dataclass
+
+from opereg import Estimate
+from opereg.crossfit import Nuisances
+from opereg.sample import Sample
+from opereg_plugins.estimators.stepwise import Stepwise
+
+
+@dataclass(frozen=True)
+class DoubleRL(Stepwise):
+    """mean of v_0(s_0) + sum_t g^t mu_t (r_t + g v_{t+1} - q_t), with mu_t = E[nu_t | s_t, a_t].
+
+    Needs a Markov process, and a right mu or a right q. With both, it attains the MDP bound.
+    """
+
+    roles = ("q", "ratio", "behavior")
+    markov = True
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        return self.by_weights(sample, nuisances.marginal_ratio, nuisances.q)
+
+
+@dataclass(frozen=True)
+class DoublyRobust(Stepwise):
+    """mean of v_0(s_0) + sum_t g^t nu_t (r_t + g v_{t+1} - q_t), with nu_t = eta_0 ... eta_t.
+
+    Needs right propensities or a right q, which may read the history. With both, it attains the
+    NMDP bound.
+    """
+
+    roles = ("q", "behavior")
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        return self.by_product(sample, nuisances.log_cumulative_ratio, nuisances.q)
+
+
+@dataclass(frozen=True)
+class WeightedDoublyRobust(DoublyRobust):
+    """dr with nu_t divided by its mean at each step. Needs right propensities or a right q."""
+
+    normalise = True

@@ -1,0 +1,45 @@
+"""Estimators that trust one fitted nuisance. The other one only measures their error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from opereg import Estimate
+from opereg.crossfit import Nuisances
+from opereg.sample import Sample
+from opereg.score import plug_in
+from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
+
+
+@dataclass(frozen=True)
+class DirectMethod:
+    """mean of v_0(s_0). Needs a right q.
+
+    Its error is measured against drl, or with markov=false against wdr. That also allows a target
+    or a q that reads the history.
+    """
+
+    markov: bool = True
+
+    def needs(self, sample: Sample) -> Sequence[str]:
+        return self._corrected.needs(sample)
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        value = nuisances.q.v[sample.starts].mean()
+        return plug_in(value, self._corrected.estimate(sample, nuisances))
+
+    @property
+    def _corrected(self) -> DoubleRL | WeightedDoublyRobust:
+        return DoubleRL() if self.markov else WeightedDoublyRobust()
+
+
+@dataclass(frozen=True)
+class MarginalizedIS(DoubleRL):
+    """mean of sum_t g^t mu_t r_t. Needs a Markov process and a right mu.
+
+    Its error is measured against drl.
+    """
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        weighted = self.by_weights(sample, nuisances.marginal_ratio)
+        estimate = plug_in(weighted.value, super().estimate(sample, nuisances))
+        return replace(estimate, notes=weighted.notes)

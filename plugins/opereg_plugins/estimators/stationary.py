@@ -1,0 +1,83 @@
+"""Infinite-horizon estimators, all from one functional of transitions (s, a, r, s'):
+
+    L(w, q) = E_d0[q(s, pe)] + E[w(s, a) (r + g q(s', pe) - q(s, a))] / (1 - g)
+
+It is the policy's value when w is the ratio of discounted occupancies, or q is the target's.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from opereg import Estimate, InputError, Values, Weights
+from opereg.arrays import Array
+from opereg.crossfit import Nuisances
+from opereg.sample import Sample
+from opereg.score import mean_score, plug_in, residuals
+
+
+@dataclass(frozen=True)
+class StationaryDRL:
+    """L(w, q), both cross-fitted. Needs fixed Markov dynamics, and a right w or a right q.
+
+    It needs no propensities, and takes loose transitions with a sample of initial states.
+    """
+
+    markov = True
+
+    def needs(self, sample: Sample) -> Sequence[str]:
+        if sample.horizon != math.inf:
+            raise InputError("it estimates an unending return. Use horizon inf and gamma below 1.")
+        if sample.target_depends_on != "observation":
+            raise InputError(
+                "it needs a target policy that is a function of the observation alone."
+            )
+        if not sample.transitions.any():
+            raise InputError("the logs hold no transition. Log next observations.")
+        return "stationary_q", "stationary_ratio"
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        q: Values = nuisances["stationary_q"]
+        w: Weights = nuisances["stationary_ratio"]
+        weights = _per_episode(sample, w)
+        least, most = sample.value_range(0)
+        mass = sample.episode_sum(abs(weights))
+        losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
+        return replace(
+            mean_score(sample, weights * residuals(sample, q), q),
+            unsupported=min(w.unseen, 1.0),
+            allowance=w.unseen * float(most - least),
+            effective_size=mass.sum() ** 2 / (mass @ mass) if mass.any() else 0.0,
+            diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
+        )
+
+
+@dataclass(frozen=True)
+class MinimaxQ(StationaryDRL):
+    """L(0, q) = E_d0[q(s, pe)], where q minimises the largest weighted Bellman residual.
+
+    Needs fixed Markov dynamics and a right q. Its error is measured against drl-stationary.
+    """
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        value = nuisances["stationary_q"].v[sample.starts].mean()
+        return plug_in(value, super().estimate(sample, nuisances))
+
+
+@dataclass(frozen=True)
+class MinimaxWeights(StationaryDRL):
+    """L(w, 0) = E[w r] / (1 - g), where w minimises the largest imbalance of the target's flow.
+
+    Needs fixed Markov dynamics and a right w. Its error is measured against drl-stationary.
+    """
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        weights = _per_episode(sample, nuisances["stationary_ratio"])
+        value = mean_score(sample, weights * sample.rewards).value
+        return plug_in(value, super().estimate(sample, nuisances))
+
+
+def _per_episode(sample: Sample, w: Weights) -> Array:
+    """(N,) w / (1 - g), scaled so that a mean over episodes is one over transitions."""
+    scale = sample.n_episodes / sample.transitions.sum() / (1 - sample.gamma)
+    return scale * sample.transitions * w.action

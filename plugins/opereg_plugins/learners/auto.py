@@ -1,0 +1,39 @@
+"""The default learner."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from opereg.sample import Sample
+from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.least_squares import MOST_CELLS, Kernel, Tabular, can_pool
+from opereg_plugins.learners.logged import Logged
+
+
+@dataclass(frozen=True)
+class Auto(Inputs):
+    """Picks the learner of each role from the data; the report names it.
+
+    Where states recur, q and the ratio are tabular, and otherwise on kernel features. q pools the
+    steps when the target allows. The behaviour is the logged one, else counted or classified.
+    """
+
+    def choose(self, role: str, sample: Sample) -> Any:
+        if role == "behavior" and sample.log_propensities is not None:
+            return Logged()
+        options: dict[str, Any] = vars(self).copy()
+        recurring = self.repeats_states(sample)
+        if role == "behavior":
+            # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
+            if recurring:
+                from opereg_plugins.learners.counts import Counts
+
+                return Counts(**options)
+            from opereg_plugins.learners.classifier import Classifier
+
+            return Classifier(**options)
+        options["pool"] = role == "q" and can_pool(sample, self.history)
+        if recurring and (tabular := Tabular(**options)).cells(role, sample) <= MOST_CELLS:
+            return tabular
+        return Kernel(**options)

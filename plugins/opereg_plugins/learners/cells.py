@@ -1,0 +1,133 @@
+"""The tabular family: one indicator feature for each state and action."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
+
+from opereg import InputError
+from opereg.arrays import Array, divide
+from opereg.sample import Sample
+from opereg_plugins.learners.families import Sums
+
+
+class Cells:
+    """theta is a flat (states, actions) table. G is diagonal, and held as the cells' counts.
+
+    A cell without data is never valued at 0. It gets the mean of its state's other actions, or
+    of all the data if the state has none.
+    """
+
+    def __init__(self, sample: Sample, codes: Array) -> None:
+        self._sample, self._codes = sample, codes
+        self._shape = int(codes.max()) + 1, sample.n_actions
+        self.one = np.ones(self._shape[0] * self._shape[1])
+
+    def encode(self, sample: Sample, points: Array) -> Array:
+        return self._codes[sample.points[points]]
+
+    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
+        size = self._shape[0]
+        sums, counts = np.bincount(states, targets, size), np.bincount(states, minlength=size)
+        return divide(sums, counts, targets.mean()).take
+
+    def fit(
+        self, states: Array, actions: Array, targets: Array, guess: Array | None = None
+    ) -> Array:
+        if guess is None:
+            return self.refit(states, actions, targets)[0]
+        residuals = targets - guess[self._cells(states, actions)]
+        return guess + self.refit(states, actions, residuals)[0]
+
+    def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
+        cells = self._cells(states, actions)
+        counts = np.bincount(cells, minlength=len(self.one))
+        means = _Means(counts.reshape(self._shape))
+        return means.of(np.bincount(cells, residuals, len(self.one))), np.count_nonzero(counts)
+
+    def predict(self, parameters: Array, states: Array) -> Array:
+        return parameters.reshape(self._shape)[states]
+
+    def sums(self, sample: Sample) -> Sums:
+        """Its `successors` count next states, which `operators` spreads over their actions."""
+        rows, size = np.flatnonzero(sample.transitions), len(self.one)
+        states = self.encode(sample, rows)
+        cells = self._cells(states, sample.actions[rows])
+        weights = np.append(sample.continuation[rows], sample.stand_in[rows])
+        ahead = np.append(self.encode(sample, sample.successors[rows]), states)
+        used = weights != 0
+        where = np.tile(cells, 2)[used], ahead[used]
+        return Sums(
+            gram=np.bincount(cells, minlength=size),
+            successors=sparse.csr_array((weights[used], where), (size, self._shape[0])),
+            rewards=np.bincount(cells, sample.rewards[rows], size),
+            count=len(rows),
+        )
+
+    def mean_features(self, sample: Sample, points: Array) -> Array:
+        shares = np.bincount(self.encode(sample, points), minlength=self._shape[0]) / len(points)
+        return self._target.T @ shares
+
+    def operators(self, sums: Sums) -> tuple[LinearOperator, LinearOperator]:
+        means = _Means(sums.gram.reshape(self._shape))
+        solve = LinearOperator((len(self.one),) * 2, means.of, means.transposed, dtype=float)
+        return solve, aslinearoperator(sums.successors) @ aslinearoperator(self._target)
+
+    def apply_gram(self, sums: Sums, theta: Array) -> Array:
+        return sums.gram * theta
+
+    def minimax_q(self, sums: Sums, gamma: float) -> Array:
+        solve, successors = self.operators(sums)
+        return _fixed_point(gamma * solve @ successors, solve @ sums.rewards)
+
+    def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, float]:
+        solve, successors = self.operators(sums)
+        visits = _fixed_point(gamma * (solve @ successors).T, start)
+        return solve.T @ visits, float(visits[sums.gram == 0].sum())
+
+    def _cells(self, states: Array, actions: Array) -> Array:
+        return states * self._shape[1] + actions
+
+    @cached_property
+    def _target(self) -> sparse.csr_array:
+        """(states, cells) from theta to v."""
+        points = np.empty(self._shape[0], np.intp)
+        points[self._codes] = np.arange(len(self._codes))
+        cells = np.arange(len(self.one) + 1)
+        entries = self._sample.target(points).ravel(), cells[:-1], cells[:: self._shape[1]]
+        return sparse.csr_array(entries)
+
+
+class _Means:
+    """The linear map P from the cells' sums to their means, with empty cells filled."""
+
+    def __init__(self, counts: Array) -> None:
+        self._counts, self._empty = counts, counts == 0
+        self._across = np.ones(counts.shape[1])
+        self._state_counts = counts @ self._across
+
+    def of(self, sums: Array) -> Array:
+        table = sums.reshape(self._counts.shape)
+        overall = sums.sum() / self._state_counts.sum()
+        by_state = divide(table @ self._across, self._state_counts, overall)
+        return divide(table, self._counts, by_state[:, None]).ravel()
+
+    def transposed(self, visits: Array) -> Array:
+        table = visits.reshape(self._counts.shape)
+        stray = (table * self._empty) @ self._across
+        overall = stray[self._state_counts == 0].sum() / self._state_counts.sum()
+        shared = divide(stray, self._state_counts)[:, None] + overall
+        return (divide(table, self._counts) + shared * ~self._empty).ravel()
+
+
+def _fixed_point(step: LinearOperator, offset: Array) -> Array:
+    """The x with x = offset + step x."""
+    system = aslinearoperator(sparse.eye_array(len(offset))) - step
+    solution, failed = gmres(system, offset, rtol=1e-12, restart=100, maxiter=1000)
+    if failed:
+        raise InputError("the tabular values did not converge. Use a gamma further below 1.")
+    return solution

@@ -1,0 +1,99 @@
+"""The marginal ratio mu_t(s, a) = w_t(s) eta_t, where w_t(s) = E[nu_{t-1} | s_t = s].
+
+Episodes that have ended take no part in a step, so w_t need not average 1 over the rest.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from opereg import Weights
+from opereg.arrays import Array
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners.families import Family, StateFamily, at_actions
+
+RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
+StateRatio: TypeAlias = Callable[[Array], Array]
+
+
+def fit_chained(family: StateFamily, fold: Fold) -> Model[Weights]:
+    """Regress w_{t-1} eta_{t-1} on s_t, step after step, which avoids the variance of nu."""
+    train = fold.train
+    eta = np.exp(log_action_ratio(fold, train))
+    mu, fitted = np.ones(train.n_steps), []
+    for step, rows in enumerate(train.rows_by_step[:-1]):
+        states = family.encode(train, rows)
+        w = _nonnegative_regression(family, states, mu[rows - 1]) if step else _one
+        fitted.append(w)
+        before = w(states)
+        after = before * eta[rows]
+        # eta averages 1 in every state, so choosing actions must keep the total weight.
+        mu[rows] = after * before.sum() / after.sum() if after.any() else before
+    return _model(family, fitted, fold)
+
+
+def fit_on_states(family: StateFamily, fold: Fold) -> Model[Weights]:
+    """Regress nu_{t-1} on s_t."""
+    train = fold.train
+    before = train.previous(_cumulative_ratio(fold), first=1.0)
+    steps = train.rows_by_step[:-1]
+    fitted = [family.regress(family.encode(train, rows), before[rows]) for rows in steps]
+    return _model(family, fitted, fold)
+
+
+def fit_on_states_and_actions(family: Family, fold: Fold) -> Model[Weights]:
+    """Regress nu_t on (s_t, a_t)."""
+    train, nu = fold.train, _cumulative_ratio(fold)
+    fitted = [
+        family.fit(family.encode(train, rows), train.actions[rows], nu[rows])
+        for rows in train.rows_by_step[:-1]
+    ]
+    by_state = fit_on_states(family, fold)
+
+    def predict(sample: Sample) -> Weights:
+        mu = np.empty(sample.n_steps)
+        for step, rows in enumerate(sample.rows_by_step[:-1]):
+            values = family.predict(fitted[min(step, len(fitted) - 1)], family.encode(sample, rows))
+            mu[rows] = at_actions(values, sample.actions[rows])
+        return Weights(action=mu, state=by_state(sample).state)
+
+    return predict
+
+
+def log_action_ratio(fold: Fold, sample: Sample) -> Array:
+    """(N,) log eta_t, by this fold's own model of the behaviour."""
+    return sample.log_target - fold.model("behavior")(sample).log_propensities
+
+
+def _cumulative_ratio(fold: Fold) -> Array:
+    return np.exp(fold.train.cumulative(log_action_ratio(fold, fold.train)))
+
+
+def _model(family: StateFamily, fitted: Sequence[StateRatio], fold: Fold) -> Model[Weights]:
+    behavior = fold.model("behavior")
+
+    def predict(sample: Sample) -> Weights:
+        w = np.empty(sample.n_steps)
+        for step, rows in enumerate(sample.rows_by_step[:-1]):
+            w[rows] = fitted[min(step, len(fitted) - 1)](family.encode(sample, rows))
+        eta = np.exp(sample.log_target - behavior(sample).log_propensities)
+        return Weights(action=w * eta, state=w)
+
+    return predict
+
+
+def _nonnegative_regression(family: StateFamily, states: Array, targets: Array) -> StateRatio:
+    """A regression kept within the targets' range, and scaled to keep their total."""
+    fitted, most = family.regress(states, targets), targets.max()
+    total = fitted(states).clip(0, most).sum()
+    scale = targets.sum() / total if total else 0.0
+    return lambda states: scale * fitted(states).clip(0, most)
+
+
+def _one(states: Array) -> Array:
+    return np.ones(len(states))

@@ -1,0 +1,125 @@
+"""Learners that are linear in features of the state and action."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from opereg import InputError, Values, Weights
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners.backward import fit_backward
+from opereg_plugins.learners.bases import Basis, kernel_basis
+from opereg_plugins.learners.cells import Cells
+from opereg_plugins.learners.families import Sums
+from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
+from opereg_plugins.learners.pooling import Pooled
+from opereg_plugins.learners.stepwise import StepwiseLearner
+
+MOST_CELLS = 50_000_000
+"""The most steps x states x actions in a table."""
+MOST_BUMPS = 5000
+
+
+@dataclass(frozen=True)
+class LeastSquares(StepwiseLearner):
+    """With `pool`, each step's q borrows the other steps' transitions where its own agree."""
+
+    pool: bool = False
+
+    def choose(self, role: str, sample: Sample) -> LeastSquares:
+        if self.pool and role == "q" and not can_pool(sample, self.history):
+            raise InputError(
+                "pool=true needs transitions, and a target and a q that read only the observation."
+            )
+        return self
+
+    def fit_q(self, fold: Fold) -> Model[Values]:
+        if not self.pool or (sums := self._sums(fold)).count == 0:
+            return super().fit_q(fold)
+        pooled = Pooled(self.family(fold), sums, fold.train)
+        return fit_backward(self.family(fold), fold.train, pooled.fit_step, pooled.beyond())
+
+    def fit_stationary_q(self, fold: Fold) -> Model[Values]:
+        return fit_minimax_q(self.family(fold), self._sums(fold), fold)
+
+    def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
+        return fit_minimax_weights(self.family(fold), self._sums(fold), fold)
+
+    def _sums(self, fold: Fold) -> Sums:
+        return fold.total(("sums", id(self)), self.family(fold).sums)
+
+
+@dataclass(frozen=True)
+class Tabular(LeastSquares):
+    """A mean for each state and action, where a state is any distinct observation.
+
+    Options: `history` adds that many earlier steps to the state; `pool` lends each step's q the
+    other steps' transitions; `regress` fits the ratio step after step, or from the cumulative one.
+    """
+
+    def choose(self, role: str, sample: Sample) -> LeastSquares:
+        if (cells := self.cells(role, sample)) > MOST_CELLS:
+            raise InputError(
+                f"a table would have {cells:,} cells, past the limit of {MOST_CELLS:,}. "
+                "Use the kernel learner, or an encoder that merges states."
+            )
+        return super().choose(role, sample)
+
+    def cells(self, role: str, sample: Sample) -> int:
+        steps = 1 if role.startswith("stationary") else sample.length
+        return steps * (int(self.codes(sample).max()) + 1) * sample.n_actions
+
+    def make_family(self, sample: Sample, seed: int) -> Cells:
+        return Cells(sample, self.codes(sample))
+
+
+@dataclass(frozen=True)
+class Linear(LeastSquares):
+    """Ridge regression on the standardised observation; labels become indicators.
+
+    Options: `ridge`, in units of one observation; `interactions` lets slopes differ between
+    actions; and those of tabular.
+    """
+
+    ridge: float = 1e-3
+    interactions: bool = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 0 <= self.ridge < float("inf"):
+            raise InputError(f"ridge is {self.ridge}. Give a penalty of 0 or more.")
+
+    def make_family(self, sample: Sample, seed: int) -> Features:
+        inputs = self.matrix(sample)
+        return Features(sample, inputs, Basis(inputs.shape[1]), self.ridge, self.interactions)
+
+
+@dataclass(frozen=True)
+class Kernel(Linear):
+    """Ridge regression on linear and quadratic terms, and Gaussian bumps placed on the data.
+
+    Options: `features`, the number of bumps; `bandwidth`, their width over their spacing; and
+    those of linear.
+    """
+
+    ridge: float = 1.0
+    features: int = 48
+    bandwidth: float = 1.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (0 <= self.features <= MOST_BUMPS and self.bandwidth > 0):
+            raise InputError(f"give 0 to {MOST_BUMPS:,} features, and a positive bandwidth.")
+
+    def make_family(self, sample: Sample, seed: int) -> Features:
+        inputs = self.matrix(sample)
+        basis = kernel_basis(inputs, self.features, self.bandwidth, seed)
+        return Features(sample, inputs, basis, self.ridge, self.interactions)
+
+
+def can_pool(sample: Sample, history: int) -> bool:
+    """Whether one Bellman backup can serve every step."""
+    same = sample.target_depends_on == "observation" and not history
+    return same and sample.length > 1

@@ -1,0 +1,28 @@
+"""The behaviour as the logs state it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opereg import Behavior, InputError
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+
+
+@dataclass(frozen=True)
+class Logged:
+    """The propensities that came with the logs, or from the behaviour policy that was given."""
+
+    def choose(self, role: str, sample: Sample) -> Logged:
+        if role == "behavior" and sample.log_propensities is None:
+            raise InputError(
+                "the logs hold no propensities. Map their column (--column propensity=NAME), "
+                "or leave behavior unset to have them estimated."
+            )
+        return self
+
+    def fit_behavior(self, fold: Fold) -> Model[Behavior]:
+        return lambda sample: Behavior(np.asarray(sample.log_propensities))

@@ -1,0 +1,67 @@
+"""MQL and MWL over a linear family, whose unit ball {w: E[w^2] <= 1} is also the adversary's class.
+
+With G = sum f f^T, C = sum f F^T, b = sum f r, m the mean of F at the start, and N transitions,
+the inner maximum has a closed form:
+
+    MQL loss = |b + g C theta - G theta|_P / sqrt(N) / (1 - g)         q = f . theta
+    MWL loss = |m + g C^T alpha - G alpha|_P * sqrt(N)                 w = N (1 - g) f . alpha
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from opereg import Values, Weights
+from opereg.arrays import Array
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners.families import LinearFamily, Sums, at_actions, under_target
+
+CHUNK = 16_384
+
+
+def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:
+    gamma = fold.sample.gamma
+    theta = family.minimax_q(sums, gamma)
+    least, most = fold.sample.value_range(0)
+
+    def predict(sample: Sample) -> Values:
+        own = family.sums(sample)
+        backup = own.rewards + gamma * (family.operators(own)[1] @ theta)
+        gap = (backup - family.apply_gram(own, theta)) / max(own.count, 1)
+        values = _everywhere(family, theta, sample).clip(least, most)
+        q, v = at_actions(values, sample.actions), under_target(values, sample, slice(None))
+        return Values(q, v, loss=_largest(family, sums, gap) / (1 - gamma))
+
+    return predict
+
+
+def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Weights]:
+    gamma = fold.sample.gamma
+    start = family.mean_features(fold.sample, fold.sample.starts)
+    alpha, unseen = family.minimax_weights(sums, gamma, start)
+
+    def predict(sample: Sample) -> Weights:
+        own = family.sums(sample)
+        inflow = gamma * (family.operators(own)[1].T @ alpha) - family.apply_gram(own, alpha)
+        gap = start + inflow * sums.count / max(own.count, 1)
+        values = sums.count * (1 - gamma) * _everywhere(family, alpha, sample)
+        w = at_actions(values, sample.actions)
+        return Weights(action=w, state=w, loss=_largest(family, sums, gap), unseen=unseen)
+
+    return predict
+
+
+def _largest(family: LinearFamily, sums: Sums, gap: Array) -> float:
+    """The largest gap . theta over the functions f . theta whose mean square is 1."""
+    theta = family.operators(sums)[0] @ gap
+    return math.sqrt(sums.count * max(theta @ family.apply_gram(sums, theta), 0.0))
+
+
+def _everywhere(family: LinearFamily, theta: Array, sample: Sample) -> Array:
+    """(M, actions) f . theta."""
+    chunks = np.split(np.arange(len(sample.points)), range(CHUNK, len(sample.points), CHUNK))
+    return np.vstack([family.predict(theta, family.encode(sample, points)) for points in chunks])

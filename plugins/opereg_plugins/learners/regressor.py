@@ -1,0 +1,69 @@
+"""Any scikit-learn regressor as the learner of q or of the ratio."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesRegressor
+
+from opereg.arrays import Array
+from opereg.sample import Sample
+from opereg_plugins.learners.stepwise import StepwiseLearner
+
+FEWEST_ROWS = 10
+"""With fewer rows their mean is used, since many regressors cannot fit so few."""
+
+
+@dataclass(frozen=True)
+class Regressor(StepwiseLearner):
+    """A fresh copy of `model` for each step and action; by default, extremely randomised trees.
+
+    In Python, pass the regressor itself: `evaluate(logs, policy, q=Ridge())`. It sees standardised
+    numbers, and indicators for labels.
+    """
+
+    model: Any = None
+
+    def make_family(self, sample: Sample, seed: int) -> _Regressions:
+        model = ExtraTreesRegressor(20, min_samples_leaf=5) if self.model is None else self.model
+        return _Regressions(seeded(model, seed), self.matrix(sample), sample.n_actions)
+
+
+def seeded(model: Any, seed: int) -> Any:
+    """An unfitted copy of a model, with `seed` wherever it has no random state of its own."""
+    copy = clone(model, safe=False)
+    settings = copy.get_params() if hasattr(copy, "get_params") else {}
+    unset = [k for k, value in settings.items() if k.endswith("random_state") and value is None]
+    return copy.set_params(**dict.fromkeys(unset, seed)) if unset else copy
+
+
+class _Regressions:
+    def __init__(self, model: Any, inputs: Array, n_actions: int) -> None:
+        self._model, self._inputs, self._n_actions = model, inputs, n_actions
+
+    def encode(self, sample: Sample, points: Array) -> Array:
+        return self._inputs[sample.points[points]]
+
+    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
+        if len(targets) < FEWEST_ROWS or states.shape[1] == 0 or np.ptp(targets) == 0:
+            mean = targets.mean()
+            return lambda states: np.full(len(states), mean)
+        model = clone(self._model, safe=False)
+        model.fit(states, targets)
+        return lambda states: np.ravel(model.predict(states))
+
+    def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
+        """An action that was not logged is valued like the state's others."""
+        fitted = {
+            action: self.regress(states[actions == action], targets[actions == action])
+            for action in np.unique(actions)
+        }
+        others = self.regress(states, targets) if len(fitted) < self._n_actions else None
+        return [fitted.get(action, others) for action in range(self._n_actions)]
+
+    def predict(self, parameters: Any, states: Array) -> Array:
+        return np.column_stack([regression(states) for regression in parameters])

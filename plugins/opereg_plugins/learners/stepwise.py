@@ -1,0 +1,42 @@
+"""A learner that fills the roles q and ratio with one family of regressions."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+from opereg import Values, Weights
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners import forward
+from opereg_plugins.learners.backward import fit_backward
+from opereg_plugins.learners.families import Family
+from opereg_plugins.learners.inputs import Inputs
+
+_RATIO_FITS = {
+    "chained": forward.fit_chained,
+    "state": forward.fit_on_states,
+    "state-action": forward.fit_on_states_and_actions,
+}
+
+
+@dataclass(frozen=True)
+class StepwiseLearner(Inputs, ABC):
+    """`regress` says how the ratio is fitted: step after step, or from the cumulative ratio."""
+
+    regress: forward.RatioFit = "chained"
+
+    @abstractmethod
+    def make_family(self, sample: Sample, seed: int) -> Family: ...
+
+    def family(self, fold: Fold) -> Any:
+        return fold.shared(("family", id(self)), lambda: self.make_family(fold.sample, fold.seed))
+
+    def fit_q(self, fold: Fold) -> Model[Values]:
+        family = self.family(fold)
+        return fit_backward(family, fold.train, family.fit)
+
+    def fit_ratio(self, fold: Fold) -> Model[Weights]:
+        return _RATIO_FITS[self.regress](self.family(fold), fold)
