@@ -100,6 +100,10 @@ def save_plot(board: Scoreboard, path: str | PathLike[str]) -> None:
     axes.set_xlim(span)
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.set_xticks([], minor=True)
+    axes.yaxis.set_major_formatter("{x:g}")
+    low, high = axes.get_ylim()
+    if high < 300 * low:  # powers of ten alone would leave too few labels
+        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in "235" else "")
     axes.grid(alpha=0.25, which="both")
     for text in figure.legend(loc="outside right upper", frameon=False).get_texts():
         text.set_parse_math(False)
