@@ -12,7 +12,11 @@ from opereg.errors import InputError
 from opereg.sample import Sample
 
 DEFAULT_LEARNER = "auto"
-MODEL_LEARNERS = {"predict_proba": "classifier", "predict": "sklearn"}
+MODEL_LEARNERS = {
+    "predict_proba": "classifier",
+    "decision_function": "classifier",
+    "predict": "sklearn",
+}
 GIVEN_LEARNER = "given"
 
 
