@@ -45,6 +45,11 @@ def concatenate(batches: Sequence[Observations]) -> Observations:
     return map_leaves(lambda *parts: np.concatenate(parts), *batches)
 
 
+def chunks(values: Array, size: int) -> list[Array]:
+    """Consecutive pieces of at most `size` rows."""
+    return np.split(values, range(size, len(values), size))
+
+
 def group(keys: Array, size: int) -> list[Array]:
     """For each integer in range(size), the positions in `keys` that hold it, in order."""
     # numpy sorts 16-bit keys by radix, in linear time.
@@ -54,16 +59,18 @@ def group(keys: Array, size: int) -> list[Array]:
 
 def distinct(values: Array) -> tuple[Array, Array]:
     """Number the distinct rows of an array: a position of each, and each row's number."""
+    if values.dtype == object:
+        values = values.astype(str)
     if values.ndim > 1:
         rows = np.ascontiguousarray(values.reshape(len(values), -1))
+        if rows.dtype.kind == "f":
+            rows = rows + 0.0  # rows are compared as bytes, and this turns -0.0 into 0.0
         values = rows[:, 0] if rows.shape[1] == 1 else rows.view(f"V{rows[0].nbytes}")[:, 0]
     if values.dtype.kind in "iub" and int(values.max()) - int(values.min()) < 4 * len(values):
-        shifted = values.astype(np.intp) - int(values.min())  # dense integers need no sort
+        shifted = values.astype(np.intp) - values.min().astype(np.intp)  # dense, so no sort
         codes = (np.cumsum(np.bincount(shifted) > 0) - 1)[shifted]
     else:
-        codes = np.unique(
-            values.astype(str) if values.dtype == object else values, return_inverse=True
-        )[1]
+        codes = np.unique(values, return_inverse=True)[1]
     positions = np.empty(codes.max() + 1, np.intp)
     positions[codes] = np.arange(len(codes))
     return positions, codes

@@ -38,8 +38,7 @@ def _figures(result: Result) -> tuple[str, str, str]:
     if not math.isfinite(result.value):
         return "no answer", "-", "-"
     scale = max(result.stderr, abs(result.value) * 1e-5) or 1.0
-    digits = max(0, 1 - math.floor(math.log10(scale)))
-    form = f",.{digits}f" if digits < 9 and scale < 1e9 else ".3g"
+    form = f",.{max(0, 1 - math.floor(math.log10(scale)))}f" if 1e-7 <= scale < 1e9 else ".3g"
     low, high = result.interval
     return f"{result.value:{form}}", f"{low:{form}} to {high:{form}}", f"{result.stderr:{form}}"
 
@@ -70,11 +69,14 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
     split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
     facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))
+    doubted: dict[str, list[str]] = {}
     for name, result in report.estimates.items():
         if figures := [f"{title} {figure:.3g}" for title, figure in result.diagnostics.items()]:
             facts.append((name, "; ".join(figures)))
-        if own := [reason for reason in result.reasons if reason not in report.reasons]:
-            facts += [(name, own[0])] * (result.verdict != "reliable")
+        own = [reason for reason in result.reasons if reason not in report.reasons]
+        if own and result.verdict != "reliable":
+            doubted.setdefault(own[0], []).append(name)
+    facts += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
     return facts + [("Note", note) for note in report.notes]
 
 

@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from opereg.arrays import Array
 from opereg.diagnostics import Overlap, Verdict
 
@@ -117,6 +119,8 @@ def _plain(item: Any) -> Any:
         return {key: _plain(value) for key, value in item.items()}
     if isinstance(item, tuple | list):
         return [_plain(value) for value in item]
+    if isinstance(item, np.generic):
+        item = item.item()
     if isinstance(item, float):
-        return float(item) if math.isfinite(item) else None
+        return item if math.isfinite(item) else None
     return item if isinstance(item, str | int | None) else type(item).__name__

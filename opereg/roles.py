@@ -98,6 +98,8 @@ def _as_learner(given: Any) -> Any:
     """A learner from a name, a learner, a scikit-learn model, or a known nuisance."""
     if isinstance(given, str) or _supplies_roles(given):
         return registry.component("learner", given)
+    if isinstance(given, type):
+        raise InputError(f"{given.__name__} is a class. Give an instance: {given.__name__}().")
     for method, name in MODEL_LEARNERS.items():
         if hasattr(given, method):
             return replace(registry.component("learner", name), model=given)

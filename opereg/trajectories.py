@@ -119,6 +119,8 @@ class Trajectories:
     def _check_shapes(self) -> None:
         if self.offsets[0] != 0 or self.offsets[-1] != self.n_steps or self.lengths.min() < 1:
             raise InputError(f"offsets must rise strictly from 0 to the {self.n_steps} steps.")
+        if self.has_final.any() and self.final_observations is None:
+            raise InputError("has_final marks episodes. Give their final_observations.")
         per_step = ("observations", "actions", "log_propensities", "target_probabilities")
         expected = {
             **dict.fromkeys(per_step, (self.n_steps, "reward")),
@@ -149,9 +151,11 @@ class Trajectories:
             raise InputError("episode_ids repeat. Give each episode an id of its own.")
 
     def _check_values(self) -> None:
+        if self.time_limit is not None and self.time_limit < 1:
+            raise InputError(f"time_limit is {self.time_limit}. Give 1 or more, or leave it out.")
         self._refuse("rewards", ~np.isfinite(self.rewards), "is not a finite number. Fill it in.")
         if not self.discrete:
-            bad = ~np.isfinite(self.actions).reshape(self.n_steps, -1).all(axis=1)
+            bad = np.asarray(~np.isfinite(self.actions).reshape(self.n_steps, -1).all(axis=1))
             self._refuse("actions", bad, "is not finite. Fill it in.")
         if self.action_labels is not None:
             known = np.array2string(self.action_labels, threshold=12, separator=", ")

@@ -30,7 +30,7 @@ class Given:
     known: Any = None
 
     def choose(self, role: str, sample: Sample) -> Given:
-        if not callable(self.known) and np.ndim(self.known) not in (2, 3):
+        if not (callable(self.known) or _is_table(self.known)):
             raise InputError(
                 f"{role} must be a learner, its name, a scikit-learn model, a function, or a "
                 f"(states, actions) or (steps, states, actions) table, not {self.known!r}."
@@ -74,3 +74,10 @@ class Given:
         if values.shape != shape and (role, values.shape) != ("ratio", shape[:1]):
             raise InputError(f"{role} gave shape {values.shape}. Give {shape}: a value an action.")
         return values
+
+
+def _is_table(known: Any) -> bool:
+    try:
+        return np.asarray(known, float).ndim in (2, 3)
+    except (TypeError, ValueError):
+        return False

@@ -12,6 +12,7 @@ from sklearn.ensemble import ExtraTreesRegressor
 
 from opereg.arrays import Array
 from opereg.sample import Sample
+from opereg_plugins.learners.families import Family
 from opereg_plugins.learners.stepwise import StepwiseLearner
 
 FEWEST_ROWS = 10
@@ -36,20 +37,26 @@ class Regressor(StepwiseLearner):
 def seeded(model: Any, seed: int) -> Any:
     """An unfitted copy of a model, with `seed` wherever it has no random state of its own."""
     copy = clone(model, safe=False)
-    settings = copy.get_params() if hasattr(copy, "get_params") else {}
-    unset = [k for k, value in settings.items() if k.endswith("random_state") and value is None]
+    unset = [key for key, value in _settings(copy, "random_state").items() if value is None]
     return copy.set_params(**dict.fromkeys(unset, seed)) if unset else copy
 
 
-class _Regressions:
+def _settings(model: Any, name: str) -> dict[str, Any]:
+    """The parameters of this name, in a model and in those nested in it."""
+    settings = model.get_params() if hasattr(model, "get_params") else {}
+    return {key: value for key, value in settings.items() if key.endswith(name)}
+
+
+class _Regressions(Family):
     def __init__(self, model: Any, inputs: Array, n_actions: int) -> None:
         self._model, self._inputs, self._n_actions = model, inputs, n_actions
+        self._fewest = max([FEWEST_ROWS, *filter(None, _settings(model, "n_neighbors").values())])
 
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._inputs[sample.points[points]]
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
-        if len(targets) < FEWEST_ROWS or states.shape[1] == 0 or np.ptp(targets) == 0:
+        if len(targets) < self._fewest or states.shape[1] == 0 or np.ptp(targets) == 0:
             mean = targets.mean()
             return lambda states: np.full(len(states), mean)
         model = clone(self._model, safe=False)
