@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.arrays import Array, concatenate, take
 from opereg.collection import collect
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
@@ -69,6 +69,8 @@ class Environment(ABC):
         episodes: the size of a log, unless another is asked for.
         length: the step at which logs are cut when the horizon is inf.
         rollouts: the episodes behind a true value that is not exact.
+        cuts: the chance that the behaviour's log of an episode stops after each step.
+        propensities: whether the behaviour's logs hold the chances of their actions.
     """
 
     horizon: float
@@ -76,8 +78,13 @@ class Environment(ABC):
     episodes: int = 1000
     length: int = 100
     rollouts: int = 10_000
+    cuts: float = 0.0
+    propensities: bool = True
 
     def __post_init__(self) -> None:
+        check_share("cuts", self.cuts)
+        if not isinstance(self.propensities, bool):
+            raise InputError(f"propensities is {self.propensities!r}. Give true or false.")
         check_share("gamma", self.gamma)
         check_count("episodes", self.episodes)
         check_count("length", self.length)
@@ -116,10 +123,13 @@ class Environment(ABC):
     def collect(
         self, episodes: int | None = None, seed: int = 0, policy: Any = None
     ) -> Trajectories:
-        """A fresh log of `policy`, the behaviour policy by default."""
+        """A fresh log of `policy`; by default of the behaviour, with `cuts` and `propensities`."""
+        if policy is None:
+            logs = self.collect(episodes, seed, self.behavior)
+            logs = _cut_at_random(logs, self.cuts, seed) if self.cuts else logs
+            return logs if self.propensities else replace(logs, log_propensities=None)
         episodes = self.episodes if episodes is None else episodes
         check_count("episodes", episodes)
-        policy = self.behavior if policy is None else policy
         copies = self.make_vector(episodes)
         try:
             return collect(copies, policy, episodes=episodes, seed=seed, horizon=self.time_limit)
@@ -151,3 +161,24 @@ class Environment(ABC):
                 "max_episode_steps=self.time_limit."
             )
         return logs.returns(self.gamma)
+
+
+def _cut_at_random(logs: Trajectories, chance: float, seed: int) -> Trajectories:
+    """Collected logs, with each episode's stopped after every step with the given chance."""
+    # A stream apart from the one that drew the episodes, so that cuts say nothing about them.
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    lengths = np.minimum(logs.lengths, rng.geometric(chance, logs.n_episodes))
+    kept, cut = np.flatnonzero(logs.steps < lengths[logs.episodes]), lengths < logs.lengths
+    following = np.where(cut, logs.offsets[:-1] + lengths, logs.n_steps + np.arange(len(cut)))
+    per_step = ("observations", "actions", "rewards", "log_propensities")
+    return replace(
+        logs,
+        offsets=np.append(0, lengths.cumsum()),
+        terminated=logs.terminated & ~cut,
+        final_observations=take(
+            concatenate([logs.observations, logs.final_observations]), following
+        ),
+        **{
+            name: take(part, kept) for name in per_step if (part := getattr(logs, name)) is not None
+        },
+    )

@@ -13,6 +13,11 @@ _TASKS = [
     ("icu-sepsis", "sepsis:IcuSepsis", "Sepsis care: 716 states, 25 actions (extra: sepsis)."),
     ("cartpole", "cartpole:CartPole", "CartPole, discounted: four features."),
     ("ring", "ring:Ring", "A small, well-mixed random walk that never ends."),
+    ("seasons", "seasons:Seasons", "A fishery whose growth and prices change with the step."),
+    ("hidden-state", "hidden_state:HiddenState", "A machine whose wear is not observed."),
+    ("sensors", "sensors:Sensors", "5 to 20 continuous features on unlike scales."),
+    ("bandit", "bandit:Bandit", "One step: three features, five actions, nonlinear rewards."),
+    ("poor-overlap", "poor_overlap:PoorOverlap", "The target goes where the logs do not."),
 ]
 
 
