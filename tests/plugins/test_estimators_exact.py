@@ -17,7 +17,9 @@ RATIO_LEARNERS = [
     "tabular:regress=chained",
     "tabular:regress=state",
     "tabular:regress=state-action",
-    "linear:ridge=0",
+    "linear:ridge=0,regress=state",
+    "linear:ridge=0,regress=balance",
+    "tabular:regress=balance",
 ]
 WRONG_BEHAVIOR = np.array([[0.5, 0.5], [0.6, 0.4]])
 
@@ -74,6 +76,11 @@ def test_a_plug_in_interval_allows_for_its_wrong_nuisance(name):
 def test_fitted_ratios_are_exact(cuts, finals, ratio):
     report = fitted(exact_logs(cuts, finals), gamma=0.9, ratio=ratio, estimators=mdp.MARKOV)
     assert_all_equal(report, truth(0.9))
+
+
+@cuts
+def test_the_chained_linear_ratio_is_right_to_the_tolerance_of_its_iteration(cuts):
+    assert_all_equal(fitted(exact_logs(cuts), ratio="linear:ridge=0"), truth(), 1e-3)
 
 
 @gammas

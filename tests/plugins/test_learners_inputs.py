@@ -31,7 +31,7 @@ def observed(logs, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize("learner", [None, "tabular", "linear:ridge=0"])
+@pytest.mark.parametrize("learner", [None, "tabular", "linear:ridge=0,regress=state"])
 def test_any_form_of_observation_gives_the_truth(form, learner):
     show, read = FORMS[form]
     report = evaluate(
