@@ -45,12 +45,30 @@ class Weights:
         action: (N,) the weight W_t of each logged step, such as mu_t or nu_t.
         state: (N,) the weight that it had before its action was chosen, such as w_t or nu_{t-1}.
         loss: the minimax loss that a stationary fit leaves on this sample, if known.
-        unseen: the discounted chance that the target meets a choice that the fit never saw.
+        rare, unseen: for a stationary fit, as in `PooledValues`.
     """
 
     action: Array
     state: Array
     loss: float | None = None
+    rare: float = 0.0
+    unseen: float = 0.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PooledValues(Values):
+    """The prediction of role `pooled_q`, in which each row stands for every step.
+
+    Attributes:
+        terms: (N,) sum_t g^t d_t / D (r + g v_{t+1}(s') - q_t(s, a)).
+        weights: (N,) sum_t g^t d_t / D.
+        rare: the target's discounted visits to pairs (s, a) that the logs miss by chance.
+        unseen: its discounted chance of going where the logs would not reach.
+    """
+
+    terms: Array
+    weights: Array
+    rare: float = 0.0
     unseen: float = 0.0
 
 

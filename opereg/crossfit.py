@@ -138,10 +138,14 @@ class Fold:
         """`make()`, computed once for all folds and roles that give the same key."""
         return self._nuisances.remember(key, make)
 
-    def total(self, key: Hashable, sums: Callable[[Sample], T]) -> T:
-        """The training episodes' `sums`, which add over episodes. One pass serves all folds."""
+    def total(self, key: Hashable, sums: Callable[[Sample], T], held_out: bool = False) -> T:
+        """The training episodes' `sums`, which add over episodes. One pass serves all folds.
+
+        With `held_out`, those episodes count too; as with `sample`, no outcome may leak.
+        """
         parts = self.shared(key, lambda: [sums(part) for part in self._nuisances.parts])
-        return reduce(add, parts[: self._index] + parts[self._index + 1 :] or parts)
+        others = parts[: self._index] + parts[self._index + 1 :]
+        return reduce(add, others if others and not held_out else parts)
 
     @cached_property
     def _trained(self) -> Array:

@@ -10,6 +10,7 @@ _ESTIMATORS = {
     "dr": ("doubly_robust:DoublyRobust", "DRL for non-Markov processes"),
     "wdr": ("doubly_robust:WeightedDoublyRobust", "Self-normalised dr"),
     "drl": ("doubly_robust:DoubleRL", "DRL for Markov processes"),
+    "drl-pooled": ("pooled:PooledDRL", "DRL for dynamics that do not change with the step"),
     "dm": ("plug_in:DirectMethod", "The direct method: fitted q alone"),
     "mis": ("plug_in:MarginalizedIS", "Marginalized importance sampling"),
     "mql": ("stationary:MinimaxQ", "Minimax q learning; infinite horizon"),

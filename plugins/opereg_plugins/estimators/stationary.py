@@ -14,6 +14,7 @@ from opereg.arrays import Array
 from opereg.crossfit import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, plug_in, residuals
+from opereg_plugins.estimators.pooled import require_transitions, with_reach
 
 
 @dataclass(frozen=True)
@@ -28,26 +29,17 @@ class StationaryDRL:
     def needs(self, sample: Sample) -> Sequence[str]:
         if sample.horizon != math.inf:
             raise InputError("it estimates an unending return. Use horizon inf and gamma below 1.")
-        if sample.target_depends_on != "observation":
-            raise InputError(
-                "it needs a target policy that is a function of the observation alone."
-            )
-        if not sample.transitions.any():
-            raise InputError("the logs hold no transition. Log next observations.")
+        require_transitions(sample)
         return "stationary_q", "stationary_ratio"
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         q: Values = nuisances["stationary_q"]
         w: Weights = nuisances["stationary_ratio"]
         weights = _per_episode(sample, w)
-        least, most = sample.value_range(0)
-        mass = sample.episode_sum(abs(weights))
+        estimate = mean_score(sample, weights * residuals(sample, q), q)
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
         return replace(
-            mean_score(sample, weights * residuals(sample, q), q),
-            unsupported=min(w.unseen, 1.0),
-            allowance=w.unseen * float(most - least),
-            effective_size=mass.sum() ** 2 / (mass @ mass) if mass.any() else 0.0,
+            with_reach(estimate, sample, q, weights, w.rare, w.unseen),
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
         )
 

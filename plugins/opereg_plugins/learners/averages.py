@@ -14,6 +14,7 @@ from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.bases import squared_distances
 from opereg_plugins.learners.cells import Cells
+from opereg_plugins.learners.families import StateFamily
 from opereg_plugins.learners.forward import fit_chained, fit_on_states
 from opereg_plugins.learners.inputs import Inputs
 
@@ -51,7 +52,7 @@ class Epanechnikov(Inputs):
         return (fit_chained if self.chained else fit_on_states)(family, fold)
 
 
-class _Averages:
+class _Averages(StateFamily):
     def __init__(self, inputs: Array, bandwidth: float) -> None:
         self._inputs, self._bandwidth = inputs, bandwidth
 

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
 from opereg import InputError
-from opereg.arrays import Array, divide
+from opereg.arrays import Array, chunks, distinct, divide
 from opereg.sample import Sample
 from opereg_plugins.learners.families import Sums
 
@@ -35,6 +35,8 @@ class Cells:
         sums, counts = np.bincount(states, targets, size), np.bincount(states, minlength=size)
         return divide(sums, counts, targets.mean()).take
 
+    regress_weights = regress
+
     def fit(
         self, states: Array, actions: Array, targets: Array, guess: Array | None = None
     ) -> Array:
@@ -48,6 +50,10 @@ class Cells:
         counts = np.bincount(cells, minlength=len(self.one))
         means = _Means(counts.reshape(self._shape))
         return means.of(np.bincount(cells, residuals, len(self.one))), np.count_nonzero(counts)
+
+    def balance(self, states: Array, actions: Array, visits: Array) -> Array:
+        counts = np.bincount(self._cells(states, actions), minlength=len(self.one))
+        return _Means(counts.reshape(self._shape)).transposed(visits)
 
     def predict(self, parameters: Array, states: Array) -> Array:
         return parameters.reshape(self._shape)[states]
@@ -68,9 +74,13 @@ class Cells:
             count=len(rows),
         )
 
-    def mean_features(self, sample: Sample, points: Array) -> Array:
-        shares = np.bincount(self.encode(sample, points), minlength=self._shape[0]) / len(points)
-        return self._target.T @ shares
+    def visits(self, sample: Sample, points: Array, weights: Array) -> Array:
+        states = self.encode(sample, points)
+        if sample.target_depends_on == "observation":
+            return self._target.T @ np.bincount(states, weights, self._shape[0])
+        table = np.zeros(self._shape)
+        np.add.at(table, states, weights[:, None] * sample.target(points))
+        return table.ravel()
 
     def operators(self, sums: Sums) -> tuple[LinearOperator, LinearOperator]:
         means = _Means(sums.gram.reshape(self._shape))
@@ -80,14 +90,41 @@ class Cells:
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return sums.gram * theta
 
+    def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
+        rows = np.arange(sample.n_steps)
+        states = self.encode(sample, rows)
+        cells = self._cells(states, sample.actions)
+        by_cell, later = np.ascontiguousarray(alphas.T), self._target @ thetas[1:].T
+
+        def weighted_value(at: Array) -> Array:
+            """sum_t alpha_t(s, a) v_{t+1}(at), once for each distinct pair."""
+            positions, codes = distinct(cells * self._shape[0] + at)
+            pieces = chunks(positions, 1 + 2**20 // len(alphas))
+            sums = [np.einsum("nt,nt->n", by_cell[cells[i]], later[at[i]]) for i in pieces]
+            return np.concatenate(sums)[codes]
+
+        ahead = weighted_value(self.encode(sample, sample.successors))
+        here = weighted_value(states) if sample.stand_in.any() else ahead
+        terms = alphas.sum(axis=0)[cells] * sample.rewards
+        terms += sample.gamma * sample.following(ahead, here, rows)
+        return sample.transitions * (terms - np.einsum("td,td->d", alphas, thetas[:-1])[cells])
+
+    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[Array, Array]:
+        """By Good and Turing's rule, chance hides about as much as the logs show just once."""
+        never, once = visits @ (sums.gram == 0), visits @ (sums.gram == 1)
+        # A pair that draws no more than a few episodes' worth of visits is missed by chance too.
+        small = (sums.gram == 0) & (visits.sum(axis=0) * sample.n_episodes < 3)
+        by_chance = min(1.0, divide(2 * once.sum() + (visits @ small).sum(), never.sum(), 1.0))
+        return by_chance * never, (1 - by_chance) * never
+
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
         solve, successors = self.operators(sums)
         return _fixed_point(gamma * solve @ successors, solve @ sums.rewards)
 
-    def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, float]:
+    def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, Array]:
         solve, successors = self.operators(sums)
         visits = _fixed_point(gamma * (solve @ successors).T, start)
-        return solve.T @ visits, float(visits[sums.gram == 0].sum())
+        return solve.T @ visits, visits
 
     def _cells(self, states: Array, actions: Array) -> Array:
         return states * self._shape[1] + actions

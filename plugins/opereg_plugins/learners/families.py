@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.arrays import Array, chunks
 from opereg.sample import Sample
 
 
@@ -20,6 +20,10 @@ class StateFamily(Protocol):
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
         """The fitted E[target | state]."""
+
+    def regress_weights(self, states: Array, weights: Array) -> Callable[[Array], Array]:
+        """The same for targets that are never negative, in whatever form suits them best."""
+        return self.regress(states, weights)
 
 
 class Family(StateFamily, Protocol):
@@ -63,10 +67,13 @@ class LinearFamily(Family, Protocol):
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
         """The theta that fits `residuals`, and the degrees of freedom it spends."""
 
+    def balance(self, states: Array, actions: Array, visits: Array) -> Array:
+        """The alpha for which these rows, weighted by f . alpha, have the features `visits`."""
+
     def sums(self, sample: Sample) -> Sums: ...
 
-    def mean_features(self, sample: Sample, points: Array) -> Array:
-        """(d,) the mean of F over `points`."""
+    def visits(self, sample: Sample, points: Array, weights: Array) -> Array:
+        """(d,) the weighted sum of F over `points`."""
 
     def operators(self, sums: Sums) -> tuple[Any, Any]:
         """P, which turns sum f y into the theta that fits y, and C = sum f F^T."""
@@ -74,14 +81,23 @@ class LinearFamily(Family, Protocol):
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         """(d,) G theta."""
 
+    def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
+        """(N,) sum_t f . alpha_t (r + g F(s') . theta_{t+1} - f . theta_t) of each transition."""
+
+    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[Array, Array]:
+        """Of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond them."""
+
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
         """The theta that minimises |b + g C theta - G theta| in the norm of P."""
 
-    def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, float]:
-        """The alpha that minimises |start + g C^T alpha - G alpha| in the norm of P.
+    def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, Array]:
+        """The alpha that minimises |m - G alpha| in the norm of P, and m = start + g C^T alpha."""
 
-        Also the discounted visits of the target to pairs (s, a) that the sums never saw.
-        """
+
+def predict_all(family: Family, parameters: Any, sample: Sample) -> Array:
+    """(M, actions) one fitted function at every point."""
+    pieces = chunks(np.arange(len(sample.points)), 16_384)
+    return np.vstack([family.predict(parameters, family.encode(sample, at)) for at in pieces])
 
 
 def at_actions(values: Array, actions: Array) -> Array:

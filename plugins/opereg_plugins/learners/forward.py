@@ -6,7 +6,7 @@ Episodes that have ended take no part in a step, so w_t need not average 1 over 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import Family, StateFamily, at_actions
+from opereg_plugins.learners.families import Family, LinearFamily, StateFamily, at_actions
 
-RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
+RatioFit: TypeAlias = Literal["chained", "balance", "state", "state-action"]
 StateRatio: TypeAlias = Callable[[Array], Array]
 
 
@@ -55,14 +55,38 @@ def fit_on_states_and_actions(family: Family, fold: Fold) -> Model[Weights]:
     ]
     by_state = fit_on_states(family, fold)
 
+    return lambda sample: Weights(_by_action(family, fitted, sample), by_state(sample).state)
+
+
+def fit_balanced(family: LinearFamily, fold: Fold) -> Model[Weights]:
+    """The least weights that give each step's rows the features of the target's visits.
+
+    These are the minimax weights of the family, and need no propensities.
+    """
+    train, fitted = fold.train, []
+    visits = family.visits(train, train.starts, np.ones(len(train.starts)))
+    for rows in train.rows_by_step[:-1]:
+        states, actions = family.encode(train, rows), train.actions[rows]
+        # Censoring is the score's to undo.
+        fitted.append(family.balance(states, actions, visits * train.uncut[rows[0]]))
+        mu = at_actions(family.predict(fitted[-1], states), actions) / train.uncut[rows]
+        visits = family.visits(train, train.successors[rows], mu * train.continuation[rows])
+        if train.stand_in[rows].any():
+            visits += family.visits(train, rows, mu * train.stand_in[rows])
+
     def predict(sample: Sample) -> Weights:
-        mu = np.empty(sample.n_steps)
-        for step, rows in enumerate(sample.rows_by_step[:-1]):
-            values = family.predict(fitted[min(step, len(fitted) - 1)], family.encode(sample, rows))
-            mu[rows] = at_actions(values, sample.actions[rows])
-        return Weights(action=mu, state=by_state(sample).state)
+        mu = _by_action(family, fitted, sample)
+        return Weights(action=mu, state=mu)
 
     return predict
+
+
+def _by_action(family: Family, fitted: Sequence[Any], sample: Sample) -> Array:
+    mu = np.empty(sample.n_steps)
+    for step, rows in enumerate(sample.rows_by_step[:-1]):
+        values = family.predict(fitted[min(step, len(fitted) - 1)], family.encode(sample, rows))
+        mu[rows] = at_actions(values, sample.actions[rows])
+    return mu
 
 
 def log_action_ratio(fold: Fold, sample: Sample) -> Array:
@@ -89,7 +113,7 @@ def _model(family: StateFamily, fitted: Sequence[StateRatio], fold: Fold) -> Mod
 
 def _nonnegative_regression(family: StateFamily, states: Array, targets: Array) -> StateRatio:
     """A regression kept within the targets' range, and scaled to keep their total."""
-    fitted, most = family.regress(states, targets), targets.max()
+    fitted, most = family.regress_weights(states, targets), targets.max()
     total = fitted(states).clip(0, most).sum()
     scale = targets.sum() / total if total else 0.0
     return lambda states: scale * fitted(states).clip(0, most)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
 
 from opereg import InputError, Values, Weights
-from opereg.contracts import Model
+from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.backward import fit_backward
@@ -14,7 +15,7 @@ from opereg_plugins.learners.cells import Cells
 from opereg_plugins.learners.families import Sums
 from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
-from opereg_plugins.learners.pooling import Pooled
+from opereg_plugins.learners.pooling import Pooled, fit_pooled
 from opereg_plugins.learners.stepwise import StepwiseLearner
 
 MOST_CELLS = 50_000_000
@@ -38,8 +39,12 @@ class LeastSquares(StepwiseLearner):
     def fit_q(self, fold: Fold) -> Model[Values]:
         if not self.pool or (sums := self._sums(fold)).count == 0:
             return super().fit_q(fold)
-        pooled = Pooled(self.family(fold), sums, fold.train)
-        return fit_backward(self.family(fold), fold.train, pooled.fit_step, pooled.beyond())
+        pooled = Pooled(self.family(fold), sums, fold.sample)
+        beyond = pooled.thetas(first=fold.train.length)[0]
+        return fit_backward(self.family(fold), fold.train, pooled.fit_step, beyond)
+
+    def fit_pooled_q(self, fold: Fold) -> Model[PooledValues]:
+        return fit_pooled(self.family(fold), self._sums(fold), self._sums(fold, True), fold)
 
     def fit_stationary_q(self, fold: Fold) -> Model[Values]:
         return fit_minimax_q(self.family(fold), self._sums(fold), fold)
@@ -47,8 +52,12 @@ class LeastSquares(StepwiseLearner):
     def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
         return fit_minimax_weights(self.family(fold), self._sums(fold), fold)
 
-    def _sums(self, fold: Fold) -> Sums:
-        return fold.total(("sums", id(self)), self.family(fold).sums)
+    @property
+    def family_key(self) -> Hashable:
+        return replace(self, pool=False, regress="chained")
+
+    def _sums(self, fold: Fold, held_out: bool = False) -> Sums:
+        return fold.total(("sums", self.family_key), self.family(fold).sums, held_out)
 
 
 @dataclass(frozen=True)
@@ -93,7 +102,9 @@ class Linear(LeastSquares):
 
     def make_family(self, sample: Sample, seed: int) -> Features:
         inputs = self.matrix(sample)
-        return Features(sample, inputs, Basis(inputs.shape[1]), self.ridge, self.interactions)
+        return Features(
+            sample.n_actions, inputs, Basis(inputs.shape[1]), self.ridge, self.interactions
+        )
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,7 @@ class Kernel(Linear):
     def make_family(self, sample: Sample, seed: int) -> Features:
         inputs = self.matrix(sample)
         basis = kernel_basis(inputs, self.features, self.bandwidth, seed)
-        return Features(sample, inputs, basis, self.ridge, self.interactions)
+        return Features(sample.n_actions, inputs, basis, self.ridge, self.interactions)
 
 
 def can_pool(sample: Sample, history: int) -> bool:

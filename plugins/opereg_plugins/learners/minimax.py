@@ -18,9 +18,14 @@ from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import LinearFamily, Sums, at_actions, under_target
-
-CHUNK = 16_384
+from opereg_plugins.learners.families import (
+    LinearFamily,
+    Sums,
+    at_actions,
+    predict_all,
+    under_target,
+)
+from opereg_plugins.learners.pooling import start_features
 
 
 def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:
@@ -32,7 +37,7 @@ def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]
         own = family.sums(sample)
         backup = own.rewards + gamma * (family.operators(own)[1] @ theta)
         gap = (backup - family.apply_gram(own, theta)) / max(own.count, 1)
-        values = _everywhere(family, theta, sample).clip(least, most)
+        values = predict_all(family, theta, sample).clip(least, most)
         q, v = at_actions(values, sample.actions), under_target(values, sample, slice(None))
         return Values(q, v, loss=_largest(family, sums, gap) / (1 - gamma))
 
@@ -41,16 +46,17 @@ def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]
 
 def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Weights]:
     gamma = fold.sample.gamma
-    start = family.mean_features(fold.sample, fold.sample.starts)
-    alpha, unseen = family.minimax_weights(sums, gamma, start)
+    start = start_features(family, fold.sample)
+    alpha, visits = family.minimax_weights(sums, gamma, start)
+    rare, beyond = (float(part[0]) for part in family.unseen(sums, visits[None], fold.sample))
 
     def predict(sample: Sample) -> Weights:
         own = family.sums(sample)
         inflow = gamma * (family.operators(own)[1].T @ alpha) - family.apply_gram(own, alpha)
         gap = start + inflow * sums.count / max(own.count, 1)
-        values = sums.count * (1 - gamma) * _everywhere(family, alpha, sample)
+        values = sums.count * (1 - gamma) * predict_all(family, alpha, sample)
         w = at_actions(values, sample.actions)
-        return Weights(action=w, state=w, loss=_largest(family, sums, gap), unseen=unseen)
+        return Weights(w, w, loss=_largest(family, sums, gap), rare=rare, unseen=min(beyond, 1.0))
 
     return predict
 
@@ -59,9 +65,3 @@ def _largest(family: LinearFamily, sums: Sums, gap: Array) -> float:
     """The largest gap . theta over the functions f . theta whose mean square is 1."""
     theta = family.operators(sums)[0] @ gap
     return math.sqrt(sums.count * max(theta @ family.apply_gram(sums, theta), 0.0))
-
-
-def _everywhere(family: LinearFamily, theta: Array, sample: Sample) -> Array:
-    """(M, actions) f . theta."""
-    chunks = np.split(np.arange(len(sample.points)), range(CHUNK, len(sample.points), CHUNK))
-    return np.vstack([family.predict(theta, family.encode(sample, points)) for points in chunks])

@@ -1,7 +1,7 @@
-"""Lend each step's q the transitions of all steps, as far as the step's own data agree.
+"""Pooling over time: with fixed dynamics, every transition informs every step.
 
-With fixed dynamics, theta_t = P (b + g C theta_{t+1}) from sums over every step. A step then
-corrects that guess by the regression of its own residuals, shrunk by their significance.
+backward:  theta_t = P (b + g C theta_{t+1})            q_t = f . theta_t
+forward:   m_{t+1} = g C^T P^T m_t                      g^t d_t / D = n f . P^T m_t
 """
 
 from __future__ import annotations
@@ -11,53 +11,111 @@ import math
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.contracts import Model, PooledValues
+from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import LinearFamily, Sums, at_actions
+from opereg_plugins.learners.backward import predict_values
+from opereg_plugins.learners.families import LinearFamily, Sums, at_actions, predict_all
 
 PROBES = 256
 MOST_EXTRA_STEPS = 2000
+"""How far past the longest episode the recursion goes, if the horizon lies further still."""
 
 
 class Pooled:
-    """The pooled Bellman backup of one training sample."""
+    """The pooled Bellman backup of one fold's training transitions."""
 
-    def __init__(self, family: LinearFamily, sums: Sums, train: Sample) -> None:
-        self._family, self._train, self._rewards = family, train, sums.rewards
+    def __init__(self, family: LinearFamily, sums: Sums, sample: Sample) -> None:
+        self._family, self._gamma, self._rewards = family, sample.gamma, sums.rewards
         self._solve, self._successors = family.operators(sums)
-        probes = np.linspace(0, train.n_steps - 1, PROBES, dtype=int)
-        self._probes = family.encode(train, probes)
-        least, most = train.value_range(0)
+        self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
+        least, most = sample.value_range(0)
         self._limit = 2 * (most - least)
+        gamma = sample.gamma
+        forgotten = math.log(1e-6) / math.log(gamma) if 0 < gamma < 1 else math.inf
+        self.steps = int(min(sample.horizon, sample.length + min(forgotten, MOST_EXTRA_STEPS)))
+        self.diverged = False
 
     def backup(self, later: Array | None) -> Array:
         """theta_t from theta_{t+1}. A backup that would diverge leaves theta as it was."""
         later = 0 * self._family.one if later is None else later
-        theta = self._solve @ (self._rewards + self._train.gamma * (self._successors @ later))
-        sane = np.abs(self._family.predict(theta, self._probes)).max() <= self._limit
-        return theta if sane else later
+        theta = self._solve @ (self._rewards + self._gamma * (self._successors @ later))
+        if np.abs(self._family.predict(theta, self._probes)).max() <= self._limit:
+            return theta
+        self.diverged = True
+        return later
 
-    def beyond(self) -> Array | None:
-        """theta_T, for the steps that lie between the longest episode and the horizon."""
-        train, theta = self._train, None
-        forgotten = math.log(1e-6) / math.log(train.gamma) if 0 < train.gamma < 1 else math.inf
-        for _ in range(int(min(train.horizon - train.length, forgotten, MOST_EXTRA_STEPS))):
-            theta = self.backup(theta)
-        return theta
+    def thetas(self, first: int = 0) -> Array:
+        """(steps + 1 - first, d) theta_t from step `first` on. The last is 0."""
+        thetas = np.zeros((self.steps + 1 - first, len(self._family.one)))
+        for step in reversed(range(len(thetas) - 1)):
+            thetas[step] = self.backup(thetas[step + 1])
+        return thetas
+
+    def visits(self, start: Array) -> Array:
+        """(steps, d) m_t, the features of the target's discounted visits at each step."""
+        visits, flow = np.zeros((self.steps, len(start))), (self._solve.T, self._successors.T)
+        visits[0] = start
+        for step in range(1, self.steps):
+            visits[step] = self._gamma * (flow[1] @ (flow[0] @ visits[step - 1]))
+            if np.abs(visits[step]).max() > 1e6:
+                self.diverged = True
+                break
+        return visits
 
     def fit_step(self, states: Array, actions: Array, targets: Array, later: Array | None) -> Array:
-        """The backup, plus the step's own shift and shape, each with a James-Stein factor."""
+        """The backup, corrected by the step's own shift and shape as far as they are significant."""
         family, theta, n = self._family, self.backup(later), len(targets)
         residuals = targets - at_actions(family.predict(theta, states), actions)
         shift = residuals.mean()
         residuals = residuals - shift
         theta = theta + shift * _believed(n * shift**2, 1, residuals, n - 1) * family.one
+        if n <= 4:
+            return theta
         shape, spent = family.refit(states, actions, residuals)
         fitted = at_actions(family.predict(shape, states), actions)
         return theta + shape * _believed(fitted @ residuals, spent, residuals - fitted, n - spent)
 
 
+def fit_pooled(family: LinearFamily, sums: Sums, whole: Sums, fold: Fold) -> Model[PooledValues]:
+    """q and the target's visits from the training `sums`, and D from the `whole` sample's.
+
+    D reads only states and actions, so no outcome leaks. With it, the weights of a pair's rows
+    add up to its visits, however few they are and in whichever folds.
+    """
+    everything, pooled = fold.sample, Pooled(family, sums, fold.sample)
+    thetas, visits = pooled.thetas(), pooled.visits(start_features(family, everything))
+    alphas = everything.n_episodes * (family.operators(whole)[0].T @ visits.T).T
+    rare, beyond = family.unseen(whole, visits, everything)
+    unseen = min(float(beyond.sum()), 1.0)
+    if (
+        pooled.diverged
+        or everything.gamma**pooled.steps * (everything.horizon > pooled.steps) > 1e-3
+    ):
+        unseen = 1.0
+
+    def predict(sample: Sample) -> PooledValues:
+        values = predict_values(family, dict(enumerate(thetas)), sample)
+        weights = at_actions(predict_all(family, alphas.sum(axis=0), sample), sample.actions)
+        return PooledValues(
+            q=values.q,
+            v=values.v,
+            terms=family.weighted_residuals(sample, alphas, thetas),
+            weights=weights * sample.transitions,
+            rare=float(rare.sum()),
+            unseen=unseen,
+        )
+
+    return predict
+
+
+def start_features(family: LinearFamily, sample: Sample) -> Array:
+    """(d,) m_0, the mean of F over the initial states."""
+    return family.visits(sample, sample.starts, np.full(len(sample.starts), 1 / len(sample.starts)))
+
+
 def _believed(explained: float, spent: float, rest: Array, free: float) -> float:
-    """The share of an explained sum of squares that chance would hardly account for."""
+    """The James-Stein factor: the share of a sum of squares that chance would hardly explain."""
     if free < 4 or explained <= 0:
         return 0.0
     by_chance = (spent + 2 * math.sqrt(2 * spent)) * (rest @ rest) / (free - 2)

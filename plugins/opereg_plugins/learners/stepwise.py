@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,8 @@ from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.families import Family
 from opereg_plugins.learners.inputs import Inputs
 
-_RATIO_FITS = {
+_RATIO_FITS: dict[str, Callable[[Any, Fold], Model[Weights]]] = {
+    "balance": forward.fit_balanced,
     "chained": forward.fit_chained,
     "state": forward.fit_on_states,
     "state-action": forward.fit_on_states_and_actions,
@@ -31,8 +33,15 @@ class StepwiseLearner(Inputs, ABC):
     @abstractmethod
     def make_family(self, sample: Sample, seed: int) -> Family: ...
 
+    @property
+    def family_key(self) -> Hashable:
+        """Equal for learners that have one family."""
+        return id(self)
+
     def family(self, fold: Fold) -> Any:
-        return fold.shared(("family", id(self)), lambda: self.make_family(fold.sample, fold.seed))
+        return fold.shared(
+            ("family", self.family_key), lambda: self.make_family(fold.sample, fold.seed)
+        )
 
     def fit_q(self, fold: Fold) -> Model[Values]:
         family = self.family(fold)
