@@ -18,6 +18,8 @@ _TASKS = [
     ("sensors", "sensors:Sensors", "5 to 20 continuous features on unlike scales."),
     ("bandit", "bandit:Bandit", "One step: three features, five actions, nonlinear rewards."),
     ("poor-overlap", "poor_overlap:PoorOverlap", "The target goes where the logs do not."),
+    ("linear-quadratic", "linear_quadratic:LinearQuadratic", "Linear, with continuous actions."),
+    ("pendulum", "pendulum:Pendulum", "Pendulum: three features, one continuous torque."),
 ]
 
 

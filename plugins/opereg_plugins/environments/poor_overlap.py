@@ -28,7 +28,7 @@ def _corridor(prize: float) -> MDP:
 @dataclass(frozen=True, kw_only=True)
 class PoorOverlap(Tabular):
     """Go through the next of ten doors, or back to the start; either pays about 0.5. The target
-    goes on with chance 0.97 and the logs with chance 0.2, so about one log in 700 reaches the
+    goes on with chance 0.97 and the logs with chance 0.2, so about one log in 750 reaches the
     last room, where an episode stays.
 
     Attributes:
