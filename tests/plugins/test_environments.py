@@ -23,7 +23,7 @@ needs_sepsis = pytest.mark.skipif(
 NAMES = [
     pytest.param(entry.name, marks=[needs_sepsis] * (entry.name == "icu-sepsis"))
     for entry in specs("environment")
-    if entry.built_in
+    if entry.built_in and entry.name not in ("linear-quadratic", "pendulum")  # continuous actions
 ]
 GRIDS = {
     "cliff-walking": CliffWalkingEnv,
@@ -137,7 +137,7 @@ def test_sepsis_matches_its_package():
 @pytest.mark.parametrize("name", NAMES)
 def test_every_task_keeps_the_contract(name):
     env = pickle.loads(pickle.dumps(task(name)))
-    check_env(env.make(), skip_render_check=True)
+    check_env(env.make().unwrapped, skip_render_check=True)
     logs, again, other = env.collect(30, seed=1), env.collect(30, seed=1), env.collect(30, seed=2)
     assert (logs.n_episodes, logs.time_limit) == (30, env.horizon)
     assert (logs.lengths[~logs.terminated] == env.horizon).all()

@@ -152,6 +152,7 @@ def test_a_cut_episode_is_the_start_of_the_whole_one(name):
 def test_cuts_come_at_the_given_rate():
     assert_mean(task("ring:cuts=0.03").collect(5000).lengths, (0.97 ** np.arange(20)).sum())
     assert task("ring:cuts=1").collect().lengths.max() == 1
+    assert task("ring:cuts=0.03").bounds() is None
 
 
 def test_cuts_and_missing_propensities_touch_only_the_behaviours_logs():

@@ -52,5 +52,5 @@ class HiddenState(Veiled):
     def target(self) -> Policy:
         return self.reading(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
 
-    def bounds(self) -> None:  # type: ignore[override]
+    def bounds(self) -> None:
         """None: the bounds of the whole state do not hold for logs that lack the wear."""

@@ -55,7 +55,7 @@ class Seasons(Veiled):
     def target(self) -> Policy:
         return self.reading(np.linspace([0.8, 0.15, 0.05], [0.35, 0.45, 0.2], STOCKS), "target")
 
-    def bounds(self) -> Bounds | None:  # type: ignore[override]
+    def bounds(self) -> Bounds | None:
         # The pooled bound needs dynamics that stay the same.
         bounds = super().bounds()
         return bounds and bounds._replace(pooled=math.inf)

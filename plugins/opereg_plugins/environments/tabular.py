@@ -33,7 +33,9 @@ class Tabular(Simulated):
             return Truth(float(mdp.initial @ unending_values(mdp, target, self.gamma)))
         return Truth(float(mdp.initial @ values(mdp, target, self.gamma, self.time_limit)[0]))
 
-    def bounds(self) -> Bounds:
+    def bounds(self) -> Bounds | None:
+        if self.cuts:
+            return None
         solve = unending_bounds if self.horizon == math.inf else finite_bounds
         return solve(self.dynamics, *self._tables(), self.gamma, self.time_limit)
 
