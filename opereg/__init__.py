@@ -7,12 +7,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opereg.benchmarking import benchmark as benchmark
     from opereg.collection import collect as collect
     from opereg.contracts import Behavior as Behavior
     from opereg.contracts import Estimate as Estimate
     from opereg.contracts import Need as Need
     from opereg.contracts import Values as Values
     from opereg.contracts import Weights as Weights
+    from opereg.environment import Environment as Environment
     from opereg.errors import InputError as InputError
     from opereg.evaluation import evaluate as evaluate
     from opereg.hooks import Spec as Spec
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Behavior": "contracts",
+    "Environment": "environment",
     "Estimate": "contracts",
     "InputError": "errors",
     "Need": "contracts",
@@ -35,6 +38,7 @@ _HOMES = {
     "Values": "contracts",
     "Weights": "contracts",
     "as_policy": "loading",
+    "benchmark": "benchmarking",
     "collect": "collection",
     "evaluate": "evaluation",
     "hookimpl": "hooks",

@@ -45,12 +45,14 @@ class Weights:
         action: (N,) the weight W_t of each logged step, such as mu_t or nu_t.
         state: (N,) the weight that it had before its action was chosen, such as w_t or nu_{t-1}.
         loss: the minimax loss that a stationary fit leaves on this sample, if known.
+        approximate: whether the weights come from a class that need not hold the true ones.
         rare, unseen: for a stationary fit, as in `PooledValues`.
     """
 
     action: Array
     state: Array
     loss: float | None = None
+    approximate: bool = False
     rare: float = 0.0
     unseen: float = 0.0
 
@@ -64,10 +66,20 @@ class PooledValues(Values):
         weights: (N,) sum_t g^t d_t / D.
         rare: the target's discounted visits to pairs (s, a) that the logs miss by chance.
         unseen: its discounted chance of going where the logs would not reach.
+        novel: (N,) True where training never saw the row's pair.
+        sizes: the effective number of transitions behind each step.
+        drift: the share of an outcome's variance that the step explains; 0 unless it is clear.
+        drift_z: the test's statistic, about standard normal where nothing changes.
+        approximate: False only if q's class holds every function of (s, a).
     """
 
     terms: Array
     weights: Array
+    novel: Array
+    sizes: tuple[float, ...] = ()
+    drift: float = 0.0
+    drift_z: float = 0.0
+    approximate: bool = True
     rare: float = 0.0
     unseen: float = 0.0
 
@@ -81,10 +93,15 @@ class Estimate:
         influence: (n,) each episode's influence, such that value - truth is about their mean.
         bias: value minus the centre that `influence` describes, for a plug-in estimator.
         allowance: how far off it may be, past sampling error, because of what the target does
-            and the logs never show.
+            and the logs never show. Infinite where they set no bound.
         unsupported: the share of the target's episodes that leave the logs' reach.
         effective_size: how many equally weighted episodes the weights are worth.
-        notes: plain sentences for the report.
+        sizes_by_step: the same for each step's weights.
+        weights: (N,) each row's weight in the estimate, for diagnostics.
+        values: the q behind the estimate, for diagnostics.
+        rivals: other estimates that may be the right one; the interval covers theirs too.
+        choice: for an estimator that picks among others, what it chose and why.
+        notes: plain sentences on reasons for doubt.
         diagnostics: further figures for the report, by name.
     """
 
@@ -94,6 +111,11 @@ class Estimate:
     allowance: float = 0.0
     unsupported: float = 0.0
     effective_size: float | None = None
+    sizes_by_step: tuple[float, ...] = ()
+    weights: Array | None = None
+    values: Values | None = None
+    rivals: tuple[Estimate, ...] = ()
+    choice: str | None = None
     notes: tuple[str, ...] = ()
     diagnostics: tuple[tuple[str, float], ...] = ()
 

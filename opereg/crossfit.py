@@ -87,9 +87,11 @@ class Nuisances:
 
     def _join(self, pieces: list[Any], need: str | Need) -> Any:
         """One field of the folds' predictions: arrays in the sample's order, numbers averaged."""
-        if np.ndim(pieces[0]) == 0:
-            sizes = [part.n_steps for part in self.parts]
-            return None if pieces[0] is None else float(np.average(pieces, weights=sizes))
+        if pieces[0] is None or isinstance(pieces[0], bool):
+            return pieces[0]
+        if isinstance(pieces[0], tuple) or np.ndim(pieces[0]) == 0:
+            mean = np.average(pieces, axis=0, weights=[part.n_steps for part in self.parts])
+            return tuple(mean.tolist()) if mean.ndim else float(mean)
         values = np.concatenate(pieces)
         if not np.isfinite(values).all():
             raise InputError(

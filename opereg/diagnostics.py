@@ -12,8 +12,12 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.contracts import Estimate
 from opereg.sample import Sample
+from opereg.score import residuals
 
 Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
+MOSTLY_UNSEEN = 0.2
+FEWEST_EFFECTIVE = 10
+TAIL, BELLMAN = "weight tail index", "held-out Bellman error"
 
 
 class Finding(NamedTuple):
@@ -70,7 +74,7 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
             "logged observations. Log propensities if you can.",
         )
     gap = abs(overlap.mean_ratio - 1)
-    if gap > max(4 * overlap.mean_ratio_stderr, 0.01):
+    if gap > max(4 * overlap.mean_ratio_stderr, 0.01) or math.isinf(overlap.mean_ratio_stderr):
         unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
         yield Finding(
             gap > 0.1,
@@ -79,31 +83,60 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
         )
 
 
-def check_estimate(estimate: Estimate, episode_ids: Array) -> Iterator[Finding]:
+def measure(estimate: Estimate, sample: Sample) -> dict[str, float]:
+    """The figures that `check_estimate` reads, after the estimator's own."""
+    figures = dict(estimate.diagnostics)
+    if estimate.weights is not None:
+        figures[TAIL] = _tail_index(sample.episode_sum(np.abs(estimate.weights)))
+    if estimate.values is not None:
+        figures[BELLMAN] = float(np.sqrt(np.mean(residuals(sample, estimate.values) ** 2)))
+    return figures
+
+
+def check_estimate(
+    estimate: Estimate, figures: Mapping[str, float], sample: Sample, episode_ids: Array
+) -> Iterator[Finding]:
     """What bears on one estimator."""
     if not math.isfinite(estimate.value):
         yield Finding(True, " ".join(estimate.notes) or "The estimator overflowed.")
         return
-    yield from (Finding(False, note) for note in estimate.notes)
+    yield from (Finding(estimate.allowance == math.inf, note) for note in estimate.notes)
     if estimate.unsupported > 0.01:
         yield Finding(
-            estimate.unsupported > 0.2,
+            estimate.unsupported > MOSTLY_UNSEEN,
             f"About {estimate.unsupported:.0%} of the target's episodes go where the weights do "
             "not reach, and the interval is widened for them. Log a policy nearer the target.",
         )
-    size = estimate.effective_size
-    if size is not None and size < min(100, len(episode_ids) / 2):
+    size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
+    if size is not None and size < (enough := min(100, sample.n_episodes / 2)):
+        thin = f", and under {enough:.0f} from step {(sizes < enough).argmax()}"
         yield Finding(
-            size < 10,
-            f"The weights are worth about {size:.0f} of the {len(episode_ids):,} episodes. "
+            size < FEWEST_EFFECTIVE,
+            f"The weights are worth about {size:.0f} of the {sample.n_episodes:,} episodes"
+            f"{thin * bool(len(sizes) > 1 and sizes.min() < enough)}. "
             "Log more, log a policy nearer the target, or shorten the horizon.",
         )
-    squares = estimate.influence**2
-    if squares.max() > max(squares.sum() / 2, 1e-18 * estimate.value**2):
+    if figures.get(TAIL, 0) > 1:
         yield Finding(
             False,
-            f"Episode {episode_ids[squares.argmax()]} alone makes "
-            f"{squares.max() / squares.sum():.0%} of the variance. Check it, or log more.",
+            f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
+            "the estimate more than this one shows. Log a policy nearer the target.",
+        )
+    if estimate.values is not None and figures[BELLMAN] > 1e-9:
+        outcomes = estimate.values.q + residuals(sample, estimate.values)
+        if figures[BELLMAN] > 1.25 * outcomes.std():
+            yield Finding(
+                False,
+                f"The held-out Bellman error of q, {figures[BELLMAN]:.3g}, is more than that of a "
+                "constant. Log more, or choose a simpler learner for q.",
+            )
+    squares = estimate.influence**2
+    top = np.argsort(squares)[:-4:-1]
+    if sample.n_episodes >= 30 and squares[top].sum() > max(0.6 * squares.sum(), 1e-18):
+        yield Finding(
+            False,
+            f"Episodes {', '.join(map(str, episode_ids[top]))} move the answer most, with "
+            f"{squares[top].sum() / squares.sum():.0%} of its variance. Check them, or log more.",
         )
 
 
@@ -118,3 +151,10 @@ def check_agreement(name: str, intervals: Mapping[str, tuple[float, float]]) -> 
             f"The interval of {name} does not meet that of {', '.join(apart)}, so an assumption "
             "of one of them fails. `opereg show NAME` lists what each assumes.",
         )
+
+
+def _tail_index(weights: Array) -> float:
+    """Hill's estimate from the largest sqrt(n): above 1/2, the weights look to have no variance."""
+    largest = np.sort(weights)[-int(math.sqrt(len(weights))) - 1 :]
+    largest = largest[(largest > 0) & np.isfinite(largest)]
+    return float(np.mean(np.log(largest[1:] / largest[0]))) if len(largest) > 1 else 0.0

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -25,8 +25,7 @@ from opereg.roles import Roles, is_learner
 from opereg.sample import Sample
 from opereg.sampling import logged_chances, make_sample, policy_for
 
-DEFAULT_ESTIMATOR = "drl"
-DEFAULT_UNENDING_ESTIMATOR = "drl-stationary"
+DEFAULT_ESTIMATOR = "auto"
 LOGGED_BEHAVIOR = "logged"
 FEWEST_EPISODES = 5
 
@@ -74,7 +73,7 @@ def evaluate(
             f"folds needs at least {fewest}. Log more, or check how episode ends are marked."
         )
     estimand = choose_estimand(logs, gamma, horizon)
-    chosen = _estimators(estimators, estimand.horizon)
+    chosen = _estimators(estimators)
     notes = list(logs.notes)
     if behavior is not None and not is_learner(behavior):
         logging_policy = policy_for(logs, behavior)
@@ -113,6 +112,7 @@ def evaluate(
         notes.append(f"{cut:,} episodes were cut before the horizon and are treated as censored.")
     findings = list(diagnostics.check_logs(sample, overlap, estimated))
     estimates = {name: inference.combine(splits[name]) for name in chosen}
+    notes[:0] = [f"{name}: {each.choice}" for name, each in estimates.items() if each.choice]
     return Report(
         estimates=_results(estimates, sample, logs.episode_ids, findings, level),
         policy=target.name if target else "the logged target",
@@ -139,16 +139,17 @@ def _check_settings(folds: int, repeats: int, level: float, seed: int) -> None:
     for name, value, least in ("folds", folds, 1), ("repeats", repeats, 1), ("seed", seed, 0):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level is {level!r}. Give a share between 0 and 1, such as 0.95.")
 
 
-def _estimators(given: Any, horizon: float) -> dict[str, Estimator]:
-    if not given:
-        given = DEFAULT_UNENDING_ESTIMATOR if horizon == math.inf else DEFAULT_ESTIMATOR
+def _estimators(given: Any) -> dict[str, Estimator]:
+    given = given or DEFAULT_ESTIMATOR
     chosen = {}
     for item in given if isinstance(given, list | tuple) else [given]:
         estimator = registry.component("estimator", item)
+        if not hasattr(estimator, "estimate"):
+            raise InputError(f"{item!r} is not an estimator. `opereg list estimators` names them.")
         chosen[item if isinstance(item, str) else registry.label("estimator", estimator)] = (
             estimator
         )
@@ -193,7 +194,8 @@ def _results(
     }
     results = {}
     for name, estimate in estimates.items():
-        own = diagnostics.check_estimate(estimate, episode_ids)
+        figures = diagnostics.measure(estimate, sample)
+        own = diagnostics.check_estimate(estimate, figures, sample, episode_ids)
         verdict, reasons = diagnostics.judge(
             [*own, *findings, *diagnostics.check_agreement(name, intervals)]
         )
@@ -206,7 +208,8 @@ def _results(
             unsupported=float(estimate.unsupported),
             verdict=verdict,
             reasons=reasons,
-            diagnostics=dict(estimate.diagnostics),
+            diagnostics=figures,
+            sizes_by_step=estimate.sizes_by_step,
             influence=estimate.influence,
         )
     return results

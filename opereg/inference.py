@@ -20,7 +20,8 @@ def combine(splits: Sequence[Estimate]) -> Estimate:
         if (values := [getattr(split, name) for split in splits])[0] is not None
     }
     notes = tuple(dict.fromkeys(note for split in splits for note in split.notes))
-    return replace(splits[0], notes=notes, **means)
+    rivals = tuple(rival for split in splits for rival in split.rivals)
+    return replace(splits[0], notes=notes, rivals=rivals, **means)
 
 
 def standard_error(estimate: Estimate) -> float:
@@ -42,6 +43,8 @@ def interval(
     """
     if not math.isfinite(estimate.value):
         return math.nan, math.nan
+    if estimate.allowance == math.inf:
+        return -math.inf, math.inf
     centred = estimate.influence - estimate.influence.mean()
     n, norm = len(centred), float(np.linalg.norm(centred))
     below = above = 0.0
@@ -53,6 +56,9 @@ def interval(
         below, above = stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))
     gap = abs(estimate.bias) + estimate.allowance
     low, high = estimate.value - below - gap, estimate.value + above + gap
+    for rival in estimate.rivals:
+        ends = interval(rival, level)
+        low, high = min(low, ends[0]), max(high, ends[1])
     return (
         float(min(max(low, possible[0]), estimate.value)),
         float(max(min(high, possible[1]), estimate.value)),

@@ -33,6 +33,7 @@ class Result:
     verdict: Verdict
     reasons: tuple[str, ...]
     diagnostics: Mapping[str, float]
+    sizes_by_step: tuple[float, ...] = field(repr=False)
     influence: Array = field(repr=False)
 
 
@@ -87,7 +88,10 @@ class Report:
         return self[self.estimator].reasons
 
     def to_dict(self) -> dict[str, Any]:
-        """Strict JSON's types: a missing number is None, and an infinite horizon is "inf"."""
+        """Strict JSON's types: a missing number is None, and an infinite horizon is "inf".
+
+        An unbounded end of an interval is the largest float, so that it still compares right.
+        """
         headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons")
         return _plain(
             {
@@ -122,5 +126,5 @@ def _plain(item: Any) -> Any:
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, float):
-        return item if math.isfinite(item) else None
+        return None if math.isnan(item) else float(np.nan_to_num(item))
     return item if isinstance(item, str | int | None) else type(item).__name__

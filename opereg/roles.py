@@ -39,7 +39,7 @@ class Roles:
         self._settings = {
             name: _as_learner(given) for name, given in settings.items() if given is not None
         }
-        self._chosen: dict[Hashable, tuple[str, Any]] = {}
+        self._chosen: dict[str | Need, tuple[str, Any]] = {}
 
     def learner(self, need: str | Need) -> Any:
         return self._resolve(need)[1]
@@ -63,7 +63,7 @@ class Roles:
 
     def used(self) -> list[tuple[str, Any]]:
         """Each (role, learner) settled so far."""
-        return list(self._chosen.values())
+        return list({self.key(need): chosen for need, chosen in self._chosen.items()}.values())
 
     def _resolve(self, need: str | Need) -> tuple[str, Any]:
         if need not in self._chosen:

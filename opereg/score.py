@@ -14,7 +14,7 @@ import numpy as np
 from opereg.arrays import Array, divide
 from opereg.contracts import Estimate, Values, Weights
 from opereg.sample import Sample
-from opereg.support import effective_size, first_empty_step, unsupported
+from opereg.support import effective_sizes, first_empty_step, unsupported
 
 
 def residuals(sample: Sample, values: Values | None) -> Array:
@@ -37,9 +37,11 @@ def mean_score(sample: Sample, terms: Array, values: Values | None = None) -> Es
 
 def score(sample: Sample, weights: Weights, values: Values | None = None) -> Estimate:
     """The estimate with weights W, as they are."""
-    terms = sample.discounts * weights.action / sample.uncut * residuals(sample, values)
+    factors = sample.discounts * weights.action / sample.uncut
+    terms = factors * residuals(sample, values)
     estimate = mean_score(sample, terms, values)
-    estimate = replace(estimate, influence=estimate.influence + _censoring_influence(sample, terms))
+    influence = estimate.influence + _censoring_influence(sample, terms, factors, values)
+    estimate = replace(estimate, influence=influence)
     return _with_support(estimate, sample, weights, weights.action != 0, values)
 
 
@@ -57,7 +59,8 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
     )
     log_total[np.isneginf(log_total)] = np.inf  # a step without weight adds nothing
     share = np.exp(log_mass - log_total[steps])
-    terms = n * share * sample.discounts * residuals(sample, values)
+    factors = n * share * sample.discounts
+    terms = factors * residuals(sample, values)
     step_means = sample.step_sum(terms) / n
 
     # An episode that dominates a step leaves no residual there; the jackknife's factor restores it.
@@ -68,7 +71,7 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
         log_later = np.append(np.logaddexp.accumulate(log_parts[::-1])[-2::-1], -np.inf)
         centred[ended] -= sign * n * np.exp(log_mass[ended] + log_later[steps[ended]])
     influence = mean_score(sample, centred, values).influence
-    influence += _censoring_influence(sample, centred)
+    influence += _censoring_influence(sample, centred, factors, values)
     estimate = Estimate(mean_score(sample, terms, values).value, influence)
     return _with_support(estimate, sample, chained(sample, log_weights), share > 0, values)
 
@@ -92,11 +95,15 @@ def _with_support(
     estimate: Estimate, sample: Sample, weights: Weights, weighted: Array, values: Values | None
 ) -> Estimate:
     share, allowance = unsupported(sample, weights)
+    size, sizes = effective_sizes(sample, weights.action)
     estimate = replace(
         estimate,
         allowance=allowance,
         unsupported=share,
-        effective_size=effective_size(sample, weights.action),
+        effective_size=size,
+        sizes_by_step=sizes,
+        weights=sample.discounts * weights.action / sample.uncut,
+        values=values,
     )
     if (step := first_empty_step(sample, weighted)) is None:
         return estimate
@@ -106,17 +113,28 @@ def _with_support(
     return replace(estimate, notes=(f"{note}; from there the estimate rests on q alone.",))
 
 
-def _censoring_influence(sample: Sample, terms: Array) -> Array:
-    """(n,) the influence of estimating K_t: each cut raises the weight of all later terms."""
-    running = ~sample.terminal
-    logged_on = np.ones(sample.n_steps, bool)
+def _censoring_influence(
+    sample: Sample, terms: Array, factors: Array, values: Values | None
+) -> Array:
+    """(n,) the influence of estimating the shares of rows at which the log, or s', is missing."""
+    running, logged_on = ~sample.terminal, np.ones(sample.n_steps, bool)
     logged_on[sample.last] = False
-    kept = sample.step_sum(logged_on)
-    later = np.append(np.cumsum(sample.step_sum(terms)[::-1])[-2::-1], 0.0)
-    per_running, per_kept = divide(later, sample.step_sum(running)), divide(later, kept)
-    return sample.episode_sum(
-        running * per_running[sample.steps] - logged_on * per_kept[sample.steps]
-    )
+
+    def of_share(kept: Array, carried: Array) -> Array:
+        """For (T,) sums that are divided by the share of each step's running rows in `kept`."""
+        if not (carried * sample.step_sum(running & ~kept)).any():
+            return np.zeros(sample.n_episodes)
+        each = [
+            rows * divide(carried, sample.step_sum(rows))[sample.steps] for rows in (running, kept)
+        ]
+        return sample.episode_sum(each[0] - each[1])
+
+    influence = of_share(logged_on, np.append(np.cumsum(sample.step_sum(terms)[::-1])[-2::-1], 0))
+    if values is not None and sample.stand_in.any():
+        moved = sample.continuation * (values.v[sample.successors] - values.v[: sample.n_steps])
+        moved *= factors * sample.gamma * (sample.steps + 1 < sample.horizon)
+        influence += of_share(sample.successors >= 0, sample.step_sum(moved))
+    return influence
 
 
 def _step_logsumexp(sample: Sample, logs: Array, rows: Array | slice) -> Array:

@@ -35,15 +35,16 @@ def unsupported(sample: Sample, weights: Weights) -> tuple[float, float]:
     return float(leaving.sum()), float(leaving @ (most - least))
 
 
-def effective_size(sample: Sample, weights: Array) -> float:
-    """(sum W)^2 / sum W^2 at each step, as a harmonic mean over the target's discounted visits.
+def effective_sizes(sample: Sample, weights: Array) -> tuple[float, tuple[float, ...]]:
+    """(sum W)^2 / sum W^2 at each step, and first its harmonic mean over the target's visits.
 
     Episodes that have ended count with their last weight.
     """
     mass = np.abs(weights) / sample.uncut
     total, squares = _with_ended(sample, mass), _with_ended(sample, mass**2)
+    sizes = np.fmax(divide(total**2, squares), 0)
     visits = sample.gamma ** np.arange(sample.length) * divide(sample.step_sum(mass), total, 1.0)
-    return float(visits.sum() / (visits @ np.clip(divide(squares, total**2, 1.0), 0, 1)))
+    return float(visits.sum() / (visits @ (1 / sizes.clip(1)))), tuple(sizes.tolist())
 
 
 def first_empty_step(sample: Sample, weighted: Array) -> int | None:

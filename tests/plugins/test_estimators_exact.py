@@ -18,8 +18,6 @@ RATIO_LEARNERS = [
     "tabular:regress=state",
     "tabular:regress=state-action",
     "linear:ridge=0,regress=state",
-    "linear:ridge=0,regress=balance",
-    "tabular:regress=balance",
 ]
 WRONG_BEHAVIOR = np.array([[0.5, 0.5], [0.6, 0.4]])
 

@@ -3,6 +3,7 @@
 from opereg import Spec, hookimpl
 
 _ESTIMATORS = {
+    "auto": ("auto:Auto", "The default: the most efficient estimator that the logs bear out"),
     "is": ("importance:TrajectoryIS", "Importance sampling by whole episodes"),
     "wis": ("importance:WeightedIS", "Self-normalised is"),
     "pdis": ("importance:PerDecisionIS", "Per-decision importance sampling"),
@@ -10,6 +11,7 @@ _ESTIMATORS = {
     "dr": ("doubly_robust:DoublyRobust", "DRL for non-Markov processes"),
     "wdr": ("doubly_robust:WeightedDoublyRobust", "Self-normalised dr"),
     "drl": ("doubly_robust:DoubleRL", "DRL for Markov processes"),
+    "drl-lagged": ("lagged:LaggedDRL", "Between drl and dr: k steps of action ratios"),
     "drl-pooled": ("pooled:PooledDRL", "DRL for dynamics that do not change with the step"),
     "dm": ("plug_in:DirectMethod", "The direct method: fitted q alone"),
     "mis": ("plug_in:MarginalizedIS", "Marginalized importance sampling"),

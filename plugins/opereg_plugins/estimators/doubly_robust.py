@@ -1,8 +1,8 @@
 """Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from opereg import Estimate
+from opereg import Estimate, Weights
 from opereg.crossfit import Nuisances
 from opereg.sample import Sample
 from opereg_plugins.estimators.stepwise import Stepwise
@@ -13,13 +13,22 @@ class DoubleRL(Stepwise):
     """mean of v_0(s_0) + sum_t g^t mu_t (r_t + g v_{t+1} - q_t), with mu_t = E[nu_t | s_t, a_t].
 
     Needs a Markov process, and a right mu or a right q. With both, it attains the MDP bound.
+    Where mu is itself an approximation, its correction to v_0 may be as wrong as it is large, so
+    the interval also covers the uncorrected value.
     """
 
     roles = ("q", "ratio", "behavior")
     markov = True
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        return self.by_weights(sample, nuisances.marginal_ratio, nuisances.q)
+        estimate = self.by_weights(sample, self.weights(sample, nuisances), nuisances.q)
+        if not nuisances.marginal_ratio.approximate:
+            return estimate
+        uncorrected = Estimate(nuisances.q.v[sample.starts].mean(), estimate.influence)
+        return replace(estimate, rivals=(uncorrected,))
+
+    def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
+        return nuisances.marginal_ratio
 
 
 @dataclass(frozen=True)

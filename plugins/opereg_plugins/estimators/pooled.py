@@ -30,7 +30,13 @@ class PooledDRL:
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         pooled: PooledValues = nuisances["pooled_q"]
         estimate = mean_score(sample, pooled.terms, pooled)
-        return with_reach(estimate, sample, pooled, pooled.weights, pooled.rare, pooled.unseen)
+        reach = pooled.rare, pooled.unseen, pooled.novel
+        estimate = with_reach(estimate, sample, pooled, pooled.weights, *reach)
+        estimate = replace(estimate, sizes_by_step=pooled.sizes)
+        if not pooled.drift:
+            return estimate
+        note = "Rewards or dynamics change with the step, so pooling is biased. Use auto or drl."
+        return replace(estimate, allowance=np.inf, notes=(note,))
 
 
 def require_transitions(sample: Sample) -> None:
@@ -42,19 +48,36 @@ def require_transitions(sample: Sample) -> None:
 
 
 def with_reach(
-    estimate: Estimate, sample: Sample, values: Values, weights: Array, rare: float, unseen: float
+    estimate: Estimate,
+    sample: Sample,
+    values: Values,
+    weights: Array,
+    rare: float,
+    unseen: float,
+    novel: Array | bool = False,
 ) -> Estimate:
     """Allow for the target's visits to pairs (s, a) that no transition shows.
 
-    `rare` visits are to pairs missed by chance, where q may be off by as much as actions differ.
+    `rare` visits are to pairs missed by chance, where q may be off by as much as actions differ,
+    or as much as it is on the `novel` rows, whose pairs their folds missed in the same way.
     With chance `unseen` the target goes beyond the logs, where it may earn anything.
     """
+    never = np.bincount(sample.actions, minlength=sample.n_actions) == 0
+    if chance := (sample.target_table @ never)[sample.target_rows].mean():
+        # Features may lend a value to an action that was never logged, but nothing shows it.
+        stay = sample.gamma * (1 - chance)
+        unseen = max(unseen, chance * (1 - stay**sample.horizon) / (1 - stay))
     least, most = sample.value_range(0)
-    outcomes = values.q + residuals(sample, values) - values.v[: sample.n_steps]
+    errors = residuals(sample, values)
+    error = np.sqrt(np.mean((values.q + errors - values.v[: sample.n_steps]) ** 2))
+    if (alike := weights * novel).any():
+        error = (abs(alike @ errors) + error * np.linalg.norm(alike)) / alike.sum()
     mass = sample.episode_sum(np.abs(weights))
     return replace(
         estimate,
-        unsupported=min(rare + unseen, 1.0),
-        allowance=rare * float(np.sqrt(np.mean(outcomes**2))) + unseen * float(most - least),
+        unsupported=min(unseen, 1.0),
+        allowance=rare * float(error) + unseen * float(most - least),
+        weights=weights,
+        values=values,
         effective_size=float(mass.sum() ** 2 / (mass @ mass)) if mass.any() else 0.0,
     )

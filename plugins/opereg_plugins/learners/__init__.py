@@ -7,6 +7,8 @@ _LEARNERS = {
     "tabular": ("least_squares:Tabular", "A value for each state and action"),
     "linear": ("least_squares:Linear", "Linear in the observation"),
     "kernel": ("least_squares:Kernel", "Quadratic terms and Gaussian kernel features"),
+    "adaptive": ("least_squares:Adaptive", "Features tuned on held-out episodes"),
+    "boosting": ("regressor:Boosting", "Gradient-boosted trees, for wide tables"),
     "sklearn": ("regressor:Regressor", "Any scikit-learn regressor"),
     "histogram": ("averages:Histogram", "Ratio: mean cumulative ratio in each state"),
     "epanechnikov": ("averages:Epanechnikov", "Ratio: kernel average of cumulative ratios"),

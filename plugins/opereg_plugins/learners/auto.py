@@ -7,7 +7,7 @@ from typing import Any
 
 from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
-from opereg_plugins.learners.least_squares import MOST_CELLS, Kernel, Tabular, can_pool
+from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Kernel, Tabular, can_pool
 from opereg_plugins.learners.logged import Logged
 
 
@@ -36,4 +36,4 @@ class Auto(Inputs):
         options["pool"] = role == "q" and can_pool(sample, self.history)
         if recurring and (tabular := Tabular(**options)).cells(role, sample) <= MOST_CELLS:
             return tabular
-        return Kernel(**options)
+        return Kernel(**options, features=0, ridge=1.0) if role == "ratio" else Adaptive(**options)

@@ -2,32 +2,35 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.arrays import Array, divide
 
 MOST_PRODUCTS = 80
 CANDIDATES = 4096
+LLOYD_STEPS = 5
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """phi(x) = (1, x, products x_i x_j, Gaussian bumps exp(-|x - centre|^2 / 2 width^2)).
+    """phi(x) = (1, x, products x_i x_j, Gaussian bumps exp(-|x metric - centre|^2)).
 
     Away from the data the bumps fade, and the polynomial terms extrapolate.
     """
 
     n_inputs: int
     products: Array = field(default_factory=lambda: np.empty((2, 0), int))
+    metric: Array = field(default_factory=lambda: np.empty((0, 0)))
     centres: Array = field(default_factory=lambda: np.empty((0, 0)))
-    width: float = 1.0
 
     @property
     def blocks(self) -> list[int]:
-        """Where each kind of feature ends."""
-        return np.cumsum([1, self.n_inputs, self.products.shape[1], len(self.centres)]).tolist()
+        """Where each kind of term ends."""
+        linear = 1 + self.n_inputs
+        quadratic = linear + self.products.shape[1]
+        return [1, linear, quadratic, quadratic + len(self.centres)]
 
     def __call__(self, x: Array) -> Array:
         _, linear, quadratic, size = self.blocks
@@ -35,39 +38,62 @@ class Basis:
         phi[:, 0], phi[:, 1:linear] = 1, x
         phi[:, linear:quadratic] = x[:, self.products[0]] * x[:, self.products[1]]
         if len(self.centres):
-            exponents = squared_distances(x, self.centres) * (-0.5 / self.width**2)
             # Single precision is several times quicker, and any fixed features would do.
-            phi[:, quadratic:] = np.exp(exponents.clip(-20).astype(np.float32))
+            distances = squared_distances(x @ self.metric, self.centres).astype(np.float32)
+            phi[:, quadratic:] = np.exp(-distances.clip(max=30, out=distances), out=distances)
         return phi
 
 
-def kernel_basis(inputs: Array, bumps: int, bandwidth: float, seed: int) -> Basis:
-    """A basis whose bumps cover the inputs, each `bandwidth` times as wide as they are apart."""
-    rng = np.random.default_rng(seed)
-    candidates = inputs[rng.integers(len(inputs), size=CANDIDATES)]
-    numeric = np.flatnonzero([len(np.unique(column)) > 2 for column in candidates.T])
+def typical(inputs: Array, seed: int) -> Array:
+    """A sample of the inputs, large enough to place features by."""
+    return inputs[np.random.default_rng(seed).integers(len(inputs), size=CANDIDATES)]
+
+
+def quadratic_basis(points: Array) -> Basis:
+    """With the products of numeric inputs; only their squares where those are too many."""
+    numeric = np.flatnonzero([len(np.unique(column)) > 2 for column in points.T])
     products = numeric[np.array(np.triu_indices(len(numeric)))]
     if products.shape[1] > MOST_PRODUCTS:
         products = np.tile(numeric[:MOST_PRODUCTS], (2, 1))
-    centres = spread_out(candidates, bumps, rng)
+    return Basis(points.shape[1], products)
+
+
+def with_bumps(basis: Basis, points: Array, metric: Array, count: int, bandwidth: float) -> Basis:
+    """Add bumps that cover `points`, each `bandwidth` times as wide as they are apart."""
+    points = points @ metric
+    centres = spread_out(points, count)
     if len(centres) < 2:
-        return Basis(inputs.shape[1], products)
+        return basis
+    for _ in range(LLOYD_STEPS):  # k-means evens out the gaps between them
+        owners = squared_distances(points, centres).argmin(axis=1)
+        totals = np.column_stack([np.bincount(owners, axis, len(centres)) for axis in points.T])
+        centres = divide(totals, np.bincount(owners, minlength=len(centres))[:, None], centres)
     nearest = np.sort(squared_distances(centres, centres), axis=1)[:, 1]
-    return Basis(inputs.shape[1], products, centres, bandwidth * np.sqrt(np.median(nearest)))
+    width = bandwidth * np.sqrt(2 * np.median(nearest))
+    return replace(basis, metric=metric / width, centres=centres / width)
 
 
-def spread_out(points: Array, count: int, rng: np.random.Generator) -> Array:
+def stretching(spread: Array, power: float, floor: float) -> Array:
+    """The metric that scales each axis of a symmetric matrix by its eigenvalue to a power."""
+    eigenvalues, axes = np.linalg.eigh(spread)
+    return axes * (eigenvalues.clip(0) + floor * (eigenvalues.max(initial=0) or 1)) ** power
+
+
+def spread_out(points: Array, count: int) -> Array:
     """Up to `count` distinct points, each drawn by its squared distance from those before it."""
-    chosen, gaps = [], np.full(len(points), 1e12)
+    rng, gaps = np.random.default_rng(0), np.full(len(points), 1e12)
+    chosen: list[int] = []
     while len(chosen) < count and gaps.max() > 1e-9:
-        chosen.append(rng.choice(len(points), p=gaps / gaps.sum()))
-        gaps = np.minimum(gaps, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+        totals = np.cumsum(gaps)
+        chosen.append(int(totals.searchsorted(rng.random() * totals[-1])))
+        offsets = points - points[chosen[-1]]
+        gaps = np.minimum(gaps, np.einsum("nd,nd->n", offsets, offsets))
     return points[chosen]
 
 
 def squared_distances(left: Array, right: Array) -> Array:
-    """(len(left), len(right))."""
-    distances = left @ (-2 * right.T)
-    distances += (left**2).sum(axis=1)[:, None]
-    distances += (right**2).sum(axis=1)
-    return distances
+    """(len(left), len(right)), as one matrix product."""
+    ones, norms = np.ones((len(left), 1)), np.einsum("nd,nd->n", left, left)[:, None]
+    return np.hstack([left, norms, ones]) @ np.vstack(
+        [-2 * right.T, np.ones(len(right)), np.einsum("nd,nd->n", right, right)]
+    )

@@ -12,15 +12,17 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 from opereg import InputError
 from opereg.arrays import Array, chunks, distinct, divide
 from opereg.sample import Sample
-from opereg_plugins.learners.families import Sums
+from opereg_plugins.learners.families import StateFamily, Sums
 
 
-class Cells:
+class Cells(StateFamily):
     """theta is a flat (states, actions) table. G is diagonal, and held as the cells' counts.
 
     A cell without data is never valued at 0. It gets the mean of its state's other actions, or
     of all the data if the state has none.
     """
+
+    roughness, rows_to_test = 0.0, 200_000
 
     def __init__(self, sample: Sample, codes: Array) -> None:
         self._sample, self._codes = sample, codes
@@ -35,7 +37,8 @@ class Cells:
         sums, counts = np.bincount(states, targets, size), np.bincount(states, minlength=size)
         return divide(sums, counts, targets.mean()).take
 
-    regress_weights = regress
+    def sway(self, states: Array) -> Callable[[Array], Array]:
+        return (1 / (1 + np.bincount(states, minlength=self._shape[0]))).take
 
     def fit(
         self, states: Array, actions: Array, targets: Array, guess: Array | None = None
@@ -49,11 +52,7 @@ class Cells:
         cells = self._cells(states, actions)
         counts = np.bincount(cells, minlength=len(self.one))
         means = _Means(counts.reshape(self._shape))
-        return means.of(np.bincount(cells, residuals, len(self.one))), np.count_nonzero(counts)
-
-    def balance(self, states: Array, actions: Array, visits: Array) -> Array:
-        counts = np.bincount(self._cells(states, actions), minlength=len(self.one))
-        return _Means(counts.reshape(self._shape)).transposed(visits)
+        return means.of(np.bincount(cells, residuals, len(self.one))), int(np.count_nonzero(counts))
 
     def predict(self, parameters: Array, states: Array) -> Array:
         return parameters.reshape(self._shape)[states]
@@ -74,13 +73,9 @@ class Cells:
             count=len(rows),
         )
 
-    def visits(self, sample: Sample, points: Array, weights: Array) -> Array:
-        states = self.encode(sample, points)
-        if sample.target_depends_on == "observation":
-            return self._target.T @ np.bincount(states, weights, self._shape[0])
-        table = np.zeros(self._shape)
-        np.add.at(table, states, weights[:, None] * sample.target(points))
-        return table.ravel()
+    def start(self, sample: Sample) -> Array:
+        counts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
+        return self._target.T @ counts / len(sample.starts)
 
     def operators(self, sums: Sums) -> tuple[LinearOperator, LinearOperator]:
         means = _Means(sums.gram.reshape(self._shape))
@@ -109,13 +104,22 @@ class Cells:
         terms += sample.gamma * sample.following(ahead, here, rows)
         return sample.transitions * (terms - np.einsum("td,td->d", alphas, thetas[:-1])[cells])
 
-    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[Array, Array]:
-        """By Good and Turing's rule, chance hides about as much as the logs show just once."""
-        never, once = visits @ (sums.gram == 0), visits @ (sums.gram == 1)
+    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
+        """By Good and Turing's rule, chance hides about as much as the logs show just once.
+
+        It does not excuse a pair where a tenth of the target's episodes rest on each transition.
+        """
+        totals = visits.sum(axis=0)
+        thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
+        never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
         # A pair that draws no more than a few episodes' worth of visits is missed by chance too.
-        small = (sums.gram == 0) & (visits.sum(axis=0) * sample.n_episodes < 3)
-        by_chance = min(1.0, divide(2 * once.sum() + (visits @ small).sum(), never.sum(), 1.0))
-        return by_chance * never, (1 - by_chance) * never
+        excused = 2 * totals @ once + totals @ (never & (totals * sample.n_episodes < 3))
+        rare = min(excused, totals @ never)
+        return rare, totals @ (never | thin) - rare
+
+    def novel(self, sums: Sums, sample: Sample) -> Array:
+        states = self.encode(sample, np.arange(sample.n_steps))
+        return sums.gram[self._cells(states, sample.actions)] == 0
 
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
         solve, successors = self.operators(sums)

@@ -15,6 +15,9 @@ from opereg.sample import Sample
 class StateFamily(Protocol):
     """Functions of the state."""
 
+    roughness: float = 0.02
+    """The share of an outcome's variance that it may miss; 0 if it holds every function."""
+
     def encode(self, sample: Sample, points: Array) -> Array:
         """The family's own form of the states at `points`, one row each."""
 
@@ -24,6 +27,10 @@ class StateFamily(Protocol):
     def regress_weights(self, states: Array, weights: Array) -> Callable[[Array], Array]:
         """The same for targets that are never negative, in whatever form suits them best."""
         return self.regress(states, weights)
+
+    def sway(self, states: Array) -> Callable[[Array], Array | float]:
+        """The share that a new row would have in its own fitted value, beside these states."""
+        return lambda _: 0.0
 
 
 class Family(StateFamily, Protocol):
@@ -63,17 +70,16 @@ class LinearFamily(Family, Protocol):
 
     one: Array
     """The theta of the function that is 1 everywhere."""
+    rows_to_test: int
+    """How many rows a test of drift can afford."""
 
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
         """The theta that fits `residuals`, and the degrees of freedom it spends."""
 
-    def balance(self, states: Array, actions: Array, visits: Array) -> Array:
-        """The alpha for which these rows, weighted by f . alpha, have the features `visits`."""
-
     def sums(self, sample: Sample) -> Sums: ...
 
-    def visits(self, sample: Sample, points: Array, weights: Array) -> Array:
-        """(d,) the weighted sum of F over `points`."""
+    def start(self, sample: Sample) -> Array:
+        """(d,) m_0, the mean of F over the initial states."""
 
     def operators(self, sums: Sums) -> tuple[Any, Any]:
         """P, which turns sum f y into the theta that fits y, and C = sum f F^T."""
@@ -84,8 +90,11 @@ class LinearFamily(Family, Protocol):
     def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
         """(N,) sum_t f . alpha_t (r + g F(s') . theta_{t+1} - f . theta_t) of each transition."""
 
-    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[Array, Array]:
+    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
         """Of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond them."""
+
+    def novel(self, sums: Sums, sample: Sample) -> Array:
+        """(N,) True where the family knows nothing of the row's pair (s, a) from `sums`."""
 
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
         """The theta that minimises |b + g C theta - G theta| in the norm of P."""

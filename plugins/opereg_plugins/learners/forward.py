@@ -15,26 +15,42 @@ from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import Family, LinearFamily, StateFamily, at_actions
+from opereg_plugins.learners.families import Family, StateFamily, at_actions
 
-RatioFit: TypeAlias = Literal["chained", "balance", "state", "state-action"]
+RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
 StateRatio: TypeAlias = Callable[[Array], Array]
 
 
 def fit_chained(family: StateFamily, fold: Fold) -> Model[Weights]:
-    """Regress w_{t-1} eta_{t-1} on s_t, step after step, which avoids the variance of nu."""
+    """Regress w_{t-1} eta_{t-1} on s_t, step after step, which avoids the variance of nu.
+
+    A held-out row's own w_{t-1} eta_{t-1} joins the regression. In a state that training never
+    saw, where q is least sure, it is then the whole weight, and the correction is unbiased.
+    """
     train = fold.train
     eta = np.exp(log_action_ratio(fold, train))
     mu, fitted = np.ones(train.n_steps), []
     for step, rows in enumerate(train.rows_by_step[:-1]):
         states = family.encode(train, rows)
         w = _nonnegative_regression(family, states, mu[rows - 1]) if step else _one
-        fitted.append(w)
+        fitted.append((w, family.sway(states)))
         before = w(states)
         after = before * eta[rows]
         # eta averages 1 in every state, so choosing actions must keep the total weight.
         mu[rows] = after * before.sum() / after.sum() if after.any() else before
-    return _model(family, fitted, fold)
+
+    def predict(sample: Sample) -> Weights:
+        eta, new = np.exp(log_action_ratio(fold, sample)), ~fold.trained_on(sample)
+        w = np.ones(sample.n_steps)
+        for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
+            w[rows] = w[rows - 1] * eta[rows - 1]
+            if step < len(fitted):
+                (regression, sway), states = fitted[step], family.encode(sample, rows)
+                own = sway(states) * new[rows]
+                w[rows] = own * w[rows] + (1 - own) * regression(states)
+        return Weights(action=w * eta, state=w, approximate=family.roughness > 0)
+
+    return predict
 
 
 def fit_on_states(family: StateFamily, fold: Fold) -> Model[Weights]:
@@ -43,7 +59,14 @@ def fit_on_states(family: StateFamily, fold: Fold) -> Model[Weights]:
     before = train.previous(_cumulative_ratio(fold), first=1.0)
     steps = train.rows_by_step[:-1]
     fitted = [family.regress(family.encode(train, rows), before[rows]) for rows in steps]
-    return _model(family, fitted, fold)
+
+    def predict(sample: Sample) -> Weights:
+        w = np.empty(sample.n_steps)
+        for step, rows in enumerate(sample.rows_by_step[:-1]):
+            w[rows] = fitted[min(step, len(fitted) - 1)](family.encode(sample, rows))
+        return Weights(action=w * np.exp(log_action_ratio(fold, sample)), state=w)
+
+    return predict
 
 
 def fit_on_states_and_actions(family: Family, fold: Fold) -> Model[Weights]:
@@ -56,29 +79,6 @@ def fit_on_states_and_actions(family: Family, fold: Fold) -> Model[Weights]:
     by_state = fit_on_states(family, fold)
 
     return lambda sample: Weights(_by_action(family, fitted, sample), by_state(sample).state)
-
-
-def fit_balanced(family: LinearFamily, fold: Fold) -> Model[Weights]:
-    """The least weights that give each step's rows the features of the target's visits.
-
-    These are the minimax weights of the family, and need no propensities.
-    """
-    train, fitted = fold.train, []
-    visits = family.visits(train, train.starts, np.ones(len(train.starts)))
-    for rows in train.rows_by_step[:-1]:
-        states, actions = family.encode(train, rows), train.actions[rows]
-        # Censoring is the score's to undo.
-        fitted.append(family.balance(states, actions, visits * train.uncut[rows[0]]))
-        mu = at_actions(family.predict(fitted[-1], states), actions) / train.uncut[rows]
-        visits = family.visits(train, train.successors[rows], mu * train.continuation[rows])
-        if train.stand_in[rows].any():
-            visits += family.visits(train, rows, mu * train.stand_in[rows])
-
-    def predict(sample: Sample) -> Weights:
-        mu = _by_action(family, fitted, sample)
-        return Weights(action=mu, state=mu)
-
-    return predict
 
 
 def _by_action(family: Family, fitted: Sequence[Any], sample: Sample) -> Array:
@@ -96,19 +96,6 @@ def log_action_ratio(fold: Fold, sample: Sample) -> Array:
 
 def _cumulative_ratio(fold: Fold) -> Array:
     return np.exp(fold.train.cumulative(log_action_ratio(fold, fold.train)))
-
-
-def _model(family: StateFamily, fitted: Sequence[StateRatio], fold: Fold) -> Model[Weights]:
-    behavior = fold.model("behavior")
-
-    def predict(sample: Sample) -> Weights:
-        w = np.empty(sample.n_steps)
-        for step, rows in enumerate(sample.rows_by_step[:-1]):
-            w[rows] = fitted[min(step, len(fitted) - 1)](family.encode(sample, rows))
-        eta = np.exp(sample.log_target - behavior(sample).log_propensities)
-        return Weights(action=w * eta, state=w)
-
-    return predict
 
 
 def _nonnegative_regression(family: StateFamily, states: Array, targets: Array) -> StateRatio:

@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from opereg import InputError, Values, Weights
 from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.backward import fit_backward
-from opereg_plugins.learners.bases import Basis, kernel_basis
+from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
 from opereg_plugins.learners.cells import Cells
+from opereg_plugins.learners.drift import Drift, find_drift
 from opereg_plugins.learners.families import Sums
 from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
 from opereg_plugins.learners.pooling import Pooled, fit_pooled
 from opereg_plugins.learners.stepwise import StepwiseLearner
+from opereg_plugins.learners.tuning import tuned_features
 
 MOST_CELLS = 50_000_000
 """The most steps x states x actions in a table."""
@@ -37,14 +41,17 @@ class LeastSquares(StepwiseLearner):
         return self
 
     def fit_q(self, fold: Fold) -> Model[Values]:
-        if not self.pool or (sums := self._sums(fold)).count == 0:
+        if not self.pool or self._sums(fold).count == 0:
             return super().fit_q(fold)
-        pooled = Pooled(self.family(fold), sums, fold.sample)
-        beyond = pooled.thetas(first=fold.train.length)[0]
+        pooled = self._pooled(fold)
+        if not self._drift(fold).share:
+            return pooled.values
+        beyond = pooled.every_theta[fold.train.length]
         return fit_backward(self.family(fold), fold.train, pooled.fit_step, beyond)
 
     def fit_pooled_q(self, fold: Fold) -> Model[PooledValues]:
-        return fit_pooled(self.family(fold), self._sums(fold), self._sums(fold, True), fold)
+        whole = self._sums(fold, held_out=True)
+        return fit_pooled(self.family(fold), self._pooled(fold), whole, self._drift(fold), fold)
 
     def fit_stationary_q(self, fold: Fold) -> Model[Values]:
         return fit_minimax_q(self.family(fold), self._sums(fold), fold)
@@ -55,6 +62,16 @@ class LeastSquares(StepwiseLearner):
     @property
     def family_key(self) -> Hashable:
         return replace(self, pool=False, regress="chained")
+
+    def _pooled(self, fold: Fold) -> Pooled:
+        key = "pooled", self.family_key, fold
+        return fold.shared(key, lambda: Pooled(self.family(fold), self._sums(fold), fold.sample))
+
+    def _drift(self, fold: Fold) -> Drift:
+        """One test for all folds: a single yes or no leaks nothing that matters."""
+        family, theta = self.family(fold), self._pooled(fold).every_theta[0]
+        key = "drift", self.family_key
+        return fold.shared(key, lambda: find_drift(family, fold.sample, theta))
 
     def _sums(self, fold: Fold, held_out: bool = False) -> Sums:
         return fold.total(("sums", self.family_key), self.family(fold).sums, held_out)
@@ -115,7 +132,7 @@ class Kernel(Linear):
     those of linear.
     """
 
-    ridge: float = 1.0
+    ridge: float = 0.1
     features: int = 48
     bandwidth: float = 1.5
 
@@ -126,8 +143,20 @@ class Kernel(Linear):
 
     def make_family(self, sample: Sample, seed: int) -> Features:
         inputs = self.matrix(sample)
-        basis = kernel_basis(inputs, self.features, self.bandwidth, seed)
+        points, plain = typical(inputs, seed), np.eye(inputs.shape[1])
+        basis = with_bumps(quadratic_basis(points), points, plain, self.features, self.bandwidth)
         return Features(sample.n_actions, inputs, basis, self.ridge, self.interactions)
+
+
+@dataclass(frozen=True)
+class Adaptive(LeastSquares):
+    """The simplest of linear, quadratic and kernel features that held-out episodes accept.
+
+    It has no units or bandwidth to set. Options: those of tabular.
+    """
+
+    def make_family(self, sample: Sample, seed: int) -> Features:
+        return tuned_features(sample, self.matrix(sample), seed)
 
 
 def can_pool(sample: Sample, history: int) -> bool:

@@ -11,8 +11,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from opereg import Values, Weights
 from opereg.arrays import Array
 from opereg.contracts import Model
@@ -25,7 +23,6 @@ from opereg_plugins.learners.families import (
     predict_all,
     under_target,
 )
-from opereg_plugins.learners.pooling import start_features
 
 
 def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:
@@ -46,9 +43,9 @@ def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]
 
 def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Weights]:
     gamma = fold.sample.gamma
-    start = start_features(family, fold.sample)
+    start = family.start(fold.sample)
     alpha, visits = family.minimax_weights(sums, gamma, start)
-    rare, beyond = (float(part[0]) for part in family.unseen(sums, visits[None], fold.sample))
+    rare, beyond = family.unseen(sums, visits[None], fold.sample)
 
     def predict(sample: Sample) -> Weights:
         own = family.sums(sample)

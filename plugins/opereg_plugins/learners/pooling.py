@@ -7,14 +7,17 @@ forward:   m_{t+1} = g C^T P^T m_t                      g^t d_t / D = n f . P^T 
 from __future__ import annotations
 
 import math
+from functools import cached_property
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg import Values
+from opereg.arrays import Array, divide
 from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.backward import predict_values
+from opereg_plugins.learners.drift import Drift
 from opereg_plugins.learners.families import LinearFamily, Sums, at_actions, predict_all
 
 PROBES = 256
@@ -26,7 +29,7 @@ class Pooled:
     """The pooled Bellman backup of one fold's training transitions."""
 
     def __init__(self, family: LinearFamily, sums: Sums, sample: Sample) -> None:
-        self._family, self._gamma, self._rewards = family, sample.gamma, sums.rewards
+        self._family, self._gamma, self.sums = family, sample.gamma, sums
         self._solve, self._successors = family.operators(sums)
         self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
         least, most = sample.value_range(0)
@@ -39,15 +42,22 @@ class Pooled:
     def backup(self, later: Array | None) -> Array:
         """theta_t from theta_{t+1}. A backup that would diverge leaves theta as it was."""
         later = 0 * self._family.one if later is None else later
-        theta = self._solve @ (self._rewards + self._gamma * (self._successors @ later))
+        theta = self._solve @ (self.sums.rewards + self._gamma * (self._successors @ later))
         if np.abs(self._family.predict(theta, self._probes)).max() <= self._limit:
             return theta
         self.diverged = True
         return later
 
-    def thetas(self, first: int = 0) -> Array:
-        """(steps + 1 - first, d) theta_t from step `first` on. The last is 0."""
-        thetas = np.zeros((self.steps + 1 - first, len(self._family.one)))
+    @cached_property
+    def every_theta(self) -> Array:
+        return self.thetas(self.steps)
+
+    def values(self, sample: Sample) -> Values:
+        return predict_values(self._family, dict(enumerate(self.every_theta)), sample)
+
+    def thetas(self, steps: int) -> Array:
+        """(steps + 1, d) theta_t for the last `steps` steps, and then 0."""
+        thetas = np.zeros((steps + 1, len(self._family.one)))
         for step in reversed(range(len(thetas) - 1)):
             thetas[step] = self.backup(thetas[step + 1])
         return thetas
@@ -64,7 +74,7 @@ class Pooled:
         return visits
 
     def fit_step(self, states: Array, actions: Array, targets: Array, later: Array | None) -> Array:
-        """The backup, corrected by the step's own shift and shape as far as they are significant."""
+        """The backup, plus the step's own shift and shape as far as they are significant."""
         family, theta, n = self._family, self.backup(later), len(targets)
         residuals = targets - at_actions(family.predict(theta, states), actions)
         shift = residuals.mean()
@@ -77,17 +87,21 @@ class Pooled:
         return theta + shape * _believed(fitted @ residuals, spent, residuals - fitted, n - spent)
 
 
-def fit_pooled(family: LinearFamily, sums: Sums, whole: Sums, fold: Fold) -> Model[PooledValues]:
-    """q and the target's visits from the training `sums`, and D from the `whole` sample's.
+def fit_pooled(
+    family: LinearFamily, pooled: Pooled, whole: Sums, drift: Drift, fold: Fold
+) -> Model[PooledValues]:
+    """q and the target's visits from the training sums, and D from the `whole` sample's.
 
     D reads only states and actions, so no outcome leaks. With it, the weights of a pair's rows
     add up to its visits, however few they are and in whichever folds.
     """
-    everything, pooled = fold.sample, Pooled(family, sums, fold.sample)
-    thetas, visits = pooled.thetas(), pooled.visits(start_features(family, everything))
+    everything = fold.sample
+    thetas, visits = pooled.every_theta, pooled.visits(family.start(everything))
     alphas = everything.n_episodes * (family.operators(whole)[0].T @ visits.T).T
+    weighed = family.apply_gram(whole, alphas)
+    sizes = divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
     rare, beyond = family.unseen(whole, visits, everything)
-    unseen = min(float(beyond.sum()), 1.0)
+    unseen = min(beyond, 1.0)
     if (
         pooled.diverged
         or everything.gamma**pooled.steps * (everything.horizon > pooled.steps) > 1e-3
@@ -95,23 +109,23 @@ def fit_pooled(family: LinearFamily, sums: Sums, whole: Sums, fold: Fold) -> Mod
         unseen = 1.0
 
     def predict(sample: Sample) -> PooledValues:
-        values = predict_values(family, dict(enumerate(thetas)), sample)
+        values = pooled.values(sample)
         weights = at_actions(predict_all(family, alphas.sum(axis=0), sample), sample.actions)
         return PooledValues(
             q=values.q,
             v=values.v,
             terms=family.weighted_residuals(sample, alphas, thetas),
             weights=weights * sample.transitions,
-            rare=float(rare.sum()),
+            rare=rare,
             unseen=unseen,
+            novel=family.novel(pooled.sums, sample),
+            sizes=tuple(sizes.tolist()),
+            drift=drift.share,
+            drift_z=drift.z,
+            approximate=family.roughness > 0,
         )
 
     return predict
-
-
-def start_features(family: LinearFamily, sample: Sample) -> Array:
-    """(d,) m_0, the mean of F over the initial states."""
-    return family.visits(sample, sample.starts, np.full(len(sample.starts), 1 / len(sample.starts)))
 
 
 def _believed(explained: float, spent: float, rest: Array, free: float) -> float:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from opereg.arrays import Array
 from opereg.sample import Sample
@@ -32,6 +32,29 @@ class Regressor(StepwiseLearner):
     def make_family(self, sample: Sample, seed: int) -> _Regressions:
         model = ExtraTreesRegressor(20, min_samples_leaf=5) if self.model is None else self.model
         return _Regressions(seeded(model, seed), self.matrix(sample), sample.n_actions)
+
+
+@dataclass(frozen=True)
+class Boosting(StepwiseLearner):
+    """Gradient-boosted trees for each step and action, which pick out the columns that matter.
+
+    Options: `trees`, the most rounds; boosting stops sooner once held-out rows stop improving.
+    """
+
+    trees: int = 100
+
+    def make_family(self, sample: Sample, seed: int) -> _Regressions:
+        model = HistGradientBoostingRegressor(
+            max_iter=self.trees,
+            learning_rate=0.15,
+            max_leaf_nodes=8,
+            max_bins=63,
+            early_stopping=True,
+            validation_fraction=0.2,
+            n_iter_no_change=5,
+            random_state=seed,
+        )
+        return _Regressions(model, self.matrix(sample), sample.n_actions)
 
 
 def seeded(model: Any, seed: int) -> Any:

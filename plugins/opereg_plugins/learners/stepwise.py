@@ -17,7 +17,6 @@ from opereg_plugins.learners.families import Family
 from opereg_plugins.learners.inputs import Inputs
 
 _RATIO_FITS: dict[str, Callable[[Any, Fold], Model[Weights]]] = {
-    "balance": forward.fit_balanced,
     "chained": forward.fit_chained,
     "state": forward.fit_on_states,
     "state-action": forward.fit_on_states_and_actions,

@@ -1,0 +1,178 @@
+"""The default estimator: the most efficient one whose assumptions the logs bear out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from opereg import Estimate, InputError, Need
+from opereg.contracts import Estimator, PooledValues
+from opereg.crossfit import Nuisances
+from opereg.diagnostics import FEWEST_EFFECTIVE, MOSTLY_UNSEEN
+from opereg.inference import interval, standard_error
+from opereg.sample import Sample
+from opereg.score import residuals
+from opereg_plugins.estimators import memory
+from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
+from opereg_plugins.estimators.lagged import LaggedDRL
+from opereg_plugins.estimators.pooled import PooledDRL
+from opereg_plugins.estimators.stationary import StationaryDRL
+
+REJECT, DOUBT = 0.9995, 0.95
+"""The levels at which a gap from a rung that assumes less rules one out, or widens its interval."""
+BLIND = "the target takes actions that the logs seldom or never show in those states"
+
+
+@dataclass(frozen=True)
+class Rung:
+    """`lag` is how many steps back it lets an action matter, beyond the observation."""
+
+    name: str
+    estimator: Estimator
+    lag: float = 0
+    pools: bool = False
+
+
+LADDER = (
+    Rung("drl-stationary", StationaryDRL(), pools=True),
+    Rung("drl-pooled", PooledDRL(), pools=True),
+    Rung("drl", DoubleRL()),
+    *(Rung(f"drl-lagged:k={k}", LaggedDRL(k=k), lag=k) for k in memory.LAGS[1:]),
+    Rung("wdr", WeightedDoublyRobust(), lag=math.inf),
+)
+
+
+@dataclass(frozen=True)
+class Auto:
+    """Climbs from drl-pooled through drl and drl-lagged to wdr, and stops at the first that holds.
+
+    A rung is passed over when rewards or dynamics change with the step, when residuals depend on
+    earlier actions, when it cannot see where the target goes, or when a later rung contradicts it.
+    The interval also covers any later rung that casts doubt on the choice, and with approximate
+    features always the next one. It needs only what its last rung does.
+    """
+
+    def needs(self, sample: Sample) -> Sequence[str | Need]:
+        return [need for rung in _rungs(sample) for need in rung.estimator.needs(sample)]
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        ladder = [(rung, rung.estimator.estimate(sample, nuisances)) for rung in _rungs(sample)]
+        evidence = _Evidence.gather(sample, nuisances, [rung for rung, _ in ladder])
+        passed_over: dict[str, list[str]] = {}
+        blind: list[Estimate] = []
+        while len(ladder) > 1 and (objection := evidence.against(ladder)):
+            rung, estimate = ladder.pop(0)
+            passed_over.setdefault(objection, []).append(rung.name)
+            blind += [estimate] * (objection == BLIND)
+        (rung, estimate), later = ladder[0], [other for _, other in ladder[1:]]
+        doubts = [other for other in later if _differ(estimate, other, DOUBT)][:1]
+        doubts += later[:1] * evidence.approximate
+        rivals = [replace(other, allowance=0.0, rivals=()) for other in doubts]
+        why = [f"not {', '.join(names)}: {objection}" for objection, names in passed_over.items()]
+        why = why or ["no test found its assumptions broken"]
+        estimate = replace(
+            estimate,
+            unsupported=max(each.unsupported for each in (estimate, *blind)),
+            rivals=(*estimate.rivals, *rivals, *blind),
+            choice=f"Chose {rung.name}; {'; '.join(why)}.",
+            diagnostics=(*estimate.diagnostics, *evidence.figures()),
+        )
+        return _unbounded(estimate) if _out_of_reach(estimate, sample) else estimate
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """What the direct tests found. They have more power than comparing noisy estimates."""
+
+    memories: Sequence[memory.Memory] = ()
+    pooled: PooledValues | None = None
+    approximate: bool = False
+
+    @classmethod
+    def gather(cls, sample: Sample, nuisances: Nuisances, rungs: Sequence[Rung]) -> _Evidence:
+        if len(rungs) == 1:
+            return cls()
+        errors = residuals(sample, nuisances.q)
+        pooled = nuisances["pooled_q"] if isinstance(rungs[0].estimator, PooledDRL) else None
+        if pooled is not None:
+            errors = errors * ~pooled.novel  # there they show a gap in the logs, not a memory
+        approximate = nuisances.marginal_ratio.approximate or bool(pooled and pooled.approximate)
+        return cls(
+            memory.find_memory(sample, nuisances.log_action_ratio, errors), pooled, approximate
+        )
+
+    def against(self, ladder: Sequence[tuple[Rung, Estimate]]) -> str | None:
+        """Why the ladder's first rung should be passed over, if it should."""
+        (rung, estimate), *later = ladder
+        # Approximate features leave some memory in the residuals even of a Markov process.
+        harmless = standard_error(estimate) * (2 if self.approximate else 0.1)
+        for lag, bias, z in self.memories:
+            if lag >= rung.lag and abs(z) > memory.SIGNIFICANT and abs(bias) > harmless:
+                return "earlier actions matter beyond the observation"
+        if rung.pools and self.pooled is not None and self.pooled.drift:
+            return "rewards or dynamics change with the step"
+        for other_rung, other in later:
+            # Between two approximations of the same truth, a gap does not say which is off.
+            decisive = other_rung.lag == math.inf or not self.approximate
+            if decisive and _differ(estimate, other, REJECT):
+                return f"{other_rung.name}, which assumes less, contradicts it"
+        if rung.pools and _width(estimate) > 1.4 * _width(later[0][1]):
+            return BLIND
+        return None
+
+    def figures(self) -> Iterator[tuple[str, float]]:
+        if self.pooled is not None:
+            yield "z of change with the step", self.pooled.drift_z
+        if self.memories:
+            yield "z of memory", max(abs(found.z) for found in self.memories)
+
+
+def _rungs(sample: Sample) -> list[Rung]:
+    """Those that can run on this sample, each different from the next."""
+    usable, refusals = [], []
+    for rung in LADDER:
+        try:
+            rung.estimator.needs(sample)
+        except InputError as error:
+            refusals.append(error)
+            continue
+        if rung.lag == math.inf or (
+            sample.target_depends_on != "history" and rung.lag + 1 < sample.horizon
+        ):
+            usable.append(rung)
+    if not usable:
+        raise refusals[0] if sample.horizon == math.inf else refusals[-1]
+    stepwise = [rung for rung in usable if not rung.pools]
+    distinct = [rung for rung in stepwise[:-1] if rung.lag + 1 < sample.length] + stepwise[-1:]
+    return usable[:1] * usable[0].pools + distinct
+
+
+def _out_of_reach(estimate: Estimate, sample: Sample) -> bool:
+    size = estimate.effective_size or 0.0
+    few = size < min(FEWEST_EFFECTIVE, sample.n_episodes / 10)
+    return few or estimate.unsupported > MOSTLY_UNSEEN
+
+
+def _unbounded(estimate: Estimate) -> Estimate:
+    note = (
+        "The logs hardly show what the target does, and what it earns there need not be like any "
+        "logged reward, so they set no bound on its value."
+    )
+    return replace(estimate, allowance=math.inf, notes=(note, *estimate.notes))
+
+
+def _differ(estimate: Estimate, other: Estimate, level: float) -> bool:
+    """Whether their gap is beyond chance. They share folds, so its influence is the difference."""
+    gap = Estimate(
+        estimate.value - other.value,
+        estimate.influence - other.influence,
+        allowance=estimate.allowance + other.allowance + 1e-9 * abs(estimate.value),
+    )
+    low, high = interval(gap, level)
+    return low > 0 or high < 0
+
+
+def _width(estimate: Estimate) -> float:
+    low, high = interval(estimate, 0.95)
+    return high - low

@@ -1,0 +1,38 @@
+"""The estimators between drl and dr."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opereg import InputError, Weights
+from opereg.crossfit import Nuisances
+from opereg.sample import Sample
+from opereg_plugins.estimators.doubly_robust import DoubleRL
+
+
+@dataclass(frozen=True)
+class LaggedDRL(DoubleRL):
+    """The score with W_t = w_{t-k} eta_{t-k} ... eta_t: drl at k = 0, and dr at k >= H.
+
+    Needs an action's effect to show in the observation within k steps, and a right w or q.
+    """
+
+    k: int = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.k < 0:
+            raise InputError(f"k is {self.k}. Give a number of steps, or 0.")
+
+    def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
+        log_eta = nuisances.log_action_ratio
+        back = np.arange(sample.n_steps) - np.minimum(sample.steps, self.k)
+        # Ratios of 0 are counted apart, since their logarithms cannot be subtracted again.
+        zero = np.isneginf(log_eta)
+        logs, zeros = (
+            sample.previous(sample.cumulative(x), first=0.0)
+            for x in (np.where(zero, 0.0, log_eta), zero.astype(float))
+        )
+        since = np.exp(logs - logs[back]) * (zeros - zeros[back] < 0.5)
+        state = nuisances.marginal_ratio.state[back] * since
+        return Weights(action=state * np.exp(log_eta), state=state)

@@ -1,0 +1,68 @@
+"""Do rewards or dynamics change with the step? Then the step predicts what a pooled fit leaves."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opereg.arrays import Array, group
+from opereg.sample import Sample
+from opereg_plugins.learners.families import LinearFamily, at_actions, under_target
+
+PERIODS = 4
+SIGNIFICANT = 4.0
+
+
+class Drift(NamedTuple):
+    """`z` is about standard normal without drift; `share` is the variance that it explains."""
+
+    z: float = 0.0
+    share: float = 0.0
+
+
+def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
+    """The strongest change in the reward, or in the change of value that a transition brings.
+
+    The value is a smoothed `theta`, so that a rough spot in q is not taken for drift.
+    """
+    stride = -(-sample.n_steps // family.rows_to_test)
+    rows = np.flatnonzero(sample.episodes % stride == 0)
+    moves, ahead = sample.transitions[rows], sample.successors[rows]
+    if not moves.any():
+        return Drift()
+    states, actions = family.encode(sample, rows), sample.actions[rows]
+    smooth = family.refit(states, actions, at_actions(family.predict(theta, states), actions))[0]
+    here = under_target(family.predict(smooth, states), sample, rows)
+    there = under_target(family.predict(smooth, family.encode(sample, ahead)), sample, ahead)
+    gains = sample.following(there, here, rows) - here
+    halves, found = sample.episodes[rows] // stride % 2, [Drift()]
+    for outcome, kept in (sample.rewards[rows], slice(None)), (gains, moves):
+        pooled = family.fit(states[moves], actions[moves], outcome[moves])
+        errors = outcome - at_actions(family.predict(pooled, states), actions)
+        if errors[kept].var() > 1e-10 * np.mean(outcome**2):
+            steps = sample.steps[rows][kept]
+            periods = np.quantile(steps, np.arange(1, PERIODS) / PERIODS).searchsorted(steps)
+            # Single steps show sudden changes, and long periods slow ones.
+            for blocks in steps, periods:
+                data = states[kept], actions[kept], errors[kept]
+                terms = _held_out_products(family, *data, blocks, halves[kept])
+                if terms.any():
+                    share = terms.mean() / outcome[kept].var()
+                    found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
+    clear = [drift for drift in found if drift.z > SIGNIFICANT and drift.share > family.roughness]
+    return max(clear) if clear else Drift(max(found).z, 0.0)
+
+
+def _held_out_products(
+    family: LinearFamily, states: Array, actions: Array, errors: Array, blocks: Array, halves: Array
+) -> Array:
+    """One half's errors, times their prediction from the other half's in the same block."""
+    products = [np.empty(0)]
+    for block in group(blocks, blocks.max() + 1):
+        fit, test = block[halves[block] == 0], block[halves[block] == 1]
+        if min(len(fit), len(test)) >= 10:
+            theta, _ = family.refit(states[fit], actions[fit], errors[fit])
+            predicted = at_actions(family.predict(theta, states[test]), actions[test])
+            products.append(errors[test] * predicted)
+    return np.concatenate(products)

@@ -1,0 +1,113 @@
+"""Choose features for continuous observations, by held-out Bellman residuals.
+
+The classes run from linear to quadratic with Gaussian bumps. The choice is the simplest one whose
+residuals no richer class can predict on held-out episodes, so a linear truth stays linear.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.sample import Sample
+from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, typical, with_bumps
+from opereg_plugins.learners.families import Sums
+from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
+from opereg_plugins.learners.pooling import Pooled
+
+MOST_ROWS = 12_000
+RIDGES = (1e-3, 3e-2, 1.0, 100.0)
+PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
+BANDWIDTH = 2.0
+SIGNIFICANT = 2.0
+
+
+def tuned_features(sample: Sample, inputs: Array, seed: int) -> Features:
+    rng = np.random.default_rng(seed)
+    rows = np.flatnonzero(sample.transitions | (sample.steps + 1 == sample.horizon))
+    rows = np.sort(rng.permutation(rows)[:MOST_ROWS])
+    points = typical(inputs, seed)
+    linear, quadratic = Basis(inputs.shape[1]), quadratic_basis(points)
+
+    def trial(basis: Basis, interactions: bool = True) -> Trial:
+        return Trial(Features(sample.n_actions, inputs, basis, 0.1, interactions), sample, rows)
+
+    ladder = [trial(linear, interactions=False), trial(linear), trial(quadratic)]
+    room = MOST_INTERACTIONS // max(sample.n_actions - 1, 1) - quadratic.blocks[-1]
+    bumps = min(MOST_BUMPS, sample.n_steps // (ROWS_PER_FEATURE * min(sample.n_actions, 4)))
+    bumps = min(bumps, room) if room >= PILOT_BUMPS else bumps
+    if quadratic.products.size and bumps >= 4:
+        # A pilot fit shows along which directions q changes; the bumps are narrow along those.
+        whitening = stretching(points.T @ points / len(points), -0.5, 0.01)
+        pilot = trial(with_bumps(quadratic, points, whitening, min(bumps, PILOT_BUMPS), 1.5))
+        metric = stretching(pilot.settled().gradient_spread(points[:512]), 0.5, 1e-4)
+        ladder.append(trial(with_bumps(quadratic, points, metric, bumps, BANDWIDTH)))
+    for rung, simple in enumerate(ladder[:-1]):
+        if not any(richer.predicts(simple.residuals()) for richer in ladder[rung + 1 :]):
+            return simple.family
+    return ladder[-1].settled().family
+
+
+class Trial:
+    """One class of features on a sample of transitions, in two halves of whole episodes."""
+
+    def __init__(self, family: Features, sample: Sample, rows: Array) -> None:
+        self.family, self._sample, self._rewards = family, sample, sample.rewards[rows]
+        self._features = family.logged(family.encode(sample, rows), sample.actions[rows])
+        self._following = family.following(sample, rows)
+        self._halves = [sample.episodes[rows] % 2 == half for half in (0, 1)]
+        self._grams = [self._features[half].T @ self._features[half] for half in self._halves]
+        successors = self._features.T @ self._following
+        self._sums = Sums(sum(self._grams), successors, self._rewards @ self._features, len(rows))
+        self._solve()
+
+    def targets(self) -> Array:
+        """r + g v(s'), at a step with about half the longest episode still to go."""
+        return self._rewards + self._sample.gamma * self._following @ self._later
+
+    def residuals(self) -> Array:
+        return self.targets() - self._features @ self._theta
+
+    def predicts(self, residuals: Array) -> bool:
+        """Whether this class lowers their held-out squared error beyond chance."""
+        gains = (residuals**2 - self._errors(residuals, ridge) for ridge in RIDGES[1:])
+        floor = 1e-12 * self._rewards @ self._rewards
+        return any(gain.sum() > SIGNIFICANT * np.linalg.norm(gain) + floor for gain in gains)
+
+    def settled(self) -> Trial:
+        """With the least ridge that is about as good as the best, and whose backup is stable."""
+        ridges, family = np.array(RIDGES), self.family
+        errors = np.array([self._errors(self.targets(), ridge).sum() for ridge in ridges])
+        for ridge in ridges[np.argmax(errors <= 1.1 * errors.min()) :]:
+            self.family = replace(family, ridge=ridge)
+            if self._solve():
+                break
+        return self
+
+    def gradient_spread(self, points: Array) -> Array:
+        """The mean outer product of the gradients of q, over `points` and actions."""
+
+        def q(inputs: Array) -> Array:
+            return self.family.predict(self._theta, self.family.basis(inputs)).ravel()
+
+        steps = 0.02 * np.eye(points.shape[1])
+        gradients = np.array([q(points + step) - q(points - step) for step in steps])
+        return gradients @ gradients.T
+
+    def _solve(self) -> bool:
+        pooled = Pooled(self.family, self._sums, self._sample)
+        thetas = pooled.thetas(min((self._sample.length + 1) // 2, 200))
+        self._theta, self._later = thetas[:2]
+        return not pooled.diverged
+
+    def _errors(self, targets: Array, ridge: float) -> Array:
+        """Each row's squared error under the regression on the other half."""
+        family, predictions = replace(self.family, ridge=ridge), np.empty(len(targets))
+        for half, gram in zip(self._halves, self._grams, strict=True):
+            theta = family.solve(
+                gram + 1e-9 * np.diag(family.one), (targets * half) @ self._features
+            )
+            predictions[~half] = (self._features @ theta)[~half]
+        return (targets - predictions) ** 2
