@@ -94,7 +94,7 @@ def test_clipping_is_reported():
     report = with_fixed_nuisances(exact_logs(), estimators=["pdis", "pdis:clip=2", "pdis:clip=99"])
     assert report["pdis:clip=99"].value == report["pdis"].value != report["pdis:clip=2"].value
     assert report["pdis:clip=2"].diagnostics["share of weights clipped"] > 0
-    assert not report["pdis"].diagnostics
+    assert "share of weights clipped" not in report["pdis"].diagnostics
 
 
 def test_three_thousand_steps_do_not_underflow_normalised_weights():
