@@ -122,10 +122,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Need:
-    """A role filled by a learner of the estimator's choosing, whatever the user set for it."""
+    """A role, with a `learner` of the estimator's own, or one that it can do without."""
 
     role: str
-    learner: Any
+    learner: Any = None
+    optional: bool = False
 
 
 Prediction = TypeVar("Prediction")

@@ -109,11 +109,11 @@ def check_estimate(
         )
     size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
     if size is not None and size < (enough := min(100, sample.n_episodes / 2)):
-        thin = f", and under {enough:.0f} from step {(sizes < enough).argmax()}"
+        thin = np.flatnonzero(sizes < enough) if len(sizes) > 1 else []
+        when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
         yield Finding(
             size < FEWEST_EFFECTIVE,
-            f"The weights are worth about {size:.0f} of the {sample.n_episodes:,} episodes"
-            f"{thin * bool(len(sizes) > 1 and sizes.min() < enough)}. "
+            f"The weights are worth about {size:.0f} of the {sample.n_episodes:,} episodes{when}. "
             "Log more, log a policy nearer the target, or shorten the horizon.",
         )
     if figures.get(TAIL, 0) > 1:
@@ -122,7 +122,8 @@ def check_estimate(
             f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
             "the estimate more than this one shows. Log a policy nearer the target.",
         )
-    if estimate.values is not None and figures[BELLMAN] > 1e-9:
+    rounding = 1e-9 * np.abs(sample.reward_range).max()
+    if estimate.values is not None and figures[BELLMAN] > rounding:
         outcomes = estimate.values.q + residuals(sample, estimate.values)
         if figures[BELLMAN] > 1.25 * outcomes.std():
             yield Finding(
@@ -132,7 +133,7 @@ def check_estimate(
             )
     squares = estimate.influence**2
     top = np.argsort(squares)[:-4:-1]
-    if sample.n_episodes >= 30 and squares[top].sum() > max(0.6 * squares.sum(), 1e-18):
+    if sample.n_episodes >= 30 and squares[top].sum() > max(0.6 * squares.sum(), rounding**2):
         yield Finding(
             False,
             f"Episodes {', '.join(map(str, episode_ids[top]))} move the answer most, with "

@@ -84,7 +84,7 @@ def evaluate(
     sample = make_sample(logs, target, estimand.gamma, estimand.horizon)
 
     roles = Roles(sample, {"q": q, "ratio": ratio, "behavior": behavior})
-    needs = [need for name in chosen for need in _needs(name, chosen[name], sample, roles)]
+    needs = [need for name in chosen for need in _needs(name, chosen[name], roles)]
     if estimand.provisional or sample.log_propensities is not None:
         needs.append("behavior")
     fits = {roles.key(need) for need in needs}
@@ -156,21 +156,11 @@ def _estimators(given: Any) -> dict[str, Estimator]:
     return chosen
 
 
-def _needs(name: str, estimator: Estimator, sample: Sample, roles: Roles) -> Sequence[str | Need]:
-    """The estimator's needs, once it is sure that they can be met."""
+def _needs(name: str, estimator: Estimator, roles: Roles) -> list[str | Need]:
     try:
-        needs = estimator.needs(sample)
-        readers = [roles.title(n) for n in needs if getattr(roles.learner(n), "history", False)]
-        readers = [title for title in readers if not title.startswith("the behavior")]
-        readers += ["the target policy"] * (sample.target_depends_on == "history")
-        if readers and getattr(estimator, "markov", False):
-            raise InputError(
-                f"it assumes a Markov process, and {readers[0]} depends on the history. "
-                "Use an estimator that does not, such as dr or wdr."
-            )
+        return roles.needs_of(estimator)
     except InputError as error:
         raise InputError(f"{name} cannot run: {error}") from error
-    return needs
 
 
 def _split(episode_ids: Array, folds: int, seed: int, repeat: int) -> Array:

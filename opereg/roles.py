@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from opereg import registry
-from opereg.contracts import Need
+from opereg.contracts import Estimator, Need
 from opereg.errors import InputError
 from opereg.sample import Sample
 
@@ -41,6 +41,28 @@ class Roles:
         }
         self._chosen: dict[str | Need, tuple[str, Any]] = {}
 
+    def needs_of(self, estimator: Estimator) -> list[str | Need]:
+        """The estimator's needs that can be met. Raises `InputError` if it cannot run."""
+        needs = []
+        for need in estimator.needs(self._sample):
+            try:
+                self._resolve(need)
+                needs.append(need)
+            except InputError:
+                if not (isinstance(need, Need) and need.optional):
+                    raise
+        readers = ["the target policy"] * (self._sample.target_depends_on == "history")
+        for need in needs:
+            role, learner = self._resolve(need)
+            if role != "behavior" and getattr(learner, "history", False):
+                readers.append(self.title(need))
+        if readers and getattr(estimator, "markov", False):
+            raise InputError(
+                f"it assumes a Markov process, and {readers[0]} depends on the history. "
+                "Use an estimator that does not, such as dr or wdr."
+            )
+        return needs
+
     def learner(self, need: str | Need) -> Any:
         return self._resolve(need)[1]
 
@@ -66,12 +88,12 @@ class Roles:
         return list({self.key(need): chosen for need, chosen in self._chosen.items()}.values())
 
     def _resolve(self, need: str | Need) -> tuple[str, Any]:
+        if isinstance(need, Need) and need.learner is None:
+            need = need.role
         if need not in self._chosen:
-            if isinstance(need, Need):
-                role, learner = need.role, _as_learner(need.learner)
-            else:
-                role, setting = need, need.rpartition("_")[2]
-                learner = self._settings.get(setting) or _as_learner(DEFAULT_LEARNER)
+            role, own = (need.role, need.learner) if isinstance(need, Need) else (need, None)
+            learner = self._settings.get(role.rpartition("_")[2]) if own is None else own
+            learner = _as_learner(DEFAULT_LEARNER if learner is None else learner)
             if hasattr(learner, "choose"):
                 learner = learner.choose(role, self._sample)
             if not hasattr(learner, f"fit_{role}"):

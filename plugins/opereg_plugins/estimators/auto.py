@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from opereg import Estimate, InputError, Need
 from opereg.contracts import Estimator, PooledValues
@@ -49,16 +51,19 @@ class Auto:
 
     A rung is passed over when rewards or dynamics change with the step, when residuals depend on
     earlier actions, when it cannot see where the target goes, or when a later rung contradicts it.
-    The interval also covers any later rung that casts doubt on the choice, and with approximate
-    features always the next one. It needs only what its last rung does.
+    The interval also covers any later rung that casts doubt on the choice. With approximate
+    features it always covers the next rung, with which a pooled choice is blended.
     """
 
-    def needs(self, sample: Sample) -> Sequence[str | Need]:
-        return [need for rung in _rungs(sample) for need in rung.estimator.needs(sample)]
+    def needs(self, sample: Sample) -> Sequence[Need]:
+        rungs = _rungs(sample, lambda estimator: estimator.needs(sample))
+        roles = [role for rung in rungs for role in rung.estimator.needs(sample)]
+        return [Need(str(role), optional=len(rungs) > 1) for role in roles]
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        ladder = [(rung, rung.estimator.estimate(sample, nuisances)) for rung in _rungs(sample)]
-        evidence = _Evidence.gather(sample, nuisances, [rung for rung, _ in ladder])
+        rungs = _rungs(sample, nuisances.roles.needs_of)
+        ladder = [(rung, rung.estimator.estimate(sample, nuisances)) for rung in rungs]
+        evidence = _Evidence.gather(sample, nuisances, rungs)
         passed_over: dict[str, list[str]] = {}
         blind: list[Estimate] = []
         while len(ladder) > 1 and (objection := evidence.against(ladder)):
@@ -66,8 +71,13 @@ class Auto:
             passed_over.setdefault(objection, []).append(rung.name)
             blind += [estimate] * (objection == BLIND)
         (rung, estimate), later = ladder[0], [other for _, other in ladder[1:]]
-        doubts = [other for other in later if _differ(estimate, other, DOUBT)][:1]
-        doubts += later[:1] * evidence.approximate
+        name, doubts = rung.name, [other for other in later if _differ(estimate, other, DOUBT)][:1]
+        if later and evidence.approximate:
+            doubts += [estimate, later[0]]
+            if rung.pools:
+                name, estimate = f"a blend of {name} and {ladder[1][0].name}", _blend(*doubts[-2:])
+            # Features fill in actions that were never logged; only action ratios notice the gap.
+            blind += [later[0]] * (rung.pools and later[0].unsupported > 0)
         rivals = [replace(other, allowance=0.0, rivals=()) for other in doubts]
         why = [f"not {', '.join(names)}: {objection}" for objection, names in passed_over.items()]
         why = why or ["no test found its assumptions broken"]
@@ -75,7 +85,7 @@ class Auto:
             estimate,
             unsupported=max(each.unsupported for each in (estimate, *blind)),
             rivals=(*estimate.rivals, *rivals, *blind),
-            choice=f"Chose {rung.name}; {'; '.join(why)}.",
+            choice=f"Chose {name}; {'; '.join(why)}.",
             diagnostics=(*estimate.diagnostics, *evidence.figures()),
         )
         return _unbounded(estimate) if _out_of_reach(estimate, sample) else estimate
@@ -91,7 +101,7 @@ class _Evidence:
 
     @classmethod
     def gather(cls, sample: Sample, nuisances: Nuisances, rungs: Sequence[Rung]) -> _Evidence:
-        if len(rungs) == 1:
+        if not any(isinstance(rung.estimator, DoubleRL) for rung in rungs):
             return cls()
         errors = residuals(sample, nuisances.q)
         pooled = nuisances["pooled_q"] if isinstance(rungs[0].estimator, PooledDRL) else None
@@ -113,9 +123,7 @@ class _Evidence:
         if rung.pools and self.pooled is not None and self.pooled.drift:
             return "rewards or dynamics change with the step"
         for other_rung, other in later:
-            # Between two approximations of the same truth, a gap does not say which is off.
-            decisive = other_rung.lag == math.inf or not self.approximate
-            if decisive and _differ(estimate, other, REJECT):
+            if _differ(estimate, other, REJECT):
                 return f"{other_rung.name}, which assumes less, contradicts it"
         if rung.pools and _width(estimate) > 1.4 * _width(later[0][1]):
             return BLIND
@@ -128,24 +136,32 @@ class _Evidence:
             yield "z of memory", max(abs(found.z) for found in self.memories)
 
 
-def _rungs(sample: Sample) -> list[Rung]:
-    """Those that can run on this sample, each different from the next."""
+def _rungs(sample: Sample, check: Callable[[Estimator], object]) -> list[Rung]:
+    """Those that pass `check`, each different from the next."""
     usable, refusals = [], []
     for rung in LADDER:
         try:
-            rung.estimator.needs(sample)
+            check(rung.estimator)
         except InputError as error:
             refusals.append(error)
-            continue
-        if rung.lag == math.inf or (
-            sample.target_depends_on != "history" and rung.lag + 1 < sample.horizon
-        ):
-            usable.append(rung)
+        else:
+            usable += [rung] * (rung.lag + 1 < sample.horizon or rung.lag == math.inf)
     if not usable:
         raise refusals[0] if sample.horizon == math.inf else refusals[-1]
     stepwise = [rung for rung in usable if not rung.pools]
     distinct = [rung for rung in stepwise[:-1] if rung.lag + 1 < sample.length] + stepwise[-1:]
     return usable[:1] * usable[0].pools + distinct
+
+
+def _blend(first: Estimate, second: Estimate) -> Estimate:
+    """Their mean by precision. Their approximation errors differ, so these partly cancel."""
+    variances = np.var(first.influence), np.var(second.influence)
+    share = variances[0] / sum(variances) if sum(variances) else 0.0
+    return replace(
+        first,
+        value=first.value + share * (second.value - first.value),
+        influence=first.influence + share * (second.influence - first.influence),
+    )
 
 
 def _out_of_reach(estimate: Estimate, sample: Sample) -> bool:

@@ -33,6 +33,10 @@ class PooledDRL:
         reach = pooled.rare, pooled.unseen, pooled.novel
         estimate = with_reach(estimate, sample, pooled, pooled.weights, *reach)
         estimate = replace(estimate, sizes_by_step=pooled.sizes)
+        if pooled.unseen >= 1:  # the fit has nothing to stand on, and may have run away
+            estimate = replace(
+                estimate, value=float(np.clip(estimate.value, *sample.value_range(0)))
+            )
         if not pooled.drift:
             return estimate
         note = "Rewards or dynamics change with the step, so pooling is biased. Use auto or drl."

@@ -7,7 +7,7 @@ from typing import Any
 
 from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
-from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Kernel, Tabular, can_pool
+from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular, can_pool
 from opereg_plugins.learners.logged import Logged
 
 
@@ -15,7 +15,7 @@ from opereg_plugins.learners.logged import Logged
 class Auto(Inputs):
     """Picks the learner of each role from the data; the report names it.
 
-    Where states recur, q and the ratio are tabular, and otherwise on kernel features. q pools the
+    Where states recur, q and the ratio are tabular, and otherwise adaptive. q pools the
     steps when the target allows. The behaviour is the logged one, else counted or classified.
     """
 
@@ -36,4 +36,4 @@ class Auto(Inputs):
         options["pool"] = role == "q" and can_pool(sample, self.history)
         if recurring and (tabular := Tabular(**options)).cells(role, sample) <= MOST_CELLS:
             return tabular
-        return Kernel(**options, features=0, ridge=1.0) if role == "ratio" else Adaptive(**options)
+        return Adaptive(**options)

@@ -5,13 +5,20 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import fdtrc, ndtri
 
-from opereg.arrays import Array, group
+from opereg.arrays import Array, divide, group
 from opereg.sample import Sample
-from opereg_plugins.learners.families import LinearFamily, at_actions, under_target
+from opereg_plugins.learners.families import (
+    LinearFamily,
+    at_actions,
+    shuffled_episodes,
+    under_target,
+)
 
 PERIODS = 4
 SIGNIFICANT = 4.0
+GLARING = 0.3
 
 
 class Drift(NamedTuple):
@@ -27,7 +34,8 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
     The value is a smoothed `theta`, so that a rough spot in q is not taken for drift.
     """
     stride = -(-sample.n_steps // family.rows_to_test)
-    rows = np.flatnonzero(sample.episodes % stride == 0)
+    episodes = shuffled_episodes(sample)
+    rows = np.flatnonzero(episodes % stride == 0)
     moves, ahead = sample.transitions[rows], sample.successors[rows]
     if not moves.any():
         return Drift()
@@ -36,12 +44,13 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
     here = under_target(family.predict(smooth, states), sample, rows)
     there = under_target(family.predict(smooth, family.encode(sample, ahead)), sample, ahead)
     gains = sample.following(there, here, rows) - here
-    halves, found = sample.episodes[rows] // stride % 2, [Drift()]
+    halves, found = episodes[rows] // stride % 2, [Drift()]
     for outcome, kept in (sample.rewards[rows], slice(None)), (gains, moves):
         pooled = family.fit(states[moves], actions[moves], outcome[moves])
         errors = outcome - at_actions(family.predict(pooled, states), actions)
         if errors[kept].var() > 1e-10 * np.mean(outcome**2):
             steps = sample.steps[rows][kept]
+            found.append(_glaring(errors[kept], steps, outcome[kept].var()))
             periods = np.quantile(steps, np.arange(1, PERIODS) / PERIODS).searchsorted(steps)
             # Single steps show sudden changes, and long periods slow ones.
             for blocks in steps, periods:
@@ -52,6 +61,22 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
                     found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
     clear = [drift for drift in found if drift.z > SIGNIFICANT and drift.share > family.roughness]
     return max(clear) if clear else Drift(max(found).z, 0.0)
+
+
+def _glaring(errors: Array, steps: Array, variance: float) -> Drift:
+    """The F test of the steps' mean errors, for logs too small to halve.
+
+    Rare outcomes fool it, so only a large effect counts.
+    """
+    counts, errors = np.bincount(steps), errors - errors.mean()
+    between = divide(np.bincount(steps, errors) ** 2, counts).sum()
+    within, groups = errors @ errors - between, np.count_nonzero(counts)
+    share = between / (len(errors) * variance)
+    if not (share > GLARING and 1 < groups < len(errors) / 3):
+        return Drift()
+    free = groups - 1, len(errors) - groups
+    chance = fdtrc(*free, between * free[1] / (free[0] * max(within, 1e-12 * between)))
+    return Drift(-ndtri(max(chance, 1e-300)), share)
 
 
 def _held_out_products(

@@ -103,6 +103,11 @@ class LinearFamily(Family, Protocol):
         """The alpha that minimises |m - G alpha| in the norm of P, and m = start + g C^T alpha."""
 
 
+def shuffled_episodes(sample: Sample) -> Array:
+    """(N,) episode numbers in a fixed random order, so that no pattern in the log skews a split."""
+    return np.random.default_rng(0).permutation(sample.n_episodes)[sample.episodes]
+
+
 def predict_all(family: Family, parameters: Any, sample: Sample) -> Array:
     """(M, actions) one fitted function at every point."""
     pieces = chunks(np.arange(len(sample.points)), 16_384)

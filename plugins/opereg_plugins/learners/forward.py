@@ -17,6 +17,8 @@ from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.families import Family, StateFamily, at_actions
 
+HUGE = 1e100
+"""Keeps the weights from absurd propensities finite, so that the report can name the fault."""
 RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
 StateRatio: TypeAlias = Callable[[Array], Array]
 
@@ -43,7 +45,7 @@ def fit_chained(family: StateFamily, fold: Fold) -> Model[Weights]:
         eta, new = np.exp(log_action_ratio(fold, sample)), ~fold.trained_on(sample)
         w = np.ones(sample.n_steps)
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
-            w[rows] = w[rows - 1] * eta[rows - 1]
+            w[rows] = np.minimum(w[rows - 1] * eta[rows - 1], HUGE)
             if step < len(fitted):
                 (regression, sway), states = fitted[step], family.encode(sample, rows)
                 own = sway(states) * new[rows]

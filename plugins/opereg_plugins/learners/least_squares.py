@@ -18,9 +18,9 @@ from opereg_plugins.learners.drift import Drift, find_drift
 from opereg_plugins.learners.families import Sums
 from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
-from opereg_plugins.learners.pooling import Pooled, fit_pooled
+from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled
 from opereg_plugins.learners.stepwise import StepwiseLearner
-from opereg_plugins.learners.tuning import tuned_features
+from opereg_plugins.learners.tuning import ratio_features, tuned_features
 
 MOST_CELLS = 50_000_000
 """The most steps x states x actions in a table."""
@@ -37,6 +37,16 @@ class LeastSquares(StepwiseLearner):
         if self.pool and role == "q" and not can_pool(sample, self.history):
             raise InputError(
                 "pool=true needs transitions, and a target and a q that read only the observation."
+            )
+        beyond = sample.unlogged * sample.gamma**MOST_EXTRA_STEPS
+        if (
+            role == "pooled_q"
+            and sample.horizon > sample.length + MOST_EXTRA_STEPS
+            and beyond > 0.01
+        ):
+            raise InputError(
+                f"the horizon lies more than {MOST_EXTRA_STEPS:,} steps past the longest episode, "
+                "with episodes still running. Shorten it, or discount."
             )
         return self
 
@@ -157,6 +167,10 @@ class Adaptive(LeastSquares):
 
     def make_family(self, sample: Sample, seed: int) -> Features:
         return tuned_features(sample, self.matrix(sample), seed)
+
+    def ratio_family(self, fold: Fold) -> Features:
+        key = "ratio family", self.family_key
+        return fold.shared(key, lambda: ratio_features(self.family(fold), fold.sample, fold.seed))
 
 
 def can_pool(sample: Sample, history: int) -> bool:

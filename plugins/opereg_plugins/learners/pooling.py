@@ -102,10 +102,7 @@ def fit_pooled(
     sizes = divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
     rare, beyond = family.unseen(whole, visits, everything)
     unseen = min(beyond, 1.0)
-    if (
-        pooled.diverged
-        or everything.gamma**pooled.steps * (everything.horizon > pooled.steps) > 1e-3
-    ):
+    if pooled.diverged or (everything.horizon > pooled.steps and visits[-1] @ family.one > 1e-3):
         unseen = 1.0
 
     def predict(sample: Sample) -> PooledValues:

@@ -42,9 +42,12 @@ class StepwiseLearner(Inputs, ABC):
             ("family", self.family_key), lambda: self.make_family(fold.sample, fold.seed)
         )
 
+    def ratio_family(self, fold: Fold) -> Any:
+        return self.family(fold)
+
     def fit_q(self, fold: Fold) -> Model[Values]:
         family = self.family(fold)
         return fit_backward(family, fold.train, family.fit)
 
     def fit_ratio(self, fold: Fold) -> Model[Weights]:
-        return _RATIO_FITS[self.regress](self.family(fold), fold)
+        return _RATIO_FITS[self.regress](self.ratio_family(fold), fold)

@@ -13,13 +13,14 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.sample import Sample
 from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, typical, with_bumps
-from opereg_plugins.learners.families import Sums
+from opereg_plugins.learners.families import Sums, shuffled_episodes
 from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.pooling import Pooled
 
 MOST_ROWS = 12_000
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
+RATIO_BUMPS = 64
 BANDWIDTH = 2.0
 SIGNIFICANT = 2.0
 
@@ -50,6 +51,21 @@ def tuned_features(sample: Sample, inputs: Array, seed: int) -> Features:
     return ladder[-1].settled().family
 
 
+def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
+    """Features for a log-linear ratio, which is fitted on one step's rows at a time.
+
+    Quadratic terms give the ratio of two Gaussians. Where q needed bumps, the ratio gets fewer
+    and sharper ones, to correct what q's still miss.
+    """
+    points = typical(of_q.inputs, seed)
+    basis = quadratic_basis(points)
+    if len(of_q.basis.centres) == 0:
+        return Features(sample.n_actions, of_q.inputs, basis, 1.0, interactions=False)
+    bumps = min(RATIO_BUMPS, sample.n_episodes // 8)
+    basis = with_bumps(basis, points, of_q.basis.metric, bumps, bandwidth=1.0)
+    return Features(sample.n_actions, of_q.inputs, basis, 0.01, interactions=False)
+
+
 class Trial:
     """One class of features on a sample of transitions, in two halves of whole episodes."""
 
@@ -57,7 +73,7 @@ class Trial:
         self.family, self._sample, self._rewards = family, sample, sample.rewards[rows]
         self._features = family.logged(family.encode(sample, rows), sample.actions[rows])
         self._following = family.following(sample, rows)
-        self._halves = [sample.episodes[rows] % 2 == half for half in (0, 1)]
+        self._halves = [shuffled_episodes(sample)[rows] % 2 == half for half in (0, 1)]
         self._grams = [self._features[half].T @ self._features[half] for half in self._halves]
         successors = self._features.T @ self._following
         self._sums = Sums(sum(self._grams), successors, self._rewards @ self._features, len(rows))
