@@ -22,6 +22,10 @@ def on_task(name, episodes):
     return evaluate(logs, task.target, gamma=task.gamma, horizon=task.horizon), task
 
 
+def choice(report):
+    return report.notes[0].partition(";")[0]
+
+
 def at_the_end(positions, steps):
     return (3 + 0.2 * positions) * (steps == steps[-1])
 
@@ -33,7 +37,8 @@ def one(positions, steps):
 @either_kind
 def test_a_stationary_process_is_pooled(kind):
     report = evaluate(walk_logs(kind), target)
-    assert "Chose drl-pooled; no test" in report.notes[0]
+    assert "drl-pooled" in choice(report)
+    assert "no test found" in report.notes[0]
     assert report.verdict == "reliable"
     assert_covers(report, walk_truth(kind), width=3)
 
@@ -43,7 +48,7 @@ def test_a_stationary_process_is_pooled(kind):
 )
 def test_a_broken_assumption_is_named(name, reason):
     report, task = on_task(name, 1000)
-    assert "Chose drl-pooled" not in report.notes[0]
+    assert "drl-pooled" not in choice(report)
     assert reason in report.notes[0]
     assert_covers(report, task.truth().value)
 
@@ -59,12 +64,12 @@ def test_a_bandit_needs_no_model_of_dynamics():
 
 
 @pytest.mark.parametrize(
-    ("kind", "policy", "choice"),
-    [("history", mdp.by_history(mdp.TARGET), "wdr;"), ("step", mdp.TARGET_BY_STEP, "drl;")],
+    ("kind", "policy", "name"),
+    [("history", mdp.by_history(mdp.TARGET), "wdr"), ("step", mdp.TARGET_BY_STEP, "drl")],
 )
-def test_a_target_that_reads_more_than_the_state(kind, policy, choice):
+def test_a_target_that_reads_more_than_the_state(kind, policy, name):
     report = evaluate(mdp.exact_logs(), policy, horizon=3, folds=1)
-    assert f"Chose {choice}" in report.notes[0]
+    assert choice(report) == f"auto: Chose {name}"
     assert report.value == pytest.approx(mdp.truth(target=kind))
 
 
@@ -101,7 +106,7 @@ def test_few_episodes(kind, n):
 @pytest.mark.parametrize(("n", "length"), [(20, 8), (100, 40)])
 def test_a_reward_at_the_last_step_alone_is_not_pooled(kind, ending, n, length):
     report = evaluate(walk_logs(kind, n, at_the_end, length, ending), target)
-    assert "Chose drl-pooled" not in report.notes[0]
+    assert "drl-pooled" not in choice(report)
     assert_covers(report, walk_truth(kind, at_the_end, length))
 
 
@@ -168,3 +173,40 @@ def test_a_deterministic_behaviour_says_nothing_of_other_actions(kind, logged):
     )
     report = evaluate(logs, lambda x: np.where((x > 0)[:, None], [0.2, 0.8], [0.8, 0.2]))
     assert_covers(report, LENGTH * (0.8 - 0.2))
+
+
+def test_a_hundred_actions():
+    logs = walk_logs("cells", 600)
+    # Fifty copies of each push.
+    actions = 50 * logs.actions + np.random.default_rng(0).integers(50, size=logs.n_steps)
+    logs = replace(logs, actions=actions, log_propensities=logs.log_propensities - np.log(50))
+    report = evaluate(logs, lambda x: np.repeat(target(x), 50, axis=1) / 50)
+    assert_covers(report, walk_truth("cells"), width=3)
+
+
+@either_kind
+def test_one_action_gives_the_logged_return(kind):
+    logs = walk_logs(kind)
+    logs = replace(logs, actions=0 * logs.actions, log_propensities=np.zeros(logs.n_steps))
+    assert_covers(evaluate(logs, lambda x: np.ones((len(x), 1))), logs.returns().mean(), width=3)
+
+
+@either_kind
+@pytest.mark.parametrize("columns", ["step", "fifty of noise"])
+def test_further_columns(kind, columns):
+    logs = walk_logs(kind, ending="terminated")
+    noise = np.random.default_rng(0).normal(size=(logs.n_steps, 50))
+    observations = np.column_stack([logs.observations, logs.steps if columns == "step" else noise])
+    report = evaluate(replace(logs, observations=observations), target)
+    assert_covers(report, walk_truth(kind), width=6)
+
+
+def test_integer_states_that_seldom_recur():
+    logs = walk_logs("line", ending="no finals")
+    report = evaluate(replace(logs, observations=(500 * logs.observations).astype(int)), target)
+    assert_covers(report, walk_truth("line"))
+
+
+def test_few_episodes_and_an_infinite_horizon():
+    report = evaluate(walk_logs("cells", 8), target, gamma=0.9, horizon=math.inf)
+    assert report.verdict == "unreliable"
