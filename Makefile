@@ -7,7 +7,7 @@ INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/opereg evaluate examples/frozen_lake.csv \
-		--policy examples/frozen_lake_policy.csv --horizon 100 -e drl -e wpdis -e dm
+		--policy examples/frozen_lake_policy.csv --horizon 100 -e auto -e drl -e wpdis
 
 # One BLAS thread each, or the two workers compete for the same cores.
 test: .venv/.installed

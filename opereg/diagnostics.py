@@ -11,7 +11,7 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.contracts import Estimate
-from opereg.sample import Sample
+from opereg.sample import MOST_UNLOGGED, Sample
 from opereg.score import residuals
 
 Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
@@ -65,6 +65,12 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
         )
     if not sample.reward_range.any():
         yield Finding(True, "Every logged reward is 0, so the logs cannot show what pays.")
+    if sample.horizon < math.inf and sample.unlogged > MOST_UNLOGGED:
+        yield Finding(
+            False,
+            f"The logs stop at step {sample.length}, so the later steps are extrapolated, as if "
+            "the dynamics stayed the same. Log longer episodes, or shorten the horizon.",
+        )
     if overlap is None:
         return
     if estimated:
@@ -109,7 +115,7 @@ def check_estimate(
         )
     size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
     if size is not None and size < (enough := min(100, sample.n_episodes / 2)):
-        thin = np.flatnonzero(sizes < enough) if len(sizes) > 1 else []
+        thin = np.flatnonzero((sizes < enough) & (len(sizes) > 1))
         when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
         yield Finding(
             size < FEWEST_EFFECTIVE,

@@ -72,9 +72,9 @@ def confirm_horizon(sample: Sample, log_action_ratio: Array) -> None:
     ended = sample.terminal[rows]
     weights = np.exp(sample.cumulative(log_action_ratio)[rows]) / sample.uncut[rows]
     weights *= ended | (lengths > step)
-    # Weight that is clearly missing belongs to episodes the logs never show, which may go on.
-    total = max(weights.sum(), n - 2 * np.sqrt(n) * weights.std())
-    running = 1 - weights[ended].sum() / total
+    # Weight that is missing, or uncertain, may belong to episodes that go on.
+    surely_ended = np.mean(weights * ended) - 2 * np.std(weights * ended) / np.sqrt(n)
+    running = 1 - max(surely_ended, 0.0) / max(weights.mean(), 1.0)
     outlasting = max(running, 0.0) ** (np.log(n + 1) / -np.log(np.mean(lengths > step)))
     if sample.gamma**sample.length * outlasting > max(ALL_BUT_SURELY, 3 / n):
         raise InputError(

@@ -72,6 +72,8 @@ def format_value(value: Any) -> str:
         return str(value).removesuffix(".0")
     if isinstance(value, str):
         return value
+    if getattr(value, "ndim", 0):
+        return f"array{value.shape}".replace(" ", "")
     return getattr(value, "__qualname__", None) or " ".join(str(value).split())
 
 

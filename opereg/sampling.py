@@ -60,6 +60,7 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
 
     if policy is None:
         table, table_rows = _logged_target(logs)[rows], np.arange(len(rows))
+        depends_on = "observation" if _follows_states(table, observations) else "step"
     else:
         table, table_rows = ask(policy, logs, observations, steps, episodes)
     rewards = logs.rewards[rows]
@@ -74,7 +75,7 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
         starts=starts,
         target_table=table,
         target_rows=table_rows,
-        target_depends_on=depends_on if policy else "step",
+        target_depends_on=depends_on,
         actions=action_columns(logs, policy, table.shape[1])[rows],
         rewards=rewards,
         log_propensities=None if logs.log_propensities is None else logs.log_propensities[rows],
@@ -155,6 +156,14 @@ def _logged_target(logs: Trajectories) -> Array:
             "to a table of episodes."
         )
     return checked_probabilities(logs.target_probabilities, logs.observations, "target_prob_*")
+
+
+def _follows_states(table: Array, observations: Observations) -> bool:
+    """Whether states recur, and always with the same probabilities."""
+    if not isinstance(observations, np.ndarray):
+        return False
+    positions, codes = distinct(observations)
+    return len(positions) < len(codes) / 5 and np.allclose(table, table[positions][codes])
 
 
 def _extremes(values: Array) -> tuple[float, float]:

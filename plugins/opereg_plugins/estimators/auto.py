@@ -78,11 +78,18 @@ class Auto:
                 name, estimate = f"a blend of {name} and {ladder[1][0].name}", _blend(*doubts[-2:])
             # Features fill in actions that were never logged; only action ratios notice the gap.
             blind += [later[0]] * (rung.pools and later[0].unsupported > 0)
+        if not rung.pools and estimate.values and _size(estimate) < min(100, sample.n_episodes / 4):
+            # Few episodes understate their own spread, so the uncorrected value is a rival too.
+            doubts += [Estimate(estimate.values.v[sample.starts].mean(), estimate.influence)]
+            doubts += later[:1]
         rivals = [replace(other, allowance=0.0, rivals=()) for other in doubts]
         why = [f"not {', '.join(names)}: {objection}" for objection, names in passed_over.items()]
+        if sample.horizon > 1 and not rungs[0].pools:
+            why.insert(0, "the steps cannot be pooled with this target or learner")
         why = why or ["no test found its assumptions broken"]
         estimate = replace(
             estimate,
+            value=float(np.clip(estimate.value, *sample.value_range(0))),
             unsupported=max(each.unsupported for each in (estimate, *blind)),
             rivals=(*estimate.rivals, *rivals, *blind),
             choice=f"Chose {name}; {'; '.join(why)}.",
@@ -165,9 +172,12 @@ def _blend(first: Estimate, second: Estimate) -> Estimate:
 
 
 def _out_of_reach(estimate: Estimate, sample: Sample) -> bool:
-    size = estimate.effective_size or 0.0
-    few = size < min(FEWEST_EFFECTIVE, sample.n_episodes / 10)
+    few = _size(estimate) < min(FEWEST_EFFECTIVE, sample.n_episodes / 10)
     return few or estimate.unsupported > MOSTLY_UNSEEN
+
+
+def _size(estimate: Estimate) -> float:
+    return estimate.effective_size or 0.0
 
 
 def _unbounded(estimate: Estimate) -> Estimate:

@@ -50,11 +50,12 @@ def typical(inputs: Array, seed: int) -> Array:
 
 
 def quadratic_basis(points: Array) -> Basis:
-    """With the products of numeric inputs; only their squares where those are too many."""
-    numeric = np.flatnonzero([len(np.unique(column)) > 2 for column in points.T])
-    products = numeric[np.array(np.triu_indices(len(numeric)))]
-    if products.shape[1] > MOST_PRODUCTS:
-        products = np.tile(numeric[:MOST_PRODUCTS], (2, 1))
+    """With all products of two inputs; where those are too many, of numeric ones, or squares."""
+    numeric = np.array([len(np.unique(column)) > 2 for column in points.T], bool)
+    pairs = np.array(np.triu_indices(len(numeric)))
+    squares, both = pairs[0] == pairs[1], numeric[pairs].all(axis=0)
+    affordable = (kept for kept in (both | ~squares, both) if kept.sum() <= MOST_PRODUCTS)
+    products = pairs[:, next(affordable, both & squares)][:, :MOST_PRODUCTS]
     return Basis(points.shape[1], products)
 
 
