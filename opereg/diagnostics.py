@@ -91,7 +91,7 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
 
 def measure(estimate: Estimate, sample: Sample) -> dict[str, float]:
     """The figures that `check_estimate` reads, after the estimator's own."""
-    figures = dict(estimate.diagnostics)
+    figures = {name: float(figure) for name, figure in estimate.diagnostics}
     if estimate.weights is not None:
         figures[TAIL] = _tail_index(sample.episode_sum(np.abs(estimate.weights)))
     if estimate.values is not None:

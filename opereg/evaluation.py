@@ -93,6 +93,7 @@ def evaluate(
     # Fits are many and small, which BLAS threads only slow down.
     with (
         threadpool_limits(1, "blas"),
+        np.errstate(over="ignore", invalid="ignore"),  # the verdict names weights that overflow
         progress_bar("Fitting", repeats * folds * len(fits), progress) as advance,
     ):
         for repeat in range(repeats):

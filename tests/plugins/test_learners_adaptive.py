@@ -80,7 +80,7 @@ def test_it_takes_labels_whole_numbers_and_constants_beside_real_numbers():
 
 def test_it_learns_a_slope_that_depends_on_a_flag():
     x, flag = normal(2000), np.arange(2000) // 2 % 2
-    assert error(np.column_stack([x, flag]), x * (2 * flag - 1)) < 0.25
+    assert error(np.column_stack([x, flag]), x * (2 * flag - 1)) < 0.15
 
 
 def test_it_is_indifferent_to_units_and_constant_columns():

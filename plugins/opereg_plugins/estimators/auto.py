@@ -123,14 +123,19 @@ class _Evidence:
         """Why the ladder's first rung should be passed over, if it should."""
         (rung, estimate), *later = ladder
         # Approximate features leave some memory in the residuals even of a Markov process.
-        harmless = standard_error(estimate) * (2 if self.approximate else 0.1)
+        # Climbing past drl costs more precision, so it takes more.
+        harmless = standard_error(estimate) * (
+            (2 if rung.pools else 4) if self.approximate else 0.1
+        )
         for lag, bias, z in self.memories:
             if lag >= rung.lag and abs(z) > memory.SIGNIFICANT and abs(bias) > harmless:
                 return "earlier actions matter beyond the observation"
         if rung.pools and self.pooled is not None and self.pooled.drift:
             return "rewards or dynamics change with the step"
         for other_rung, other in later:
-            if _differ(estimate, other, REJECT):
+            # Rungs that share an approximate ratio cannot tell which of them is off.
+            decisive = rung.pools or other_rung.lag == math.inf or not self.approximate
+            if decisive and _differ(estimate, other, REJECT):
                 return f"{other_rung.name}, which assumes less, contradicts it"
         if rung.pools and _width(estimate) > 1.4 * _width(later[0][1]):
             return BLIND

@@ -35,5 +35,5 @@ class Auto(Inputs):
             return Classifier(**options)
         options["pool"] = role == "q" and can_pool(sample, self.history)
         if recurring and (tabular := Tabular(**options)).cells(role, sample) <= MOST_CELLS:
-            return tabular
-        return Adaptive(**options)
+            return tabular.choose(role, sample)
+        return Adaptive(**options).choose(role, sample)
