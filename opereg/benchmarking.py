@@ -12,6 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
+from opereg.bounds import Bounds
 from opereg.environment import Environment, check_count
 from opereg.errors import InputError
 from opereg.evaluation import evaluate
@@ -93,7 +94,8 @@ def benchmark(
                 trials[name][size].append(trial)
             advance()
         labels = {name: _labels(name, trials[name]) for name in merged}
-        truth, bounds = task.truth(), task.bounds()
+        truth, exact = task.truth(), task.bounds()
+        bounds = exact or _estimated_bounds(task, sizes[-1], seed)
         advance()
     rows = [
         _row(name, label, size, trials[name][size], truth.value)
@@ -101,7 +103,16 @@ def benchmark(
         for name in merged
         for label in labels[name]
     ]
-    return Scoreboard(task, merged, truth, bounds, repeats, seed, tuple(rows))
+    return Scoreboard(task, merged, truth, bounds, bool(exact), repeats, seed, tuple(rows))
+
+
+def _estimated_bounds(task: Environment, size: int, seed: int) -> Bounds | None:
+    estimand: dict[str, Any] = {"gamma": task.gamma, "horizon": task.horizon}
+    try:
+        logs = task.collect(size, seed)
+        return evaluate(logs, task.target, **estimand, bounds=True, progress=False).bounds
+    except InputError:  # a history-dependent target, say, has no Markov bound
+        return None
 
 
 def _merge(

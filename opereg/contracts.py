@@ -134,14 +134,18 @@ Model: TypeAlias = Callable[["Sample"], Prediction]
 """A fitted nuisance: from any sample to its role's prediction."""
 
 
-class Estimator(Protocol):
-    """Array maths over held-out nuisances. It fits nothing.
+class Consumer(Protocol):
+    """Anything that reads nuisances.
 
     With a true `markov` attribute, it is refused a target or learner that reads the history.
     """
 
     def needs(self, sample: Sample) -> Sequence[str | Need]:
         """The roles it reads. Raises `InputError` where it cannot work on this sample."""
+
+
+class Estimator(Consumer, Protocol):
+    """Array maths over held-out nuisances. It fits nothing."""
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate: ...
 

@@ -16,7 +16,7 @@ from opereg.score import residuals
 
 Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
 MOSTLY_UNSEEN = 0.2
-FEWEST_EFFECTIVE = 10
+FEWEST_EFFECTIVE, ENOUGH_EFFECTIVE = 10, 100
 TAIL, BELLMAN = "weight tail index", "held-out Bellman error"
 
 
@@ -114,7 +114,7 @@ def check_estimate(
             "not reach, and the interval is widened for them. Log a policy nearer the target.",
         )
     size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
-    if size is not None and size < (enough := min(100, sample.n_episodes / 2)):
+    if size is not None and size < (enough := min(ENOUGH_EFFECTIVE, sample.n_episodes / 2)):
         thin = np.flatnonzero((sizes < enough) & (len(sizes) > 1))
         when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
         yield Finding(

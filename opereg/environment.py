@@ -12,6 +12,7 @@ import gymnasium
 import numpy as np
 
 from opereg.arrays import Array, concatenate, take
+from opereg.bounds import Bounds
 from opereg.collection import collect
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
@@ -28,20 +29,6 @@ class Truth(NamedTuple):
 
     value: float
     stderr: float = 0.0
-
-
-class Bounds(NamedTuple):
-    """The least n times variance of any regular estimator from n episodes; inf if there is none.
-
-    Attributes:
-        nmdp: when rewards and transitions may depend on the whole history.
-        mdp: when they depend on the state, the action and the step.
-        pooled: when they depend on the state and the action alone.
-    """
-
-    nmdp: float
-    mdp: float
-    pooled: float
 
 
 def check_count(name: str, value: Any, least: int = 1) -> None:

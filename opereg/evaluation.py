@@ -13,7 +13,8 @@ from threadpoolctl import threadpool_limits
 
 from opereg import diagnostics, inference, registry
 from opereg.arrays import Array
-from opereg.contracts import Estimate, Estimator, Need
+from opereg.bounds import BoundsEstimator
+from opereg.contracts import Consumer, Estimate, Estimator, Need
 from opereg.crossfit import Nuisances, assign_folds
 from opereg.diagnostics import Finding, Overlap
 from opereg.errors import InputError
@@ -44,6 +45,7 @@ def evaluate(
     repeats: int = 1,
     level: float = 0.95,
     seed: int = 0,
+    bounds: bool = False,
     columns: Mapping[str, str] | None = None,
     progress: bool | None = None,
 ) -> Report:
@@ -60,6 +62,7 @@ def evaluate(
         folds: the number of folds in cross-fitting; 1 fits and scores on all episodes.
         repeats: the number of splits into folds to average over.
         level: the intervals' nominal coverage.
+        bounds: whether to estimate the efficiency bounds too, as `report.bounds`.
         progress: whether to show a bar on stderr; by default, only on a terminal.
 
     Raises:
@@ -85,6 +88,8 @@ def evaluate(
 
     roles = Roles(sample, {"q": q, "ratio": ratio, "behavior": behavior})
     needs = [need for name in chosen for need in _needs(name, chosen[name], roles)]
+    if bounds:
+        needs += _needs("the bounds' estimator", BoundsEstimator(), roles)
     if estimand.provisional or sample.log_propensities is not None:
         needs.append("behavior")
     fits = {roles.key(need) for need in needs}
@@ -103,6 +108,7 @@ def evaluate(
                 confirm_horizon(sample, nuisances.log_action_ratio)
             for name, estimator in chosen.items():
                 splits[name].append(estimator.estimate(sample, nuisances))
+        limits = BoundsEstimator().bounds(sample, nuisances) if bounds else None
         overlap = Overlap.of(nuisances.log_action_ratio) if "behavior" in needs else None
 
     source = overlap and registry.label("learner", roles.learner("behavior"))
@@ -128,6 +134,7 @@ def evaluate(
         n_steps=logs.n_steps,
         logged_return=_logged_return(sample),
         overlap=overlap,
+        bounds=limits,
         components=(
             *(_component("estimator", estimator) for estimator in chosen.values()),
             *({"role": role, **_component("learner", learner)} for role, learner in roles.used()),
@@ -157,7 +164,7 @@ def _estimators(given: Any) -> dict[str, Estimator]:
     return chosen
 
 
-def _needs(name: str, estimator: Estimator, roles: Roles) -> list[str | Need]:
+def _needs(name: str, estimator: Consumer, roles: Roles) -> list[str | Need]:
     try:
         return roles.needs_of(estimator)
     except InputError as error:

@@ -66,6 +66,10 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         ratios = f"average {overlap.mean_ratio:.3g}, largest {overlap.largest_ratio:.3g}"
         possible = f"the target might take {overlap.possible:.0%} of the logged actions"
         facts.append(("Overlap", f"{possible}; action ratios {ratios}"))
+    if report.bounds:
+        nmdp, mdp, pooled = (math.sqrt(bound / report.n_episodes) for bound in report.bounds)
+        least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov, {pooled:.3g} if also unchanging"
+        facts.append(("Bounds", f"the least standard error is about {least}"))
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
     split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
     facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.bounds import Bounds
 from opereg.diagnostics import Overlap, Verdict
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Report:
     n_steps: int
     logged_return: float | None
     overlap: Overlap | None
+    bounds: Bounds | None
     components: tuple[Mapping[str, Any], ...]
     notes: tuple[str, ...]
 
@@ -100,6 +102,7 @@ class Report:
                 **vars(self),
                 "horizon": "inf" if self.horizon == math.inf else self.horizon,
                 "overlap": self.overlap and asdict(self.overlap),
+                "bounds": self.bounds and self.bounds._asdict(),
                 "estimates": {
                     name: {key: item for key, item in vars(result).items() if key != "influence"}
                     for name, result in self.estimates.items()

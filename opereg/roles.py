@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from opereg import registry
-from opereg.contracts import Estimator, Need
+from opereg.contracts import Consumer, Need
 from opereg.errors import InputError
 from opereg.sample import Sample
 
@@ -41,7 +41,7 @@ class Roles:
         }
         self._chosen: dict[str | Need, tuple[str, Any]] = {}
 
-    def needs_of(self, estimator: Estimator) -> list[str | Need]:
+    def needs_of(self, estimator: Consumer) -> list[str | Need]:
         """The estimator's needs that can be met. Raises `InputError` if it cannot run."""
         needs = []
         for need in estimator.needs(self._sample):

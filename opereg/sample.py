@@ -9,6 +9,7 @@ import numpy as np
 
 from opereg.arrays import Array, Observations, divide, group, take
 from opereg.errors import InputError
+from opereg.policies import Policy
 
 MOST_UNLOGGED = 0.05
 """The discounted share of episodes that may outlast the logs before the horizon."""
@@ -28,6 +29,7 @@ class Sample:
         starts: the points at which the target starts.
         target_table, target_rows: pe(. | point) is target_table[target_rows[point]].
         target_depends_on: "observation", "step" or "history".
+        policy: the target itself, unless the logs carry only its probabilities.
         actions: (N,) each logged action, as a column of the target's probabilities.
         successors: (N,) the point that follows each row, or -1.
         terminal: (N,) True where nothing follows the row.
@@ -48,6 +50,7 @@ class Sample:
     target_table: Array
     target_rows: Array
     target_depends_on: str
+    policy: Policy | None
     actions: Array
     rewards: Array
     log_propensities: Array | None
@@ -79,6 +82,12 @@ class Sample:
     def observations(self) -> Observations:
         """The observations at the M points, as logged."""
         return take(self.source, self.points)
+
+    @property
+    def movable(self) -> bool:
+        """Whether the target's choice in a logged state is known for every step."""
+        by_step = self.target_depends_on == "step" and self.policy is not None
+        return by_step or self.target_depends_on == "observation"
 
     @cached_property
     def length(self) -> int:
@@ -141,6 +150,12 @@ class Sample:
     def target(self, points: Array | slice) -> Array:
         """(len(points), actions) the target's probabilities."""
         return self.target_table[self.target_rows[points]]
+
+    def target_at(self, points: Array, step: int) -> Array:
+        """The same, were the points met at `step`. The target must be `movable`."""
+        if self.policy is None or self.target_depends_on == "observation":
+            return self.target(points)
+        return self.policy(take(self.source, self.points[points]), np.full(len(points), step))
 
     def following(self, at_successor: Array, at_row: Array, rows: Array | slice) -> Array:
         """An unbiased reading of f(s_{t+1}), from f at the successors of `rows` and at `rows`.

@@ -36,8 +36,8 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
     terminal = np.zeros(len(rows), bool)
     terminal[last] = logs.terminated & whole
 
-    # A policy that reads the step may not be defined at the horizon, where it is not needed.
-    asked = (lengths < horizon) | (depends_on == "observation")
+    # An observation at the horizon serves only to pool transitions, which needs no history.
+    asked = (lengths < horizon) | (depends_on != "history")
     final = np.flatnonzero(logs.has_final & whole & ~logs.terminated & asked & (policy is not None))
     batches = [take(logs.observations, rows if len(rows) < logs.n_steps else slice(None))]
     if len(final):
@@ -62,7 +62,8 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
         table, table_rows = _logged_target(logs)[rows], np.arange(len(rows))
         depends_on = "observation" if _follows_states(table, observations) else "step"
     else:
-        table, table_rows = ask(policy, logs, observations, steps, episodes)
+        acting = np.minimum(steps, horizon - 1).astype(np.intp)  # it need not be defined later
+        table, table_rows = ask(policy, logs, observations, acting, episodes)
     rewards = logs.rewards[rows]
     return Sample(
         gamma=gamma,
@@ -76,6 +77,7 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
         target_table=table,
         target_rows=table_rows,
         target_depends_on=depends_on,
+        policy=policy,
         actions=action_columns(logs, policy, table.shape[1])[rows],
         rewards=rewards,
         log_propensities=None if logs.log_propensities is None else logs.log_propensities[rows],

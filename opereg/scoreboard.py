@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from rich.console import Console, RenderableType
 
-from opereg.environment import Bounds, Environment, Truth
+from opereg.bounds import Bounds
+from opereg.environment import Environment, Truth
 from opereg.options import json_value
 from opereg.registry import describe, label
 from opereg.scoreboard_views import blocks, save_plot
@@ -110,6 +111,7 @@ class Scoreboard:
     settings: dict[str, dict[str, Any]]
     truth: Truth
     bounds: Bounds | None
+    bounds_exact: bool
     repeats: int
     seed: int
     rows: tuple[Row, ...]
@@ -150,6 +152,7 @@ class Scoreboard:
             "settings": _plain(self.settings),
             "truth": self.truth._asdict(),
             "bounds": self.bounds and {k: _finite(v) for k, v in self.bounds._asdict().items()},
+            "bounds_exact": self.bounds_exact,
             "repeats": self.repeats,
             "seed": self.seed,
             "rows": [

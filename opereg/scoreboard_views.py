@@ -40,7 +40,8 @@ def blocks(board: Scoreboard) -> Iterator[RenderableType]:
         yield _table(board, rows)
         if bounds := board.bounds_as_rmse(size):
             figures = ", ".join(f"{BOUND_NAMES[key]} {rmse:.3g}" for key, rmse in bounds.items())
-            yield Text(f"Efficiency bounds, as RMSE: {figures}")
+            kind = "Efficiency bounds" if board.bounds_exact else "Bounds estimated from one log"
+            yield Text(f"{kind}, as RMSE: {figures}")
         for refusal in dict.fromkeys(row.refusal for row in rows if row.refusal):
             yield Text(f"Some logs were refused: {refusal}", "yellow")
     yield Text("\nWidth and seconds are medians. Estimators run together share their time.", "dim")

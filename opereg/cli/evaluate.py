@@ -46,6 +46,7 @@ from opereg.sampling import policy_for
 @click.option("--repeats", default=1, show_default=True, help="Splits into folds to average over.")
 @click.option("--level", default=0.95, show_default=True, help="The intervals' coverage.")
 @click.option("--seed", default=0, show_default=True)
+@click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
     logs: str,

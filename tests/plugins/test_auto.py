@@ -65,7 +65,7 @@ def test_a_bandit_needs_no_model_of_dynamics():
 
 @pytest.mark.parametrize(
     ("kind", "policy", "name"),
-    [("history", mdp.by_history(mdp.TARGET), "wdr"), ("step", mdp.TARGET_BY_STEP, "drl")],
+    [("history", mdp.by_history(mdp.TARGET), "wdr"), ("step", mdp.TARGET_BY_STEP, "drl-pooled")],
 )
 def test_a_target_that_reads_more_than_the_state(kind, policy, name):
     report = evaluate(mdp.exact_logs(), policy, horizon=3, folds=1)

@@ -83,9 +83,23 @@ def test_the_variance_is_the_pooled_bound_and_below_that_of_drl():
     assert report.stderr < report["drl"].stderr
 
 
-def test_pooling_refuses_a_target_that_reads_the_step():
-    with pytest.raises(InputError, match="observation alone"):
-        pooled(exact_logs(), mdp.TARGET_BY_STEP)
+@pytest.mark.parametrize("finals", mdp.FINALS)
+def test_pooling_is_exact_for_a_target_that_reads_the_step(finals):
+    report = pooled(exact_logs("random", finals), mdp.TARGET_BY_STEP, gamma=0.9, folds=1)
+    assert report.value == pytest.approx(mdp.truth(0.9, target="step"), abs=1e-12)
+    assert np.isfinite(report.interval).all()
+
+
+def test_a_target_that_ignores_the_step_it_reads_pools_alike():
+    logs = sampled_logs()
+    plain, stepwise = (pooled(logs, t)["drl-pooled"] for t in (TARGET, np.array([TARGET] * 3)))
+    assert stepwise.value == pytest.approx(plain.value)
+    assert stepwise.stderr == pytest.approx(plain.stderr)
+
+
+def test_features_refuse_to_pool_for_a_target_that_reads_the_step():
+    with pytest.raises(InputError, match="with the tabular learner the step"):
+        pooled(exact_logs(), mdp.TARGET_BY_STEP, q="linear")
 
 
 @pytest.mark.parametrize("target", [TARGET, np.array([[0.0, 1.0], [0.6, 0.4]])])

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from opereg.environment import Bounds
+from opereg.bounds import Bounds
 from opereg.policies import Policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk

@@ -13,7 +13,8 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from opereg.arrays import Array
-from opereg.environment import Bounds, Truth
+from opereg.bounds import Bounds
+from opereg.environment import Truth
 from opereg.loading import as_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.simulation import Mixed, Simulated

@@ -24,8 +24,7 @@ class DoubleRL(Stepwise):
         estimate = self.by_weights(sample, self.weights(sample, nuisances), nuisances.q)
         if not nuisances.marginal_ratio.approximate:
             return estimate
-        uncorrected = Estimate(nuisances.q.v[sample.starts].mean(), estimate.influence)
-        return replace(estimate, rivals=(uncorrected,))
+        return replace(estimate, rivals=(uncorrected(estimate, sample),))
 
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
         return nuisances.marginal_ratio
@@ -50,3 +49,9 @@ class WeightedDoublyRobust(DoublyRobust):
     """dr with nu_t divided by its mean at each step. Needs right propensities or a right q."""
 
     normalise = True
+
+
+def uncorrected(estimate: Estimate, sample: Sample) -> Estimate:
+    """The mean of v_0 alone, with the spread of the estimate that corrected it."""
+    value = estimate.values.v[sample.starts].mean() if estimate.values else estimate.value
+    return Estimate(value, estimate.influence)

@@ -45,8 +45,8 @@ class PooledDRL:
 
 def require_transitions(sample: Sample) -> None:
     """Refuse a sample whose transitions cannot serve every step alike."""
-    if sample.target_depends_on != "observation":
-        raise InputError("it needs a target policy that is a function of the observation alone.")
+    if not sample.movable:
+        raise InputError("it needs a target policy that it can ask about any state at any step.")
     if not sample.transitions.any():
         raise InputError("the logs hold no transition. Log next observations.")
 

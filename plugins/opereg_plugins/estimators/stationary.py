@@ -29,6 +29,8 @@ class StationaryDRL:
     def needs(self, sample: Sample) -> Sequence[str]:
         if sample.horizon != math.inf:
             raise InputError("it estimates an unending return. Use horizon inf and gamma below 1.")
+        if sample.target_depends_on != "observation":
+            raise InputError("it needs a target that is a function of the observation alone.")
         require_transitions(sample)
         return "stationary_q", "stationary_ratio"
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
-from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular, can_pool
+from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular
 from opereg_plugins.learners.logged import Logged
 
 
@@ -33,7 +33,8 @@ class Auto(Inputs):
             from opereg_plugins.learners.classifier import Classifier
 
             return Classifier(**options)
-        options["pool"] = role == "q" and can_pool(sample, self.history)
-        if recurring and (tabular := Tabular(**options)).cells(role, sample) <= MOST_CELLS:
-            return tabular.choose(role, sample)
-        return Adaptive(**options).choose(role, sample)
+        fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS
+        learner = Tabular(**options) if fits else Adaptive(**options)
+        if role == "q" and sample.length > 1 and learner.can_pool(sample):
+            learner = replace(learner, pool=True)
+        return learner.choose(role, sample)

@@ -13,8 +13,8 @@ from opereg.contracts import Model
 from opereg.sample import Sample
 from opereg_plugins.learners.families import Family, at_actions, under_target
 
-StepFit: TypeAlias = Callable[[Array, Array, Array, Any], Any]
-"""From one step's states, actions and targets, and the next step's parameters, to its own."""
+StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
+"""From a step, its states, actions and targets, and the next step's parameters, to its own."""
 
 
 def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None) -> Model[Values]:
@@ -30,7 +30,7 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
                 here = under_target(_q(family, later, logged, train, step + 1), train, rows)
             ahead = train.following(v[train.successors[rows]], here, rows)
             targets = train.rewards[rows] + train.gamma * ahead
-            later = fitted[step] = fit(logged, train.actions[rows], targets, later)
+            later = fitted[step] = fit(step, logged, train.actions[rows], targets, later)
         v[points] = under_target(_q(family, later, states, train, step), train, points)
     return lambda sample: predict_values(family, fitted, sample)
 

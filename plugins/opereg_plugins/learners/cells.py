@@ -27,6 +27,7 @@ class Cells(StateFamily):
     def __init__(self, sample: Sample, codes: Array) -> None:
         self._sample, self._codes = sample, codes
         self._shape = int(codes.max()) + 1, sample.n_actions
+        self._targets: dict[int, sparse.csr_array] = {}
         self.one = np.ones(self._shape[0] * self._shape[1])
 
     def encode(self, sample: Sample, points: Array) -> Array:
@@ -75,12 +76,12 @@ class Cells(StateFamily):
 
     def start(self, sample: Sample) -> Array:
         counts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
-        return self._target.T @ counts / len(sample.starts)
+        return self._target(0).T @ counts / len(sample.starts)
 
-    def operators(self, sums: Sums) -> tuple[LinearOperator, LinearOperator]:
+    def operators(self, sums: Sums, step: int = 0) -> tuple[LinearOperator, LinearOperator]:
         means = _Means(sums.gram.reshape(self._shape))
         solve = LinearOperator((len(self.one),) * 2, means.of, means.transposed, dtype=float)
-        return solve, aslinearoperator(sums.successors) @ aslinearoperator(self._target)
+        return solve, aslinearoperator(sums.successors) @ aslinearoperator(self._target(step))
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return sums.gram * theta
@@ -89,7 +90,9 @@ class Cells(StateFamily):
         rows = np.arange(sample.n_steps)
         states = self.encode(sample, rows)
         cells = self._cells(states, sample.actions)
-        by_cell, later = np.ascontiguousarray(alphas.T), self._target @ thetas[1:].T
+        by_cell, later = np.ascontiguousarray(alphas.T), np.zeros((self._shape[0], len(alphas)))
+        for step in range(1, len(alphas)):
+            later[:, step - 1] = self._target(step) @ thetas[step]
 
         def weighted_value(at: Array) -> Array:
             """sum_t alpha_t(s, a) v_{t+1}(at), once for each distinct pair."""
@@ -133,14 +136,19 @@ class Cells(StateFamily):
     def _cells(self, states: Array, actions: Array) -> Array:
         return states * self._shape[1] + actions
 
-    @cached_property
-    def _target(self) -> sparse.csr_array:
+    def _target(self, step: int) -> sparse.csr_array:
         """(states, cells) from theta to v."""
-        points = np.empty(self._shape[0], np.intp)
-        points[self._codes] = np.arange(len(self._codes))
-        cells = np.arange(len(self.one) + 1)
-        entries = self._sample.target(points).ravel(), cells[:-1], cells[:: self._shape[1]]
-        return sparse.csr_array(entries)
+        step *= self._sample.target_depends_on == "step"
+        if step not in self._targets:
+            cells = np.arange(len(self.one) + 1)
+            chances = self._sample.target_at(self._examples, step).ravel()
+            self._targets[step] = sparse.csr_array((chances, cells[:-1], cells[:: self._shape[1]]))
+        return self._targets[step]
+
+    @cached_property
+    def _examples(self) -> Array:
+        """A point in each state."""
+        return distinct(self._codes)[0]
 
 
 class _Means:

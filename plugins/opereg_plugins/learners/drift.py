@@ -13,7 +13,6 @@ from opereg_plugins.learners.families import (
     LinearFamily,
     at_actions,
     shuffled_episodes,
-    under_target,
 )
 
 PERIODS = 4
@@ -41,8 +40,11 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
         return Drift()
     states, actions = family.encode(sample, rows), sample.actions[rows]
     smooth = family.refit(states, actions, at_actions(family.predict(theta, states), actions))[0]
-    here = under_target(family.predict(smooth, states), sample, rows)
-    there = under_target(family.predict(smooth, family.encode(sample, ahead)), sample, ahead)
+    # The target is held at one step, or its own changes would look like drift.
+    here, there = (
+        np.einsum("na,na->n", family.predict(smooth, encoded), sample.target_at(points, 0))
+        for points, encoded in ((rows, states), (ahead, family.encode(sample, ahead)))
+    )
     gains = sample.following(there, here, rows) - here
     halves, found = episodes[rows] // stride % 2, [Drift()]
     for outcome, kept in (sample.rewards[rows], slice(None)), (gains, moves):

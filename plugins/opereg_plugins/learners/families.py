@@ -81,8 +81,8 @@ class LinearFamily(Family, Protocol):
     def start(self, sample: Sample) -> Array:
         """(d,) m_0, the mean of F over the initial states."""
 
-    def operators(self, sums: Sums) -> tuple[Any, Any]:
-        """P, which turns sum f y into the theta that fits y, and C = sum f F^T."""
+    def operators(self, sums: Sums, step: int = 0) -> tuple[Any, Any]:
+        """P, which turns sum f y into the theta that fits y, and C = sum f F^T for F at `step`."""
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         """(d,) G theta."""

@@ -123,7 +123,7 @@ class Features(StateFamily):
         totals = [self._expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)]
         return np.sum(totals, axis=0) / len(sample.starts)
 
-    def operators(self, sums: Sums) -> tuple[Array, Array]:
+    def operators(self, sums: Sums, step: int = 0) -> tuple[Array, Array]:
         return self._inverse(sums.gram), sums.successors
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:

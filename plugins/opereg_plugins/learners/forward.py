@@ -23,14 +23,15 @@ RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
 StateRatio: TypeAlias = Callable[[Array], Array]
 
 
-def fit_chained(family: StateFamily, fold: Fold) -> Model[Weights]:
+def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weights]:
     """Regress w_{t-1} eta_{t-1} on s_t, step after step, which avoids the variance of nu.
 
     A held-out row's own w_{t-1} eta_{t-1} joins the regression. In a state that training never
     saw, where q is least sure, it is then the whole weight, and the correction is unbiased.
+    With `power` 2, the same recursion gives E[nu_t^2 | s_t, a_t].
     """
     train = fold.train
-    eta = np.exp(log_action_ratio(fold, train))
+    eta = np.exp(power * log_action_ratio(fold, train))
     mu, fitted = np.ones(train.n_steps), []
     for step, rows in enumerate(train.rows_by_step[:-1]):
         states = family.encode(train, rows)
@@ -38,11 +39,12 @@ def fit_chained(family: StateFamily, fold: Fold) -> Model[Weights]:
         fitted.append((w, family.sway(states)))
         before = w(states)
         after = before * eta[rows]
-        # eta averages 1 in every state, so choosing actions must keep the total weight.
-        mu[rows] = after * before.sum() / after.sum() if after.any() else before
+        if power == 1:  # eta averages 1 in every state, so choosing actions keeps the total weight
+            after = after * before.sum() / after.sum() if after.any() else before
+        mu[rows] = np.minimum(after, HUGE)
 
     def predict(sample: Sample) -> Weights:
-        eta, new = np.exp(log_action_ratio(fold, sample)), ~fold.trained_on(sample)
+        eta, new = np.exp(power * log_action_ratio(fold, sample)), ~fold.trained_on(sample)
         w = np.ones(sample.n_steps)
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
             w[rows] = np.minimum(w[rows - 1] * eta[rows - 1], HUGE)

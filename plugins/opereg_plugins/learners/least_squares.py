@@ -18,7 +18,7 @@ from opereg_plugins.learners.drift import Drift, find_drift
 from opereg_plugins.learners.families import Sums
 from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
-from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled
+from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled, pooled_steps
 from opereg_plugins.learners.stepwise import StepwiseLearner
 from opereg_plugins.learners.tuning import ratio_features, tuned_features
 
@@ -33,17 +33,19 @@ class LeastSquares(StepwiseLearner):
 
     pool: bool = False
 
+    def can_pool(self, sample: Sample) -> bool:
+        """Whether the sums of all steps can serve each step."""
+        return sample.target_depends_on == "observation" and not self.history
+
     def choose(self, role: str, sample: Sample) -> LeastSquares:
-        if self.pool and role == "q" and not can_pool(sample, self.history):
+        if (role == "pooled_q" or (role == "q" and self.pool)) and not self.can_pool(sample):
             raise InputError(
-                "pool=true needs transitions, and a target and a q that read only the observation."
+                "pooling the steps needs a learner without history, and a target that reads only "
+                "the observation, or with the tabular learner the step as well."
             )
-        beyond = sample.unlogged * sample.gamma**MOST_EXTRA_STEPS
-        if (
-            role == "pooled_q"
-            and sample.horizon > sample.length + MOST_EXTRA_STEPS
-            and beyond > 0.01
-        ):
+        steps = pooled_steps(sample)
+        outlasting = sample.unlogged ** (steps / sample.length) * (steps < sample.horizon)
+        if role == "pooled_q" and outlasting > 0.01:
             raise InputError(
                 f"the horizon lies more than {MOST_EXTRA_STEPS:,} steps past the longest episode, "
                 "with episodes still running. Shorten it, or discount."
@@ -103,8 +105,11 @@ class Tabular(LeastSquares):
             )
         return super().choose(role, sample)
 
+    def can_pool(self, sample: Sample) -> bool:
+        return sample.movable and not self.history
+
     def cells(self, role: str, sample: Sample) -> int:
-        steps = 1 if role.startswith("stationary") else sample.length
+        steps = 1 if role.startswith("stationary") else pooled_steps(sample)
         return steps * (int(self.codes(sample).max()) + 1) * sample.n_actions
 
     def make_family(self, sample: Sample, seed: int) -> Cells:
@@ -171,9 +176,3 @@ class Adaptive(LeastSquares):
     def ratio_family(self, fold: Fold) -> Features:
         key = "ratio family", self.family_key
         return fold.shared(key, lambda: ratio_features(self.family(fold), fold.sample, fold.seed))
-
-
-def can_pool(sample: Sample, history: int) -> bool:
-    """Whether one Bellman backup can serve every step."""
-    same = sample.target_depends_on == "observation" and not history
-    return same and sample.length > 1

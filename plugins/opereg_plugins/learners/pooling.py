@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -25,24 +26,31 @@ MOST_EXTRA_STEPS = 2000
 """How far past the longest episode the recursion goes, if the horizon lies further still."""
 
 
+def pooled_steps(sample: Sample) -> int:
+    """The steps of the recursion: up to the horizon, or until the discount has forgotten them."""
+    forgotten = math.log(1e-6) / math.log(sample.gamma) if 0 < sample.gamma < 1 else math.inf
+    return int(min(sample.horizon, sample.length + min(forgotten, MOST_EXTRA_STEPS)))
+
+
 class Pooled:
     """The pooled Bellman backup of one fold's training transitions."""
 
     def __init__(self, family: LinearFamily, sums: Sums, sample: Sample) -> None:
         self._family, self._gamma, self.sums = family, sample.gamma, sums
-        self._solve, self._successors = family.operators(sums)
+        self._solve, self._first = family.operators(sums)
         self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
         least, most = sample.value_range(0)
         self._limit = 2 * (most - least)
-        gamma = sample.gamma
-        forgotten = math.log(1e-6) / math.log(gamma) if 0 < gamma < 1 else math.inf
-        self.steps = int(min(sample.horizon, sample.length + min(forgotten, MOST_EXTRA_STEPS)))
+        self._changing = sample.target_depends_on == "step"
+        self.steps = pooled_steps(sample)
         self.diverged = False
 
-    def backup(self, later: Array | None) -> Array:
+    def backup(self, step: int, later: Array | None) -> Array:
         """theta_t from theta_{t+1}. A backup that would diverge leaves theta as it was."""
         later = 0 * self._family.one if later is None else later
-        theta = self._solve @ (self.sums.rewards + self._gamma * (self._successors @ later))
+        theta = self._solve @ (
+            self.sums.rewards + self._gamma * (self._successors(step + 1) @ later)
+        )
         if np.abs(self._family.predict(theta, self._probes)).max() <= self._limit:
             return theta
         self.diverged = True
@@ -58,24 +66,26 @@ class Pooled:
     def thetas(self, steps: int) -> Array:
         """(steps + 1, d) theta_t for the last `steps` steps, and then 0."""
         thetas = np.zeros((steps + 1, len(self._family.one)))
-        for step in reversed(range(len(thetas) - 1)):
-            thetas[step] = self.backup(thetas[step + 1])
+        for index in reversed(range(steps)):
+            thetas[index] = self.backup(self.steps - steps + index, thetas[index + 1])
         return thetas
 
     def visits(self, start: Array) -> Array:
         """(steps, d) m_t, the features of the target's discounted visits at each step."""
-        visits, flow = np.zeros((self.steps, len(start))), (self._solve.T, self._successors.T)
+        visits, spread = np.zeros((self.steps, len(start))), self._solve.T
         visits[0] = start
         for step in range(1, self.steps):
-            visits[step] = self._gamma * (flow[1] @ (flow[0] @ visits[step - 1]))
+            visits[step] = self._gamma * (self._successors(step).T @ (spread @ visits[step - 1]))
             if np.abs(visits[step]).max() > 1e6:
                 self.diverged = True
                 break
         return visits
 
-    def fit_step(self, states: Array, actions: Array, targets: Array, later: Array | None) -> Array:
+    def fit_step(
+        self, step: int, states: Array, actions: Array, targets: Array, later: Array | None
+    ) -> Array:
         """The backup, plus the step's own shift and shape as far as they are significant."""
-        family, theta, n = self._family, self.backup(later), len(targets)
+        family, theta, n = self._family, self.backup(step, later), len(targets)
         residuals = targets - at_actions(family.predict(theta, states), actions)
         shift = residuals.mean()
         residuals = residuals - shift
@@ -85,6 +95,12 @@ class Pooled:
         shape, spent = family.refit(states, actions, residuals)
         fitted = at_actions(family.predict(shape, states), actions)
         return theta + shape * _believed(fitted @ residuals, spent, residuals - fitted, n - spent)
+
+    def _successors(self, step: int) -> Any:
+        """C, for the target as it acts at `step`. Past the last step it meets only theta = 0."""
+        if self._changing and step < self.steps:
+            return self._family.operators(self.sums, step)[1]
+        return self._first
 
 
 def fit_pooled(

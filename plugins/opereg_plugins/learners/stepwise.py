@@ -47,7 +47,10 @@ class StepwiseLearner(Inputs, ABC):
 
     def fit_q(self, fold: Fold) -> Model[Values]:
         family = self.family(fold)
-        return fit_backward(family, fold.train, family.fit)
+        return fit_backward(family, fold.train, lambda step, *data: family.fit(*data))
+
+    def fit_squared_ratio(self, fold: Fold) -> Model[Weights]:
+        return forward.fit_chained(self.ratio_family(fold), fold, power=2)
 
     def fit_ratio(self, fold: Fold) -> Model[Weights]:
         return _RATIO_FITS[self.regress](self.ratio_family(fold), fold)

@@ -1,0 +1,58 @@
+"""Efficiency bounds estimated from logs, which show what each assumption buys.
+
+    NMDP: Var v_0 + sum_t g^2t E[nu_t^2 e_t^2]        MDP: Var v_0 + sum_t g^2t E[mu_t^2 e_t^2]
+
+A log's own nu_t^2 is nearly always far below its mean, so the first uses the role `squared_ratio`,
+E[nu_t^2 | s_t, a_t]. Both take held-out residuals, so an error in q raises them.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from opereg.arrays import Array
+from opereg.contracts import Need
+from opereg.crossfit import Nuisances
+from opereg.sample import Sample
+from opereg.score import mean_score, residuals
+
+
+class Bounds(NamedTuple):
+    """The least n times variance of any regular estimator from n episodes; inf if there is none.
+
+    Attributes:
+        nmdp: when rewards and transitions may depend on the whole history.
+        mdp: when they depend on the state, the action and the step.
+        pooled: when they depend on the state and the action alone.
+    """
+
+    nmdp: float
+    mdp: float
+    pooled: float
+
+
+class BoundsEstimator:
+    """Declares its nuisances as an estimator does, so that it shares their fits."""
+
+    markov = True
+
+    def needs(self, sample: Sample) -> list[str | Need]:
+        sample.require_whole_episodes()
+        poolable = sample.movable and sample.transitions.any()
+        pooled = [Need("pooled_q", optional=True)] if poolable else []
+        return ["q", "ratio", "squared_ratio", "behavior", *pooled]
+
+    def bounds(self, sample: Sample, nuisances: Nuisances) -> Bounds:
+        noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.uncut
+        initial = nuisances.q.v[sample.starts].var()
+
+        def bound(squared_weights: Array) -> float:
+            return float(initial + squared_weights @ noise / sample.n_episodes)
+
+        pooled = float("inf")
+        if Need("pooled_q", optional=True) in nuisances.roles.needs_of(self):
+            fit = nuisances["pooled_q"]
+            if not fit.drift:
+                pooled = float(mean_score(sample, fit.terms, fit).influence.var())
+        squares = nuisances["squared_ratio"].action, nuisances.marginal_ratio.action**2
+        return Bounds(bound(squares[0]), bound(squares[1]), pooled)
