@@ -13,7 +13,8 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from opereg.bounds import Bounds
-from opereg.environment import Environment, check_count
+from opereg.checks import check_count
+from opereg.environment import Environment
 from opereg.errors import InputError
 from opereg.evaluation import evaluate
 from opereg.progress import progress_bar

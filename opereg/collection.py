@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -11,6 +10,7 @@ from gymnasium import spaces
 from gymnasium.vector import VectorEnv
 
 from opereg.arrays import Array, Observations, concatenate, count, leaves, map_leaves, take
+from opereg.checks import check_count
 from opereg.errors import InputError
 from opereg.loading import as_policy
 from opereg.policies import History
@@ -40,10 +40,10 @@ def collect(
         horizon: truncate episodes after this many steps. Without it or a time limit, an episode
             that outlasts `STEP_LIMIT` steps is an error.
     """
-    _check_whole("episodes", episodes, 1)
-    _check_whole("seed", seed, 0)
+    check_count("episodes", episodes)
+    check_count("seed", seed, 0)
     if horizon is not None:
-        _check_whole("horizon", horizon, 1)
+        check_count("horizon", horizon)
     rng = np.random.default_rng(seed)
     # Slot i is seeded with this plus i, so `seed` itself would share streams with `seed + 1`.
     env_seed = int(rng.integers(2**31))
@@ -65,11 +65,6 @@ def collect(
         time_limit=limit and int(limit),
         **logged,
     )
-
-
-def _check_whole(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, {least} or more.")
 
 
 def _play(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -13,6 +13,7 @@ import numpy as np
 
 from opereg.arrays import Array, concatenate, take
 from opereg.bounds import Bounds
+from opereg.checks import check_count, check_share
 from opereg.collection import collect
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
@@ -29,18 +30,6 @@ class Truth(NamedTuple):
 
     value: float
     stderr: float = 0.0
-
-
-def check_count(name: str, value: Any, least: int = 1) -> None:
-    """Refuse an option that is not a whole number of at least `least`."""
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
-
-
-def check_share(name: str, value: Any) -> None:
-    """Refuse an option that is not a number from 0 to 1."""
-    if not isinstance(value, Real) or not 0 <= float(value) <= 1:
-        raise InputError(f"{name} is {value!r}. Give a number from 0 to 1.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from threadpoolctl import threadpool_limits
 from opereg import diagnostics, inference, registry
 from opereg.arrays import Array
 from opereg.bounds import BoundsEstimator
+from opereg.checks import check_count
 from opereg.contracts import Consumer, Estimate, Estimator, Need
 from opereg.crossfit import Nuisances, assign_folds
 from opereg.diagnostics import Finding, Overlap
 from opereg.errors import InputError
 from opereg.estimand import choose_estimand, confirm_horizon
-from opereg.loading import load
+from opereg.loading import load, names_policy
 from opereg.progress import progress_bar
 from opereg.report import Report, Result
 from opereg.roles import Roles, is_learner
@@ -68,7 +69,7 @@ def evaluate(
     Raises:
         InputError: for bad input, or a combination that cannot work.
     """
-    _check_settings(folds, repeats, level, seed)
+    _check_settings(folds, repeats, level, seed, behavior)
     logs = load(logs, columns)
     if logs.n_episodes < (fewest := max(FEWEST_EPISODES, folds)):
         raise InputError(
@@ -143,12 +144,17 @@ def evaluate(
     )
 
 
-def _check_settings(folds: int, repeats: int, level: float, seed: int) -> None:
-    for name, value, least in ("folds", folds, 1), ("repeats", repeats, 1), ("seed", seed, 0):
-        if not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
+def _check_settings(folds: int, repeats: int, level: float, seed: int, behavior: Any) -> None:
+    check_count("folds", folds)
+    check_count("repeats", repeats)
+    check_count("seed", seed, 0)
     if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise InputError(f"level is {level!r}. Give a share between 0 and 1, such as 0.95.")
+    if isinstance(behavior, str) and not (is_learner(behavior) or names_policy(behavior)):
+        try:
+            registry.find("learner", behavior.partition(":")[0].strip())
+        except InputError as error:
+            raise InputError(f"behavior: no such file, and {error}") from error
 
 
 def _estimators(given: Any) -> dict[str, Estimator]:

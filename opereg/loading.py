@@ -66,9 +66,8 @@ def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
             if action_labels is None:
                 raise InputError("a uniform policy needs a known set of discrete actions.")
             return uniform_policy(np.asarray(action_labels))
-        home, _, attribute = source.rpartition(":")
-        if home and all(map(str.isidentifier, attribute.split("."))) and not os.path.exists(source):
-            found = _resolve(home, attribute)
+        if reference := _reference(source):
+            found = _resolve(*reference)
             policy = as_policy(found, action_labels)
             return policy if policy is found else replace(policy, name=source)
     if isinstance(source, str | os.PathLike):
@@ -84,6 +83,14 @@ def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
         if isinstance(source, list | tuple) or hasattr(source, "__array__"):
             return array_policy(source, "table")
         raise _unknown(source, "a policy", _POLICIES + broken)
+
+
+def names_policy(text: str) -> bool:
+    """Whether `text` is `uniform`, `module:attribute`, a path that exists or has an extension."""
+    # Up to a colon only, since the options of a component may hold a decimal point.
+    has_extension = Path(text.partition(":")[0]).suffix
+    exists = os.path.exists(os.path.expanduser(text))
+    return bool(text == "uniform" or _reference(text) or has_extension or exists)
 
 
 def array_policy(values: Any, name: str) -> Policy:
@@ -136,6 +143,14 @@ def _unknown(source: Any, wanted: str, advice: str) -> InputError:
         return InputError(f"this is a folder. Name a file in it. {advice}")
     kind = f"a {source.suffix} file of this kind" if source.suffix else "a file with no extension"
     return InputError(f"unknown format: no adapter reads {wanted} from {kind}. {advice}")
+
+
+def _reference(text: str) -> tuple[str, str] | None:
+    """The two parts of `module:attribute` or `file.py:attribute`, unless a file has that name."""
+    home, _, attribute = text.rpartition(":")
+    if home and all(map(str.isidentifier, attribute.split("."))) and not os.path.exists(text):
+        return home, attribute
+    return None
 
 
 def _resolve(home: str, attribute: str) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.bounds import Bounds
 from opereg.diagnostics import Overlap, Verdict
+from opereg.jsonable import jsonable
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -95,7 +96,7 @@ class Report:
         An unbounded end of an interval is the largest float, so that it still compares right.
         """
         headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons")
-        return _plain(
+        return jsonable(
             {
                 "format_version": FORMAT_VERSION,
                 **{name: getattr(self, name) for name in headline},
@@ -107,7 +108,8 @@ class Report:
                     name: {key: item for key, item in vars(result).items() if key != "influence"}
                     for name, result in self.estimates.items()
                 },
-            }
+            },
+            _json_scalar,
         )
 
     def __rich__(self) -> RenderableType:
@@ -121,11 +123,7 @@ class Report:
         return as_text(self)
 
 
-def _plain(item: Any) -> Any:
-    if isinstance(item, Mapping):
-        return {key: _plain(value) for key, value in item.items()}
-    if isinstance(item, tuple | list):
-        return [_plain(value) for value in item]
+def _json_scalar(item: Any) -> Any:
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, float):

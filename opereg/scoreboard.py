@@ -13,6 +13,7 @@ from rich.console import Console, RenderableType
 
 from opereg.bounds import Bounds
 from opereg.environment import Environment, Truth
+from opereg.jsonable import jsonable
 from opereg.options import json_value
 from opereg.registry import describe, label
 from opereg.scoreboard_views import blocks, save_plot
@@ -149,19 +150,16 @@ class Scoreboard:
         return {
             "format_version": FORMAT_VERSION,
             "environment": describe("environment", self.environment),
-            "settings": _plain(self.settings),
+            "settings": jsonable(self.settings, json_value),
             "truth": self.truth._asdict(),
-            "bounds": self.bounds and {k: _finite(v) for k, v in self.bounds._asdict().items()},
+            "bounds": self.bounds and jsonable(self.bounds._asdict(), _finite),
             "bounds_exact": self.bounds_exact,
             "repeats": self.repeats,
             "seed": self.seed,
             "rows": [
                 {
                     **row.to_dict(),
-                    "bounds_as_rmse": {
-                        name: _finite(rmse)
-                        for name, rmse in self.bounds_as_rmse(row.episodes).items()
-                    },
+                    "bounds_as_rmse": jsonable(self.bounds_as_rmse(row.episodes), _finite),
                 }
                 for row in self.rows
             ],
@@ -183,9 +181,3 @@ class Scoreboard:
 
 def _finite(number: float) -> float | None:
     return number if math.isfinite(number) else None
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    return list(map(_plain, value)) if isinstance(value, list | tuple) else json_value(value)

@@ -1,30 +1,18 @@
 """`opereg benchmark`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
-from rich.console import Console
 
 from opereg.benchmarking import benchmark
+from opereg.cli.estimation import estimation_options, print_result
 from opereg.scoreboard_views import blank_figure
 
 
 @click.command("benchmark", context_settings={"show_default": True})
 @click.argument("environment", metavar="ENV")
-@click.option(
-    "-e",
-    "--estimator",
-    "estimators",
-    multiple=True,
-    metavar="NAME[:k=v]",
-    help="An estimator to score; repeat for more. The default is that of `evaluate`.",
-)
-@click.option("--q", metavar="LEARNER", help="The learner of the value function.")
-@click.option("--ratio", metavar="LEARNER", help="The learner of the marginal ratio.")
-@click.option("--behavior", metavar="LEARNER", help="Estimate the propensities with this learner.")
-@click.option("--folds", default=5, help="Folds for cross-fitting; 1 for no splitting.")
+@estimation_options
 @click.option(
     "--episodes",
     type=int,
@@ -33,8 +21,6 @@ from opereg.scoreboard_views import blank_figure
 )
 @click.option("--repeats", default=20, help="Fresh logs of each size.")
 @click.option("--jobs", default=1, help="Worker processes; -1 for one per core.")
-@click.option("--seed", default=0, help="Fixes the logs and their folds.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object instead of tables.")
 @click.option(
     "--plot",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -57,9 +43,6 @@ def command(
     board = benchmark(
         environment, estimators=list(estimators) or None, episodes=episodes or None, **options
     )
-    if as_json:
-        click.echo(json.dumps(board.to_dict(), indent=2, allow_nan=False))
-    else:
-        Console().print(board)
+    print_result(board, as_json)
     if plot is not None:
         board.plot(plot)

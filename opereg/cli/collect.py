@@ -39,6 +39,11 @@ def command(
     """Log episodes, with propensities, from ENV: a gymnasium id or a name from `opereg list`."""
     if not out.parent.is_dir():  # before the long part
         raise InputError(f"{out}: the folder {out.parent} does not exist. Create it first.")
+    if out.suffix.lower() not in ("", ".parquet", ".pq"):
+        raise InputError(
+            f"{out}: logs are written as Parquet, not {out.suffix}. "
+            f"Use --out {out.with_suffix('.parquet')}."
+        )
     logs = _collect(env, policy, episodes, horizon, seed)
     logs.save(out)
     click.echo(

@@ -1,11 +1,10 @@
 """`opereg evaluate`."""
 
-import json
 from typing import Any
 
 import click
-from rich.console import Console
 
+from opereg.cli.estimation import estimation_options, print_result
 from opereg.errors import InputError
 from opereg.evaluation import evaluate
 from opereg.exploration import with_exploration
@@ -13,7 +12,7 @@ from opereg.loading import load
 from opereg.sampling import policy_for
 
 
-@click.command("evaluate")
+@click.command("evaluate", context_settings={"show_default": True})
 @click.argument("logs")
 @click.option(
     "--policy",
@@ -22,19 +21,9 @@ from opereg.sampling import policy_for
     "By default, the logs' target_prob_* columns.",
 )
 @click.option("--epsilon", type=float, help="Mix the policy with uniform actions by this weight.")
-@click.option("--gamma", type=float, default=1.0, show_default=True, help="The discount.")
+@click.option("--gamma", type=float, default=1.0, help="The discount.")
 @click.option("--horizon", type=float, help="Steps to count, or inf. By default, the time limit.")
-@click.option(
-    "-e",
-    "--estimator",
-    "estimators",
-    multiple=True,
-    metavar="NAME[:k=v]",
-    help="Repeat for several; the first is the headline.",
-)
-@click.option("--q", metavar="LEARNER", help="The learner of q.")
-@click.option("--ratio", metavar="LEARNER", help="The learner of the marginal ratio.")
-@click.option("--behavior", metavar="LEARNER|P", help="A learner, or the logging policy.")
+@estimation_options
 @click.option(
     "--column",
     "columns",
@@ -42,12 +31,9 @@ from opereg.sampling import policy_for
     metavar="FIELD=NAME",
     help="Read a field from a column of another name, as in reward=click.",
 )
-@click.option("--folds", default=5, show_default=True, help="Folds in cross-fitting; 1 for none.")
-@click.option("--repeats", default=1, show_default=True, help="Splits into folds to average over.")
-@click.option("--level", default=0.95, show_default=True, help="The intervals' coverage.")
-@click.option("--seed", default=0, show_default=True)
+@click.option("--repeats", default=1, help="Splits into folds to average over.")
+@click.option("--level", default=0.95, help="The intervals' coverage.")
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 def command(
     logs: str,
     policy: Any,
@@ -62,11 +48,7 @@ def command(
         if policy is None:
             raise InputError("--epsilon changes a policy. Give one with --policy.")
         policy = with_exploration(policy_for(trajectories, policy), epsilon)
-    report = evaluate(trajectories, policy, **settings)
-    if as_json:
-        click.echo(json.dumps(report.to_dict(), indent=2, allow_nan=False))
-    else:
-        Console().print(report)
+    print_result(evaluate(trajectories, policy, **settings), as_json)
 
 
 def _mapping(columns: tuple[str, ...]) -> dict[str, str]:

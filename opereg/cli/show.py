@@ -1,10 +1,13 @@
 """`opereg show`."""
 
 import inspect
+import re
 from collections.abc import Iterator
+from itertools import groupby
+from textwrap import TextWrapper
 
 import click
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from opereg.cli.tables import print_blocks, table
@@ -41,7 +44,7 @@ def _blocks(entry: Entry, cls: type) -> Iterator[RenderableType]:
         (entry.target, "dim"),
     )
     if description := _docstring(cls) or entry.summary:
-        yield description
+        yield "\n\n".join("\n".join(_reflow(part)) for part in description.split("\n\n"))
     if entry.kind == "learner":
         roles = [name.removeprefix("fit_") for name in dir(cls) if name.startswith("fit_")]
         yield f"Roles: {', '.join(roles) or 'none'}"
@@ -53,6 +56,20 @@ def _docstring(cls: type) -> str:
     text = inspect.cleandoc(cls.__doc__ or "")
     # A dataclass with no docstring is given its signature as one.
     return "" if text.startswith(f"{cls.__name__}(") else text
+
+
+def _reflow(paragraph: str) -> Iterator[str]:
+    """Prose, list items and attributes filled to the terminal. Other indented lines stay."""
+    wrapper = TextWrapper(Console().width, break_long_words=False, break_on_hyphens=False)
+    attributes = paragraph.startswith("Attributes:\n")
+    for indented, lines in groupby(paragraph.splitlines(), lambda line: line.startswith(" ")):
+        text = "\n".join(lines)
+        if indented and not attributes:
+            yield text
+            continue
+        wrapper.initial_indent, wrapper.subsequent_indent = " " * 4 * indented, " " * 8 * indented
+        for item in re.split(r"\n(?= {4}\S|[-*] )", text):
+            yield wrapper.fill(" ".join(item.split()))
 
 
 def _default(option: Option) -> str:

@@ -43,6 +43,7 @@ def test_a_registered_environment_is_logged_under_its_behaviour_policy(tmp_path)
         ("logs.parquet", ["nothing"], "opereg list"),
         ("logs.parquet", ["CartPole-v1", "--episodes", "0"], "--episodes"),
         ("logs.parquet", ["CartPole-v1", "--policy", "absent.d3"], "no such file"),
+        ("logs.csv", ["CartPole-v1"], "written as Parquet, not .csv"),
         ("absent/logs.parquet", ["CartPole-v1"], "does not exist"),
     ],
 )

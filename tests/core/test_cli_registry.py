@@ -109,6 +109,20 @@ def test_show_describes_every_kind_with_the_name(site):
     } <= set(lines(opereg(site, "show", "mine").stdout))
 
 
+def test_show_reflows_prose_and_attributes_but_not_formulas(site):
+    docstring = (
+        "One two\nthree four five six seven eight nine ten:\n    v = a  +  b\n    q = r\n\n"
+        "- one\n- two\n\n"
+        "Attributes:\n    size: one two\n        three four five six seven\n    tag: a word."
+    )
+    site.install("acme", offering("mine") + f"Thing.__doc__ = {docstring!r}")
+    assert (
+        "One two three four five six seven eight\nnine ten:\n    v = a  +  b\n    q = r\n\n"
+        "- one\n- two\n\n"
+        "Attributes:\n    size: one two three four five six\n        seven\n    tag: a word.\n"
+    ) in opereg(site, "show", "mine", COLUMNS="40").stdout
+
+
 def test_show_reports_a_failed_import_after_the_rest(site):
     site.install("acme", offering("mine"))
     site.install("faulty", offering("mine") + "del Thing")

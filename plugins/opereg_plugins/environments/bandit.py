@@ -10,7 +10,7 @@ from scipy.special import softmax
 from opereg.arrays import Array
 from opereg.environment import Truth
 from opereg.policies import Policy
-from opereg_plugins.environments.simulation import Simulated, Single
+from opereg_plugins.environments.simulation import Copies, Simulated, Single
 
 FEATURES = 3
 NODES = 48
@@ -65,7 +65,7 @@ class Bandit(Simulated):
 
     def make(self) -> gymnasium.Env:
         # The one step terminates. gymnasium's checker refuses a first step that also truncates.
-        return Single(self.dynamics, time_limit=2)
+        return Single(Copies(self.dynamics, 1, time_limit=2))
 
     def truth(self) -> Truth:
         """The target's mean reward, by Gauss-Legendre quadrature over the contexts."""

@@ -7,11 +7,9 @@ from typing import Any, Protocol
 
 import gymnasium
 import numpy as np
-from gymnasium.vector.utils import batch_space
 
 from opereg.arrays import Array
-from opereg.environment import Environment
-from opereg_plugins.environments.simulation import MOST_COPIES, Copies, Single
+from opereg_plugins.environments.simulation import Batch, Batched, Process
 
 
 @dataclass(frozen=True)
@@ -30,17 +28,11 @@ class Gaussian:
         return -(z**2 + np.log(2 * np.pi * self.deviation**2)).sum(axis=1) / 2
 
 
-class Control(Protocol):
-    """A process that never terminates, whose state is its observation."""
-
-    @property
-    def observation_space(self) -> gymnasium.Space: ...
+class Control(Process, Protocol):
+    """A process with continuous actions that never terminates."""
 
     @property
     def action_space(self) -> gymnasium.Space: ...
-
-    def start(self, n: int, rng: np.random.Generator) -> Array:
-        """n initial states."""
 
     def advance(
         self, states: Array, actions: Array, rng: np.random.Generator
@@ -48,17 +40,10 @@ class Control(Protocol):
         """New arrays of the next states and the (n,) rewards."""
 
 
-class Lockstep(Copies):
+class Lockstep(Batch):
     """Copies that all end at the time limit, and so reset together."""
 
-    dynamics: Control  # type: ignore[assignment]
-
-    def __init__(self, dynamics: Control, num_envs: int, time_limit: int) -> None:
-        self.dynamics, self.num_envs, self.max_episode_steps = dynamics, num_envs, time_limit
-        self.single_observation_space = dynamics.observation_space
-        self.single_action_space = dynamics.action_space
-        self.observation_space = batch_space(self.single_observation_space, num_envs)
-        self.action_space = batch_space(self.single_action_space, num_envs)
+    dynamics: Control
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict]:
         if self.ended.all():
@@ -70,29 +55,16 @@ class Lockstep(Copies):
             )
             self.steps += 1
         self.ended = self.steps >= self.max_episode_steps
-        observations = self.states.astype(self.single_observation_space.dtype)
-        return observations, rewards, np.zeros_like(self.ended), self.ended.copy(), {}
-
-
-class _Single(Single):
-    def __init__(self, batch: Lockstep) -> None:
-        self.batch = batch
-        self.observation_space = batch.single_observation_space
-        self.action_space = batch.single_action_space
+        return self.observe(), rewards, np.zeros_like(self.ended), self.ended.copy(), {}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Controlled(Environment):
-    """A task with continuous actions, whose dynamics are array code."""
-
-    rollouts: int = 100_000
+class Controlled(Batched):
+    """A task with continuous actions."""
 
     @property
     @abstractmethod
     def dynamics(self) -> Control: ...
 
-    def make(self) -> gymnasium.Env:
-        return _Single(self.make_vector(1))
-
-    def make_vector(self, episodes: int) -> Lockstep:
-        return Lockstep(self.dynamics, min(episodes, MOST_COPIES), self.time_limit)
+    def copies(self, n: int) -> Lockstep:
+        return Lockstep(self.dynamics, self.dynamics.action_space, n, self.time_limit)

@@ -8,9 +8,9 @@ import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
 from opereg.arrays import Array
+from opereg.checks import check_choice
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.qlearning import q_learning
-from opereg_plugins.environments.simulation import check_choice
 from opereg_plugins.environments.tabular import Planned
 
 

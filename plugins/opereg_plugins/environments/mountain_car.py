@@ -8,8 +8,9 @@ import gymnasium
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.checks import check_choice
 from opereg_plugins.environments.qlearning import q_learning
-from opereg_plugins.environments.simulation import Mixed, check_choice
+from opereg_plugins.environments.simulation import Mixed
 
 LOW, HIGH = np.array([-1.2, -0.07]), np.array([0.6, 0.07])
 GOAL, FORCE, GRAVITY = 0.5, 0.001, 0.0025

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from opereg.environment import check_count
+from opereg.checks import check_count
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Planned
 

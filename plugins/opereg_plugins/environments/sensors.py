@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from opereg.arrays import Array
-from opereg.environment import check_count
+from opereg.checks import check_count
 from opereg.errors import InputError
 from opereg.policies import Policy
 from opereg_plugins.environments.simulation import Simulated

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from opereg.arrays import Array
-from opereg.environment import check_share
+from opereg.checks import check_share
 from opereg.errors import import_extra
 from opereg.policies import Policy, table_policy
 from opereg_plugins.environments.mdp import MDP

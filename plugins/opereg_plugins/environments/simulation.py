@@ -9,7 +9,8 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from opereg.arrays import Array
-from opereg.environment import Environment, check_share
+from opereg.checks import check_share
+from opereg.environment import Environment
 from opereg.errors import InputError
 from opereg.policies import Policy
 
@@ -17,17 +18,21 @@ MOST_COPIES = 10_000
 """More copies than this are no faster per step."""
 
 
-class Dynamics(Protocol):
-    """A process with discrete actions, whose state is its observation."""
+class Process(Protocol):
+    """A process whose state is its observation."""
 
     @property
     def observation_space(self) -> gymnasium.Space: ...
 
-    @property
-    def n_actions(self) -> int: ...
-
     def start(self, n: int, rng: np.random.Generator) -> Array:
         """n initial states."""
+
+
+class Dynamics(Process, Protocol):
+    """A process with discrete actions."""
+
+    @property
+    def n_actions(self) -> int: ...
 
     def advance(
         self, states: Array, actions: Array, steps: Array, rng: np.random.Generator
@@ -35,13 +40,15 @@ class Dynamics(Protocol):
         """New arrays of the next states, the (n,) rewards and the (n,) terminations."""
 
 
-class Copies(gymnasium.vector.VectorEnv):
+class Batch(gymnasium.vector.VectorEnv):
     """Copies of a process. As in gymnasium, the step after an episode's end only resets it."""
 
-    def __init__(self, dynamics: Dynamics, num_envs: int, time_limit: int) -> None:
+    def __init__(
+        self, dynamics: Process, action_space: gymnasium.Space, num_envs: int, time_limit: int
+    ) -> None:
         self.dynamics, self.num_envs, self.max_episode_steps = dynamics, num_envs, time_limit
         self.single_observation_space = dynamics.observation_space
-        self.single_action_space = gymnasium.spaces.Discrete(dynamics.n_actions)
+        self.single_action_space = action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
@@ -50,7 +57,20 @@ class Copies(gymnasium.vector.VectorEnv):
         self.states = self.dynamics.start(self.num_envs, self.np_random)
         self.steps = np.zeros(self.num_envs, int)
         self.ended = np.zeros(self.num_envs, bool)
-        return self.states.astype(self.single_observation_space.dtype), {}
+        return self.observe(), {}
+
+    def observe(self) -> Array:
+        return self.states.astype(self.single_observation_space.dtype)
+
+
+class Copies(Batch):
+    """Copies with discrete actions, each of which ends and resets on its own."""
+
+    dynamics: Dynamics
+
+    def __init__(self, dynamics: Dynamics, num_envs: int, time_limit: int) -> None:
+        actions = gymnasium.spaces.Discrete(dynamics.n_actions)
+        super().__init__(dynamics, actions, num_envs, time_limit)
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict]:
         actions = np.asarray(actions)
@@ -65,15 +85,14 @@ class Copies(gymnasium.vector.VectorEnv):
             self.steps[fresh], rewards[fresh], terminated[fresh] = 0, 0.0, False
         truncated = self.steps >= self.max_episode_steps
         self.ended = terminated | truncated
-        observations = self.states.astype(self.single_observation_space.dtype)
-        return observations, rewards, terminated, truncated, {}
+        return self.observe(), rewards, terminated, truncated, {}
 
 
 class Single(gymnasium.Env):
-    """One copy of a process."""
+    """A batch of one copy, as a plain environment."""
 
-    def __init__(self, dynamics: Dynamics, time_limit: int) -> None:
-        self.batch = Copies(dynamics, 1, time_limit)
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
         self.observation_space = self.batch.single_observation_space
         self.action_space = self.batch.single_action_space
 
@@ -88,20 +107,32 @@ class Single(gymnasium.Env):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Simulated(Environment):
+class Batched(Environment):
     """A task whose dynamics are array code."""
 
     rollouts: int = 100_000
+
+    @abstractmethod
+    def copies(self, n: int) -> Batch:
+        """n copies of the process, cut at the time limit."""
+
+    def make(self) -> gymnasium.Env:
+        return Single(self.copies(1))
+
+    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
+        return self.copies(min(episodes, MOST_COPIES))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Simulated(Batched):
+    """A task with discrete actions."""
 
     @property
     @abstractmethod
     def dynamics(self) -> Dynamics: ...
 
-    def make(self) -> gymnasium.Env:
-        return Single(self.dynamics, self.time_limit)
-
-    def make_vector(self, episodes: int) -> Copies:
-        return Copies(self.dynamics, min(episodes, MOST_COPIES), self.time_limit)
+    def copies(self, n: int) -> Copies:
+        return Copies(self.dynamics, n, self.time_limit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,9 +168,3 @@ class Mixed(Simulated):
         size = self.dynamics.n_actions
         rows = weight * np.eye(size) + (1 - weight) / size
         return Policy(lambda batch: rows.take(self.greedy_actions(batch), axis=0), f"mix({weight})")
-
-
-def check_choice(name: str, value: Any, *choices: str) -> None:
-    """Refuse an option that is none of `choices`."""
-    if value not in choices:
-        raise InputError(f"{name} is {value!r}. Use {' or '.join(choices)}.")

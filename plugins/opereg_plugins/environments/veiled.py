@@ -47,7 +47,7 @@ class Veiled(Tabular):
         space = gymnasium.spaces.Discrete(self.n_observations)
         return gymnasium.wrappers.TransformObservation(super().make(), self.observe, space)
 
-    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:  # type: ignore[override]
+    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
         copies = gymnasium.wrappers.vector.TransformObservation(
             super().make_vector(episodes), self.observe
         )
