@@ -119,3 +119,10 @@ def test_lagging_is_exact_with_a_wrong_q():
 def test_a_negative_lag_is_bad_input():
     with pytest.raises(InputError, match="k is -1"):
         pooled(exact_logs(), estimators="drl-lagged:k=-1")
+
+
+def test_features_alone_are_never_called_reliable():
+    logs = sampled_logs(2000)
+    assert pooled(logs, q="tabular").verdict == "reliable"
+    assert "features miss" in " ".join(pooled(logs, q="linear").reasons)
+    assert "features miss" not in " ".join(pooled(logs, q="linear", estimators="auto").reasons)

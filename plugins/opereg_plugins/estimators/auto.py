@@ -98,6 +98,7 @@ def _blend(first: Estimate, second: Estimate) -> Estimate:
         first,
         value=first.value + share * (second.value - first.value),
         influence=first.influence + share * (second.influence - first.influence),
+        notes=second.notes,
     )
 
 

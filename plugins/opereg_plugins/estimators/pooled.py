@@ -12,6 +12,11 @@ from opereg.crossfit import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, residuals
 
+UNCHECKED = (
+    "The interval leaves out what the learner's features miss, since q and the weights share "
+    "them. On whole episodes, auto checks that against other estimators."
+)
+
 
 @dataclass(frozen=True)
 class PooledDRL:
@@ -32,7 +37,8 @@ class PooledDRL:
         estimate = mean_score(sample, pooled.terms, pooled)
         reach = pooled.rare, pooled.unseen, pooled.novel
         estimate = with_reach(estimate, sample, pooled, pooled.weights, *reach)
-        estimate = replace(estimate, sizes_by_step=pooled.sizes)
+        notes = (UNCHECKED,) * pooled.approximate
+        estimate = replace(estimate, sizes_by_step=pooled.sizes, notes=notes)
         if pooled.unseen >= 1:  # the fit has nothing to stand on, and may have run away
             estimate = replace(
                 estimate, value=float(np.clip(estimate.value, *sample.value_range(0)))

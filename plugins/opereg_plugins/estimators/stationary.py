@@ -14,7 +14,7 @@ from opereg.arrays import Array
 from opereg.crossfit import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, plug_in, residuals
-from opereg_plugins.estimators.pooled import require_transitions, with_reach
+from opereg_plugins.estimators.pooled import UNCHECKED, require_transitions, with_reach
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,7 @@ class StationaryDRL:
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
         return replace(
             with_reach(estimate, sample, q, weights, w.rare, w.unseen),
+            notes=(UNCHECKED,) * w.approximate,
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
         )
 

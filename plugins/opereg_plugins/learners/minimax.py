@@ -53,7 +53,8 @@ def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[W
         gap = start + inflow * sums.count / max(own.count, 1)
         values = sums.count * (1 - gamma) * predict_all(family, alpha, sample)
         w = at_actions(values, sample.actions)
-        return Weights(w, w, loss=_largest(family, sums, gap), rare=rare, unseen=min(beyond, 1.0))
+        loss, rough = _largest(family, sums, gap), family.roughness > 0
+        return Weights(w, w, loss=loss, approximate=rough, rare=rare, unseen=min(beyond, 1.0))
 
     return predict
 
