@@ -9,6 +9,7 @@ from numbers import Real
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.checks import check_share
 from opereg.errors import InputError
 from opereg.sample import Sample
 from opereg.trajectories import Trajectories
@@ -30,8 +31,7 @@ class Estimand:
 
 def choose_estimand(logs: Trajectories, gamma: float, horizon: float | None) -> Estimand:
     """Check the user's choice, or take the horizon from the logs."""
-    if not (isinstance(gamma, Real) and 0 <= gamma <= 1):
-        raise InputError(f"gamma is {gamma!r}. Give a number from 0 to 1.")
+    check_share("gamma", gamma)
     gamma = float(gamma)
     if logs.initial_observations is not None:
         if gamma == 1 or horizon not in (None, math.inf):

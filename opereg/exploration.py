@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from opereg.arrays import Array, Observations
-from opereg.errors import InputError
+from opereg.checks import check_share
 from opereg.loading import as_policy
 from opereg.policies import History, Policy
 
@@ -15,8 +15,7 @@ def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = 
 
     `policy` and `action_labels` are as in `as_policy`.
     """
-    if not 0 <= epsilon <= 1:
-        raise InputError(f"epsilon is {epsilon}. Give a chance between 0 and 1.")
+    check_share("epsilon", epsilon)
     base = as_policy(policy, action_labels)
     if epsilon == 0:
         return base

@@ -40,5 +40,5 @@ def test_what_the_policy_depends_on_is_kept(function, depends_on):
 
 @pytest.mark.parametrize("epsilon", [-0.1, 1.1, np.nan])
 def test_epsilon_is_a_chance(epsilon):
-    with pytest.raises(InputError, match="between 0 and 1"):
+    with pytest.raises(InputError, match="from 0 to 1"):
         with_exploration(first, epsilon)
