@@ -36,7 +36,11 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
 
     `columns` maps opereg's names to the source's own, as in `{"reward": "click"}`.
     """
+    if not isinstance(columns, Mapping | None):
+        raise InputError(f"columns is {columns!r}. Give a dict, such as {{'reward': 'click'}}.")
     if isinstance(source, Trajectories):
+        if columns:
+            raise InputError("these logs are loaded already. Give the column mapping to load.")
         return source
     if isinstance(source, str | os.PathLike):
         source = Path(source).expanduser()
@@ -61,6 +65,8 @@ def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
     """
     if isinstance(source, Policy):
         return source
+    if isinstance(source, type):
+        raise InputError(f"{source.__name__} is a class. Give an instance: {source.__name__}().")
     if isinstance(source, str):
         if source == "uniform":
             if action_labels is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -80,8 +81,37 @@ class Policy:
         """(n, actions) checked probabilities."""
         context = {"step": step, "history": history}
         wanted = {name: value for name, value in context.items() if name in self._parameters}
-        output = self.function(observations, **wanted)
+        try:
+            output = self.function(observations, **wanted)
+        except InputError:
+            raise
+        except Exception as error:  # the user's own code may raise anything
+            raise InputError(
+                f"policy {self.name} raised {type(error).__name__}: {error}{_place(error)}. It is "
+                f"called on a batch, here of {count(observations)} observations, "
+                f"{_layout(observations)}, and must give a row of probabilities for each."
+            ) from error
+        # Columns count by position, so names in another order would swap actions unseen.
+        names = list(getattr(output, "columns", ()))
+        if self.action_labels is None and names != np.sort(names).tolist():
+            raise InputError(
+                f"policy {self.name} gave a data frame with columns {names}, but names are not "
+                "read, and actions go in sorted order. Give an array with its columns so ordered."
+            )
         return checked_probabilities(output, observations, f"policy {self.name}")
+
+
+def _place(error: Exception) -> str:
+    """Where the policy's own function was when it raised, if it is Python code."""
+    own = traceback.extract_tb(error.__traceback__)[1:2]
+    return "".join(f" ({frame.filename}, line {frame.lineno})" for frame in own)
+
+
+def _layout(observations: Observations) -> str:
+    shapes = ", ".join(str(leaf.shape) for leaf in leaves(observations))
+    if isinstance(observations, np.ndarray):
+        return f"as an array of shape {shapes}"
+    return f"as a {type(observations).__name__} of arrays of shapes {shapes}"
 
 
 def checked_probabilities(output: Any, observations: Observations, source: str) -> Array:

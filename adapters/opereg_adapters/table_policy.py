@@ -44,6 +44,14 @@ def read_policy(source: Any) -> Policy:
     return replace(array_policy(table[0] if len(table) == 1 else table, name), action_labels=labels)
 
 
+def series_policy(series: Any) -> Policy:
+    """One distribution for every observation. An index other than 0, 1, ... names the actions."""
+    policy, names = array_policy(series, "table"), [str(name) for name in series.index]
+    if names == [str(column) for column in range(len(names))]:
+        return policy
+    return replace(policy, action_labels=_action_labels(names))
+
+
 def _array(path: Path) -> Array:
     try:
         with path.open("rb") as file:

@@ -39,12 +39,18 @@ class PolicyTable:
     """
 
     def wraps(self, source: Any) -> bool:
-        return _is_table(source) or (isinstance(source, Path) and source.suffix.lower() == ".npy")
+        is_array = isinstance(source, Path) and source.suffix.lower() == ".npy"
+        return is_array or _is_table(source) or _is_series(source)
 
     def wrap(self, source: Any) -> Policy:
-        from opereg_adapters.table_policy import read_policy
+        from opereg_adapters.table_policy import read_policy, series_policy
 
-        return read_policy(source)
+        return series_policy(source) if _is_series(source) else read_policy(source)
+
+
+def _is_series(source: Any) -> bool:
+    """Whether `source` is a pandas Series."""
+    return hasattr(source, "to_frame") and hasattr(source, "index")
 
 
 def _is_table(source: Any) -> bool:

@@ -81,3 +81,19 @@ def test_npy_files_are_never_unpickled(tmp_path):
 def test_bad_tables(read, text, message):
     with pytest.raises(InputError, match=rf"policy\.csv: .*{message}"):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("index", "labels"), [(["wait", "treat"], ["wait", "treat"]), ([1, 0], [1, 0]), (None, None)]
+)
+def test_the_index_of_a_series_names_the_actions(index, labels):
+    policy = as_policy(pd.Series([0.25, 0.75], index))
+    assert policy(np.array([7])).tolist() == [[0.25, 0.75]]
+    np.testing.assert_array_equal(policy.action_labels, labels)
+
+
+def test_a_function_may_not_give_named_columns_out_of_order():
+    frame = pd.DataFrame({"wait": [0.25], "treat": [0.75]})
+    assert as_policy(lambda _: frame[["treat", "wait"]])(np.zeros(1)).tolist() == [[0.75, 0.25]]
+    with pytest.raises(InputError, match="actions go in sorted order"):
+        as_policy(lambda _: frame)(np.zeros(1))

@@ -102,3 +102,24 @@ def test_bad_names(folder, name, message):
     (folder / "bad.py").write_text("1 / 0")
     with pytest.raises(InputError, match=message):
         as_policy(name)
+
+
+def test_a_column_mapping_is_a_dict_and_is_never_ignored():
+    arrays = {"observations": [0], "actions": [0], "rewards": [1], "terminals": [1]}
+    with pytest.raises(InputError, match="Give a dict"):
+        load(arrays, "reward=click")
+    with pytest.raises(InputError, match="loaded already"):
+        load(load(arrays), {"reward": "click"})
+
+
+def test_a_class_is_no_policy():
+    with pytest.raises(InputError, match="Give an instance"):
+        as_policy(dict)
+
+
+def test_a_policy_that_raises_is_told_where_and_on_what():
+    policy = as_policy(lambda seen: seen[:, 0])
+    message = r"TypeError.*test_loading.py, line \d+.*tuple of arrays of shapes \(3,\), \(3,\)"
+    with pytest.raises(InputError, match=message) as caught:
+        policy((STATES, STATES))
+    assert isinstance(caught.value.__cause__, TypeError)
