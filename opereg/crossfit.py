@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, is_dataclass
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, TypeVar
@@ -77,13 +77,25 @@ class Nuisances:
     def _predict(self, need: str | Need) -> Any:
         predictions = []
         for index, part in enumerate(self.parts):
-            predictions.append(Fold(self, index).model(need)(part))
+            predictions.append(self._checked(Fold(self, index).model(need)(part), part, need))
             self._advance()
         joined = {
             field.name: self._join([getattr(each, field.name) for each in predictions], need)
             for field in fields(predictions[0])
         }
         return type(predictions[0])(**joined)
+
+    def _checked(self, prediction: Any, part: Sample, need: str | Need) -> Any:
+        lengths = part.n_steps, len(part.points)
+        if not is_dataclass(prediction) or any(
+            isinstance(values, np.ndarray) and values.ndim and len(values) not in lengths
+            for values in (getattr(prediction, field.name) for field in fields(prediction))
+        ):
+            raise InputError(
+                f"{self.roles.title(need)} must predict its role's type, such as opereg.Values, "
+                "with a value for each row or point of the sample that it is called on."
+            )
+        return prediction
 
     def _join(self, pieces: list[Any], need: str | Need) -> Any:
         """One field of the folds' predictions: arrays in the sample's order, numbers averaged."""

@@ -108,9 +108,11 @@ def evaluate(
             if estimand.provisional:
                 confirm_horizon(sample, nuisances.log_action_ratio)
             for name, estimator in chosen.items():
-                splits[name].append(estimator.estimate(sample, nuisances))
+                splits[name].append(_checked(name, estimator.estimate(sample, nuisances), sample))
         limits = BoundsEstimator().bounds(sample, nuisances) if bounds else None
-        overlap = Overlap.of(nuisances.log_action_ratio) if "behavior" in needs else None
+        # An optional need, or a learner, may have read the propensities too.
+        weighted = any(role == "behavior" for role, _ in roles.used())
+        overlap = Overlap.of(nuisances.log_action_ratio) if weighted else None
 
     source = overlap and registry.label("learner", roles.learner("behavior"))
     estimated = source not in (None, LOGGED_BEHAVIOR)
@@ -162,12 +164,31 @@ def _estimators(given: Any) -> dict[str, Estimator]:
     chosen = {}
     for item in given if isinstance(given, list | tuple) else [given]:
         estimator = registry.component("estimator", item)
-        if not hasattr(estimator, "estimate"):
-            raise InputError(f"{item!r} is not an estimator. `opereg list estimators` names them.")
-        chosen[item if isinstance(item, str) else registry.label("estimator", estimator)] = (
-            estimator
-        )
+        if not (hasattr(estimator, "needs") and hasattr(estimator, "estimate")):
+            raise InputError(
+                f"{item!r} is not an estimator, which has the methods needs and estimate. "
+                "`opereg list estimators` names them."
+            )
+        name = item if isinstance(item, str) else registry.label("estimator", estimator)
+        if name in chosen and not isinstance(item, str):
+            raise InputError(
+                f"two estimators are both called {name}. Keep one, or make what sets them apart "
+                "a dataclass field."
+            )
+        chosen[name] = estimator
     return chosen
+
+
+def _checked(name: str, estimate: Any, sample: Sample) -> Estimate:
+    """Influence values by step, say, would give a wrong interval and no error."""
+    if not (
+        isinstance(estimate, Estimate) and np.shape(estimate.influence) == (sample.n_episodes,)
+    ):
+        raise InputError(
+            f"{name} must return an opereg.Estimate with one influence value for each of the "
+            f"{sample.n_episodes} episodes. `sample.episode_sum` adds up values by step."
+        )
+    return estimate
 
 
 def _needs(name: str, estimator: Consumer, roles: Roles) -> list[str | Need]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +64,9 @@ class Report:
         if name not in self.estimates:
             raise KeyError(f"no estimate {name!r}; this report has {', '.join(self.estimates)}")
         return self.estimates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.estimates)
 
     @property
     def estimator(self) -> str:

@@ -12,7 +12,7 @@ from rich.console import Console
 from sklearn.linear_model import Ridge
 
 import tiny_mdp as mdp
-from opereg import InputError, Policy, evaluate
+from opereg import InputError, Policy, collect, evaluate
 from tiny_mdp import ESTIMATORS, TARGET, exact_logs, sampled_logs
 
 quick = settings(max_examples=20, derandomize=True, deadline=None, database=None)
@@ -148,3 +148,13 @@ def test_a_doubt_that_estimators_share_is_printed_once():
 def test_a_setting_of_the_wrong_type_is_bad_input(setting, message):
     with pytest.raises(InputError, match=message):
         run(exact_logs(), **setting)
+
+
+@pytest.mark.parametrize("estimator", ["auto", "drl", "mis"])
+def test_estimated_propensities_are_always_reported(estimator):
+    logs = replace(collect("FrozenLake-v1", "uniform", 100), log_propensities=None)
+    report = evaluate(logs, "uniform", horizon=5, estimators=[estimator])
+    assert "Propensities were estimated" in " ".join(report.notes)
+    assert "behaviour policy was estimated" in " ".join(report.reasons)
+    assert estimator in report
+    assert "is" not in report
