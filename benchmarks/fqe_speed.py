@@ -1,6 +1,6 @@
-"""Time `drl`, fitting included, against d3rlpy's DiscreteFQE on one CartPole log and one thread.
+"""Time `drl` and `auto`, fitting included, against d3rlpy's DiscreteFQE, on one log and one thread.
 
-Both evaluate a greedy DiscreteCQL, as FQE knows no other form. They aim at different values: `drl`
+All evaluate a greedy DiscreteCQL, as FQE knows no other form. They aim at different values: opereg
 at the one up to the logs' time limit, FQE at the unending one. Each is shown beside its rollouts.
 """
 
@@ -35,8 +35,8 @@ def fit(algo, dataset, steps):
     return algo
 
 
-def drl_value(logs, cql):
-    return opereg.evaluate(logs, greedy(cql), gamma=GAMMA, estimators=["drl"], progress=False).value
+def opereg_value(logs, cql, name):
+    return opereg.evaluate(logs, greedy(cql), gamma=GAMMA, estimators=[name], progress=False).value
 
 
 def fqe_value(logs, dataset, cql, steps):
@@ -71,17 +71,19 @@ def main(episodes, cql_steps, fqe_steps):
         dataset = to_d3rlpy(logs)
         config = d3rlpy.algos.DiscreteCQLConfig(learning_rate=1e-3, target_update_interval=100)
         cql = fit(config.create(), dataset, cql_steps)
-        drl = timed(partial(drl_value, logs, cql))
+        ours = {name: timed(partial(opereg_value, logs, cql, name)) for name in ("drl", "auto")}
         fqe = timed(partial(fqe_value, logs, dataset, cql, fqe_steps))
+        truth = rollouts(cql, HORIZON)
         rows = {
-            f"drl, horizon {HORIZON}": (*drl, rollouts(cql, HORIZON)),
+            **{f"{name}, horizon {HORIZON}": (*row, truth) for name, row in ours.items()},
             f"FQE, {fqe_steps:,} steps, unending": (*fqe, rollouts(cql, UNENDING)),
         }
     print(f"\n{logs.n_episodes:,} episodes, {logs.n_steps:,} steps, gamma {GAMMA}, one thread")
     print(f"{'':30}{'CPU s':>8}{'wall s':>8}{'answer':>9}  rollouts")
     for name, (cpu, wall, answer, truth) in rows.items():
         print(f"{name:30}{cpu:8.2f}{wall:8.2f}{answer:9.2f}  {truth}")
-    print(f"{'FQE / drl':30}{fqe[0] / drl[0]:7.1f}x{fqe[1] / drl[1]:7.1f}x")
+    for name, (cpu, wall, _) in ours.items():
+        print(f"{'FQE / ' + name:30}{fqe[0] / cpu:7.1f}x{fqe[1] / wall:7.1f}x")
 
 
 if __name__ == "__main__":

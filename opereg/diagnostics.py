@@ -82,10 +82,11 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
     gap = abs(overlap.mean_ratio - 1)
     if gap > max(4 * overlap.mean_ratio_stderr, 0.01) or math.isinf(overlap.mean_ratio_stderr):
         unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
+        advice = "Log them" if estimated else "Check that each is the chance of the action taken"
         yield Finding(
             gap > 0.1,
             f"Action ratios average {overlap.mean_ratio:.3g}, not 1: the propensities are "
-            f"wrong{unseen}. Check that each is the chance of the action that was taken.",
+            f"wrong{unseen}. {advice}.",
         )
 
 
