@@ -35,8 +35,8 @@ def fit(algo, dataset, steps):
     return algo
 
 
-def opereg_value(logs, cql, name):
-    return opereg.evaluate(logs, greedy(cql), gamma=GAMMA, estimators=[name], progress=False).value
+def opereg_report(logs, cql, name):
+    return opereg.evaluate(logs, greedy(cql), gamma=GAMMA, estimators=[name], progress=False)
 
 
 def fqe_value(logs, dataset, cql, steps):
@@ -71,19 +71,23 @@ def main(episodes, cql_steps, fqe_steps):
         dataset = to_d3rlpy(logs)
         config = d3rlpy.algos.DiscreteCQLConfig(learning_rate=1e-3, target_update_interval=100)
         cql = fit(config.create(), dataset, cql_steps)
-        ours = {name: timed(partial(opereg_value, logs, cql, name)) for name in ("drl", "auto")}
+        ours = {name: timed(partial(opereg_report, logs, cql, name)) for name in ("drl", "auto")}
         fqe = timed(partial(fqe_value, logs, dataset, cql, fqe_steps))
         truth = rollouts(cql, HORIZON)
         rows = {
-            **{f"{name}, horizon {HORIZON}": (*row, truth) for name, row in ours.items()},
+            **{
+                f"{name}, horizon {HORIZON}": (*row[:2], row[2].value, truth)
+                for name, row in ours.items()
+            },
             f"FQE, {fqe_steps:,} steps, unending": (*fqe, rollouts(cql, UNENDING)),
         }
     print(f"\n{logs.n_episodes:,} episodes, {logs.n_steps:,} steps, gamma {GAMMA}, one thread")
     print(f"{'':30}{'CPU s':>8}{'wall s':>8}{'answer':>9}  rollouts")
     for name, (cpu, wall, answer, truth) in rows.items():
         print(f"{name:30}{cpu:8.2f}{wall:8.2f}{answer:9.2f}  {truth}")
-    for name, (cpu, wall, _) in ours.items():
+    for name, (cpu, wall, report) in ours.items():
         print(f"{'FQE / ' + name:30}{fqe[0] / cpu:7.1f}x{fqe[1] / wall:7.1f}x")
+        print("  its interval: {:.1f} to {:.1f}, {}".format(*report.interval, report.verdict))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ python benchmarks/paper.py [toy] [cliff] [car] [--repeats R] [--jobs J]
 """
 
 import argparse
-import math
 
 import numpy as np
 
@@ -53,10 +52,6 @@ TABLES = {
 }
 
 
-def figure(value: float) -> str:
-    return f"{value:.{max(0, 2 - math.floor(math.log10(value or 1)))}f}"
-
-
 def rerun(table: str, repeats: int | None, jobs: int) -> None:
     task, sizes, usual, settings = TABLES[table]
     board = opereg.benchmark(
@@ -73,8 +68,9 @@ def rerun(table: str, repeats: int | None, jobs: int) -> None:
     for published in dict.fromkeys(row for row, _ in settings):
         print(f"| **{published}, published** | " + " | ".join(PUBLISHED[published].split()) + " |")
         for key in (key for key in settings if key[0] == published):
+            label = ", ".join(key)
             cells = (
-                "/".join(figure(board.row(name, size, ", ".join(key)).rmse) for size in sizes)
+                "/".join(f"{board.row(name, size, label).rmse:.3g}" for size in sizes)
                 for name in COLUMNS.values()
             )
             print(f"| {key[1]} | " + " | ".join(cells) + " |", flush=True)

@@ -39,7 +39,7 @@ class PooledDRL:
         estimate = with_reach(estimate, sample, pooled, pooled.weights, *reach)
         notes = (UNCHECKED,) * pooled.approximate
         estimate = replace(estimate, sizes_by_step=pooled.sizes, notes=notes)
-        if pooled.unseen >= 1:  # the fit has nothing to stand on, and may have run away
+        if pooled.unseen:  # where the fit has nothing to stand on, it may have run away
             estimate = replace(
                 estimate, value=float(np.clip(estimate.value, *sample.value_range(0)))
             )
