@@ -59,7 +59,7 @@ class Cells(StateFamily):
         return parameters.reshape(self._shape)[states]
 
     def sums(self, sample: Sample) -> Sums:
-        """Its `successors` count next states, which `operators` spreads over their actions."""
+        """It counts next states, which `successors` spreads over their actions."""
         rows, size = np.flatnonzero(sample.transitions), len(self.one)
         states = self.encode(sample, rows)
         cells = self._cells(states, sample.actions[rows])
@@ -78,10 +78,12 @@ class Cells(StateFamily):
         counts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
         return self._target(0).T @ counts / len(sample.starts)
 
-    def operators(self, sums: Sums, step: int = 0) -> tuple[LinearOperator, LinearOperator]:
+    def inverse(self, sums: Sums) -> LinearOperator:
         means = _Means(sums.gram.reshape(self._shape))
-        solve = LinearOperator((len(self.one),) * 2, means.of, means.transposed, dtype=float)
-        return solve, aslinearoperator(sums.successors) @ aslinearoperator(self._target(step))
+        return LinearOperator((len(self.one),) * 2, means.of, means.transposed, dtype=float)
+
+    def successors(self, sums: Sums, step: int = 0) -> LinearOperator:
+        return aslinearoperator(sums.successors) @ aslinearoperator(self._target(step))
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return sums.gram * theta
@@ -125,11 +127,11 @@ class Cells(StateFamily):
         return sums.gram[self._cells(states, sample.actions)] == 0
 
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
-        solve, successors = self.operators(sums)
+        solve, successors = self.inverse(sums), self.successors(sums)
         return _fixed_point(gamma * solve @ successors, solve @ sums.rewards)
 
     def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, Array]:
-        solve, successors = self.operators(sums)
+        solve, successors = self.inverse(sums), self.successors(sums)
         visits = _fixed_point(gamma * (solve @ successors).T, start)
         return solve.T @ visits, visits
 

@@ -66,7 +66,7 @@ class Sums:
 
 
 class LinearFamily(Family, Protocol):
-    """q = f . theta. Its operators are anything that has `@` and `.T`."""
+    """q = f . theta. Its P and C are anything that has `@` and `.T`."""
 
     one: Array
     """The theta of the function that is 1 everywhere."""
@@ -81,8 +81,11 @@ class LinearFamily(Family, Protocol):
     def start(self, sample: Sample) -> Array:
         """(d,) m_0, the mean of F over the initial states."""
 
-    def operators(self, sums: Sums, step: int = 0) -> tuple[Any, Any]:
-        """P, which turns sum f y into the theta that fits y, and C = sum f F^T for F at `step`."""
+    def inverse(self, sums: Sums) -> Any:
+        """P, which turns sum f y into the theta that fits y."""
+
+    def successors(self, sums: Sums, step: int = 0) -> Any:
+        """C = sum f F^T, with F under the target as it acts at `step`."""
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         """(d,) G theta."""

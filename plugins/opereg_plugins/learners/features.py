@@ -123,8 +123,11 @@ class Features(StateFamily):
         totals = [self._expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)]
         return np.sum(totals, axis=0) / len(sample.starts)
 
-    def operators(self, sums: Sums, step: int = 0) -> tuple[Array, Array]:
-        return self._inverse(sums.gram), sums.successors
+    def inverse(self, sums: Sums) -> Array:
+        return self._inverse(sums.gram)
+
+    def successors(self, sums: Sums, step: int = 0) -> Array:
+        return sums.successors
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return theta @ sums.gram

@@ -32,7 +32,7 @@ def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]
 
     def predict(sample: Sample) -> Values:
         own = family.sums(sample)
-        backup = own.rewards + gamma * (family.operators(own)[1] @ theta)
+        backup = own.rewards + gamma * (family.successors(own) @ theta)
         gap = (backup - family.apply_gram(own, theta)) / max(own.count, 1)
         values = predict_all(family, theta, sample).clip(least, most)
         q, v = at_actions(values, sample.actions), under_target(values, sample, slice(None))
@@ -49,7 +49,7 @@ def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[W
 
     def predict(sample: Sample) -> Weights:
         own = family.sums(sample)
-        inflow = gamma * (family.operators(own)[1].T @ alpha) - family.apply_gram(own, alpha)
+        inflow = gamma * (family.successors(own).T @ alpha) - family.apply_gram(own, alpha)
         gap = start + inflow * sums.count / max(own.count, 1)
         values = sums.count * (1 - gamma) * predict_all(family, alpha, sample)
         w = at_actions(values, sample.actions)
@@ -61,5 +61,5 @@ def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[W
 
 def _largest(family: LinearFamily, sums: Sums, gap: Array) -> float:
     """The largest gap . theta over the functions f . theta whose mean square is 1."""
-    theta = family.operators(sums)[0] @ gap
+    theta = family.inverse(sums) @ gap
     return math.sqrt(sums.count * max(theta @ family.apply_gram(sums, theta), 0.0))

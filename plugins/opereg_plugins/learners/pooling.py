@@ -37,7 +37,7 @@ class Pooled:
 
     def __init__(self, family: LinearFamily, sums: Sums, sample: Sample) -> None:
         self._family, self._gamma, self.sums = family, sample.gamma, sums
-        self._solve, self._first = family.operators(sums)
+        self._solve, self._first = family.inverse(sums), family.successors(sums)
         self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
         least, most = sample.value_range(0)
         self._limit = 2 * (most - least)
@@ -99,7 +99,7 @@ class Pooled:
     def _successors(self, step: int) -> Any:
         """C, for the target as it acts at `step`. Past the last step it meets only theta = 0."""
         if self._changing and step < self.steps:
-            return self._family.operators(self.sums, step)[1]
+            return self._family.successors(self.sums, step)
         return self._first
 
 
@@ -113,7 +113,7 @@ def fit_pooled(
     """
     everything = fold.sample
     thetas, visits = pooled.every_theta, pooled.visits(family.start(everything))
-    alphas = everything.n_episodes * (family.operators(whole)[0].T @ visits.T).T
+    alphas = everything.n_episodes * (family.inverse(whole).T @ visits.T).T
     weighed = family.apply_gram(whole, alphas)
     sizes = divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
     rare, beyond = family.unseen(whole, visits, everything)

@@ -18,11 +18,14 @@ from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.pooling import Pooled
 
 MOST_ROWS = 12_000
+"""The transitions that the choice is made on, so that its cost does not grow with the logs."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
 RATIO_BUMPS = 64
 BANDWIDTH = 2.0
+"""Bumps twice as wide as they are apart overlap enough to follow a smooth q closely."""
 SIGNIFICANT = 2.0
+"""The standard errors by which a richer class must do better."""
 
 
 def tuned_features(sample: Sample, inputs: Array, seed: int) -> Features:
