@@ -12,6 +12,8 @@ from opereg.errors import InputError
 # The summaries live here so that `opereg --help` imports no subcommand.
 _SUBCOMMANDS = {
     "evaluate": ("evaluate", "Estimate a policy's value from logs."),
+    "inspect": ("inspection", "Describe logs, and what in them will matter."),
+    "convert": ("convert", "Store logs in opereg's Parquet format."),
     "collect": ("collect", "Log episodes from an environment."),
     "benchmark": ("benchmark", "Score estimators on a task with a known value."),
     "list": ("listing", "List the installed components."),

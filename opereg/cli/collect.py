@@ -7,8 +7,8 @@ import click
 import gymnasium
 
 from opereg import registry
+from opereg.cli.log_files import check_destination, store
 from opereg.collection import collect
-from opereg.errors import InputError
 from opereg.trajectories import Trajectories
 
 
@@ -37,19 +37,9 @@ def command(
     env: str, out: Path, policy: str | None, episodes: int | None, horizon: int | None, seed: int
 ) -> None:
     """Log episodes, with propensities, from ENV: a gymnasium id or a name from `opereg list`."""
-    if not out.parent.is_dir():  # before the long part
-        raise InputError(f"{out}: the folder {out.parent} does not exist. Create it first.")
-    if out.suffix.lower() not in ("", ".parquet", ".pq"):
-        raise InputError(
-            f"{out}: logs are written as Parquet, not {out.suffix}. "
-            f"Use --out {out.with_suffix('.parquet')}."
-        )
+    check_destination(out)
     logs = _collect(env, policy, episodes, horizon, seed)
-    logs.save(out)
-    click.echo(
-        f"Wrote {logs.n_episodes:,} episodes, {logs.n_steps:,} steps, to {out}. "
-        f"Mean undiscounted return: {logs.returns().mean():.6g}."
-    )
+    click.echo(f"{store(logs, out)} Mean undiscounted return: {logs.returns().mean():.6g}.")
 
 
 def _collect(

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from opereg.cli.estimation import estimation_options, print_result
+from opereg.cli.log_files import column_option
 from opereg.errors import InputError
 from opereg.evaluation import evaluate
 from opereg.exploration import with_exploration
@@ -24,13 +25,7 @@ from opereg.sampling import policy_for
 @click.option("--gamma", type=float, default=1.0, help="The discount.")
 @click.option("--horizon", type=float, help="Steps to count, or inf. By default, the time limit.")
 @estimation_options
-@click.option(
-    "--column",
-    "columns",
-    multiple=True,
-    metavar="FIELD=NAME",
-    help="Read a field from a column of another name, as in reward=click.",
-)
+@column_option
 @click.option("--repeats", default=1, help="Splits into folds to average over.")
 @click.option("--level", default=0.95, help="The intervals' coverage.")
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
@@ -38,26 +33,14 @@ def command(
     logs: str,
     policy: Any,
     epsilon: float | None,
-    columns: tuple[str, ...],
+    columns: dict[str, str],
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Estimate what a policy would earn, from the LOGS of another."""
-    trajectories = load(logs, _mapping(columns))
+    trajectories = load(logs, columns)
     if epsilon is not None:
         if policy is None:
             raise InputError("--epsilon changes a policy. Give one with --policy.")
         policy = with_exploration(policy_for(trajectories, policy), epsilon)
     print_result(evaluate(trajectories, policy, **settings), as_json)
-
-
-def _mapping(columns: tuple[str, ...]) -> dict[str, str]:
-    mapping = {}
-    for item in columns:
-        field, equals, name = (part.strip() for part in item.partition("="))
-        if not (field and equals):
-            raise InputError(f"--column {item!r}: write FIELD=NAME, as in reward=click.")
-        if field in mapping:
-            raise InputError(f"--column {field} is given twice. Keep one.")
-        mapping[field] = name
-    return mapping

@@ -1,4 +1,4 @@
-"""The look that `list` and `show` share. Text from a plugin is never read as markup."""
+"""The look that `list`, `show` and `inspect` share. No text is ever read as markup."""
 
 from collections.abc import Iterable, Sequence
 
