@@ -2,33 +2,18 @@
 
 from opereg import Spec, hookimpl
 
+_ADAPTERS = [
+    ("arrays", "flat_arrays:FlatArrays", "Logs: flat arrays in a dict or .npz"),
+    ("d3rlpy-logs", "d3rlpy_logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
+    ("d3rlpy-policy", "d3rlpy_policy:D3rlpyPolicy", "Policy: a discrete d3rlpy model or its .d3"),
+    ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
+    ("policy-table", "tables:PolicyTable", "Policy: a table or .npy of probabilities"),
+    # Adapters are tried in order of name, so this one sees a .json file before "table" does.
+    ("rllib", "rllib_logs:RllibLogs", "Logs: RLlib's JSON batches"),
+    ("table", "tables:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
+]
+
 
 @hookimpl
 def opereg_adapters() -> list[Spec]:
-    return [
-        Spec(
-            "arrays",
-            "opereg_adapters.flat_arrays:FlatArrays",
-            "Logs: a dict or .npz file of flat arrays with D4RL's keys",
-        ),
-        Spec(
-            "d3rlpy-logs",
-            "opereg_adapters.d3rlpy_logs:D3rlpyLogs",
-            "Logs: a d3rlpy dataset, in memory or as .h5",
-        ),
-        Spec(
-            "d3rlpy-policy",
-            "opereg_adapters.d3rlpy_policy:D3rlpyPolicy",
-            "Policy: a discrete d3rlpy algorithm, in memory or as .d3",
-        ),
-        Spec(
-            "policy-table",
-            "opereg_adapters.tables:PolicyTable",
-            "Policy: probabilities with one row for each state, as a table or .npy",
-        ),
-        Spec(
-            "table",
-            "opereg_adapters.tables:Table",
-            "Logs: CSV, Parquet, JSON Lines or a data frame, with one row for each step",
-        ),
-    ]
+    return [Spec(name, f"opereg_adapters.{home}", summary) for name, home, summary in _ADAPTERS]

@@ -1,0 +1,151 @@
+"""RLlib's JSON output, which has one batch of steps on each line. Reading never imports Ray."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.errors import InputError
+from opereg.trajectories import Trajectories
+from opereg_adapters.tables import JSON_SUFFIXES, Table
+
+ROLES = {
+    "eps_id": "episode",
+    "t": "step",
+    "obs": "obs",
+    "new_obs": "next_obs",
+    "actions": "action",
+    "rewards": "reward",
+    "dones": "done",
+    "terminateds": "terminated",
+    "truncateds": "truncated",
+    "action_logp": "log_propensity",
+    "action_prob": "propensity",
+}
+"""The table column that each of RLlib's keys stands for."""
+REQUIRED = ("obs", "actions", "rewards")
+_BATCH_TYPE = re.compile(rb'"type"\s*:\s*"(Sample|MultiAgent)Batch"')
+
+
+@dataclass(frozen=True)
+class RllibLogs:
+    """Reads the batches of one agent, joined into a table so that the rules of tables apply."""
+
+    def reads(self, source: Any) -> bool:
+        if not (isinstance(source, Path) and source.suffix.lower() in JSON_SUFFIXES):
+            return False
+        if not source.is_file():
+            return False
+        with source.open("rb") as file:
+            return _BATCH_TYPE.search(file.read(4096) + file.readline()) is not None
+
+    def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
+        import pyarrow as pa  # slow to import, and every source is offered to this adapter
+
+        if columns:
+            raise InputError("RLlib's batches have no columns to map. Leave the mapping out.")
+        arrays, unused = _read_batches(source)
+        table = pa.table({key: _column(array) for key, array in arrays.items()})
+        mapping = {role: key if key in arrays else "" for key, role in ROLES.items()}
+        try:
+            logs = Table().read(table, mapping)
+        except InputError as error:
+            raise InputError(f"with the batches' steps as rows from 0: {error}") from error
+        notes = ["Read as RLlib batches.", *logs.notes]
+        if unused:
+            notes.append(f"Keys left unused: {', '.join(sorted(unused))}.")
+        return replace(logs, notes=tuple(notes))
+
+
+def _read_batches(path: Path) -> tuple[dict[str, Array], set[str]]:
+    """The arrays of all batches end to end, and the keys that were passed over."""
+    batches: list[dict[str, Array]] = []
+    keys: set[str] = set()
+    agents: set[tuple[str, int]] = set()
+    with path.open("rb") as file:
+        for number, line in enumerate(file, 1):
+            if not line.strip():
+                continue
+            try:
+                policy, batch = _parse(line)
+                keys.update(batch)
+                indices = _array(batch, "agent_index") if "agent_index" in batch else [0]
+                agents.update((policy, index) for index in np.unique(indices))
+                if len(agents) > 1:
+                    raise InputError("a second agent or policy acts here. Give the steps of one.")
+                batches.append(_arrays(batch))
+                _check_alike(batches[0], batches[-1])
+            except InputError as error:
+                raise InputError(f"line {number}: {error}") from error
+    arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+    return arrays, keys - {*arrays, "type"}
+
+
+def _parse(line: bytes) -> tuple[str, dict[str, Any]]:
+    """The policy that acted, and its batch."""
+    try:
+        batch = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"not JSON ({error}). Give one whole batch on each line.") from error
+    policy = "default_policy"
+    if isinstance(batch, dict) and isinstance(policies := batch.get("policy_batches"), dict):
+        if len(policies) != 1:
+            raise InputError(f"{len(policies)} policies act here. Give the steps of one.")
+        [(policy, batch)] = policies.items()
+    if not isinstance(batch, dict):
+        raise InputError("not a JSON object. Give one whole batch on each line.")
+    return policy, batch
+
+
+def _arrays(batch: dict[str, Any]) -> dict[str, Array]:
+    if missing := [key for key in REQUIRED if key not in batch]:
+        raise InputError(f"the batch has no {', '.join(missing)}. Log them for every step.")
+    arrays = {key: _array(batch, key) for key in ROLES if key in batch}
+    if "action_logp" in arrays:  # it does not underflow as a density can
+        arrays.pop("action_prob", None)
+    if len({len(array) for array in arrays.values()}) > 1 or len(arrays["rewards"]) == 0:
+        sizes = ", ".join(f"{key} {len(array)}" for key, array in arrays.items())
+        raise InputError(f"the rows are: {sizes}. Give one of each for every step.")
+    return arrays
+
+
+def _array(batch: dict[str, Any], key: str) -> Array:
+    from opereg_adapters.packed_arrays import unpack
+
+    value = batch[key]
+    try:
+        array = unpack(value) if isinstance(value, str) else np.asarray(value)
+    except InputError as error:
+        raise InputError(f"{key} is {error}") from error
+    except ValueError as error:
+        raise InputError(f"the rows of {key} are not shaped alike. Log all alike.") from error
+    kinds, wanted = ("iuU", "integers or text") if key == "eps_id" else ("biuf", "numbers")
+    if array.ndim == 0 or array.dtype.kind not in kinds:
+        raise InputError(f"{key} is not a list of {wanted}. Give a value for every step.")
+    return array
+
+
+def _check_alike(first: dict[str, Array], batch: dict[str, Array]) -> None:
+    if odd := sorted(first.keys() ^ batch.keys()):
+        raise InputError(f"only some batches have {', '.join(odd)}. Log all alike.")
+    for key, array in batch.items():
+        if array.shape[1:] != first[key].shape[1:]:
+            raise InputError(
+                f"each row of {key} has shape {array.shape[1:]}, but {first[key].shape[1:]} in "
+                "the first batch. Log all alike."
+            )
+
+
+def _column(array: Array) -> Any:
+    """An Arrow column with one cell, a value or nested lists, for each row of `array`."""
+    import pyarrow as pa
+
+    column = pa.array(array.reshape(-1))
+    for size in reversed(array.shape[1:]):
+        column = pa.FixedSizeListArray.from_arrays(column, size)
+    return column

@@ -1,0 +1,146 @@
+import base64
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from opereg import InputError, load
+from opereg_adapters.packed_arrays import unpack
+
+PUBLIC = Path(__file__).parents[3] / "shared/public/rllib"
+STEPS = {
+    "eps_id": [7, 7, 3, 3, 7, 5],
+    "t": [0, 1, 0, 1, 2, 0],
+    "obs": [[0.5, 0], [1.5, 0], [0.5, 1], [1.5, 1], [2.5, 0], [0.5, 2]],
+    "new_obs": [[1.5, 0], [2.5, 0], [1.5, 1], [2.5, 1], [3.5, 0], [1.5, 2]],
+    "actions": [0, 1, 1, 0, 1, 0],
+    "rewards": [1.0, 2.0, 10.0, 20.0, 3.0, 100.0],
+    "dones": [False, False, False, True, True, False],
+    "action_prob": [0.5, 0.25, 0.5, 0.5, 0.125, 1.0],
+}
+
+
+def pack(value, protocol=5):
+    frame = pa.compress(pickle.dumps(value, protocol), "lz4", asbytes=True)
+    return base64.b64encode(frame).decode()
+
+
+def batches(**changes):
+    """Two batches of three steps. Episodes 7 and 3 span both."""
+    steps = {key: value for key, value in (STEPS | changes).items() if value is not None}
+    return [
+        {"type": "SampleBatch"} | {key: value[rows] for key, value in steps.items()}
+        for rows in (slice(3), slice(3, 6))
+    ]
+
+
+def write(folder, lines):
+    path = folder / "output.json"
+    path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+    return path
+
+
+@pytest.mark.parametrize("changes", [{}, {"t": None}])
+def test_episodes_are_joined_across_batches(tmp_path, changes):
+    logs = load(write(tmp_path, batches(**changes)))
+    assert logs.episode_ids.tolist() == [7, 3, 5]
+    assert logs.rewards.tolist() == [1, 2, 3, 10, 20, 100]
+    assert logs.actions.tolist() == [0, 1, 1, 1, 0, 0]
+    assert logs.terminated.tolist() == [True, True, False]
+    assert logs.final_observations.tolist() == [[3.5, 0], [2.5, 1], [1.5, 2]]
+    np.testing.assert_allclose(np.exp(logs.log_propensities), [0.5, 0.25, 0.125, 0.5, 0.5, 1])
+
+
+def test_dones_at_the_time_limit_are_truncations(tmp_path):
+    steps = {"eps_id": [1, 1, 2, 2, 3, 4], "dones": [False, True, False, True, True, True]}
+    logs = load(write(tmp_path, batches(**steps, t=None, new_obs=None)))
+    assert (logs.time_limit, logs.terminated.tolist()) == (2, [False, False, True, True])
+
+
+def test_newer_flags_and_log_densities_win(tmp_path):
+    flags = {"terminateds": [0, 0, 0, 1, 0, 0], "truncateds": [0, 0, 0, 0, 1, 0]}
+    logs = load(write(tmp_path, batches(**flags, actions=[[0.5]] * 6, action_logp=[-900.0] * 6)))
+    assert logs.terminated.tolist() == [False, True, False]
+    assert logs.actions.shape == (6, 1)
+    assert logs.log_propensities.tolist() == [-900] * 6
+
+
+def test_packed_images_in_a_batch_of_one_policy(tmp_path):
+    images = np.arange(36, dtype=np.uint8).reshape(6, 2, 3)
+    lines = [
+        {"type": "MultiAgentBatch", "policy_batches": {"p": batch | {"obs": pack(batch["obs"])}}}
+        for batch in batches(obs=images, new_obs=None)
+    ]
+    seen = load(write(tmp_path, lines)).observations
+    np.testing.assert_array_equal(seen, images[[0, 1, 4, 2, 3, 5]])
+
+
+def test_a_json_lines_table_is_still_a_table(tmp_path):
+    assert load(write(tmp_path, [{"type": "click", "action": 0, "reward": 1}] * 2)).n_steps == 2
+
+
+@pytest.mark.parametrize("protocol", [3, 4, 5])
+@pytest.mark.parametrize("dtype", ["<f4", ">f8", "u1", "<i8", "?"])
+def test_arrays_unpack_in_any_layout(protocol, dtype):
+    array = np.arange(24).reshape(2, 3, 4).astype(dtype)
+    for view in (array, array.T, array[:, ::2], array.transpose(1, 2, 0)):
+        np.testing.assert_array_equal(unpack(pack(view, protocol)), view)
+
+
+def test_nothing_but_a_plain_array_unpacks(tmp_path):
+    class MakesAFile:
+        def __reduce__(self):
+            return open, (str(tmp_path / "made"), "w")
+
+    others = [MakesAFile(), np.array([{}]), np.zeros(2, "f4,f4"), [1.0], np.ma.zeros(2)]
+    for text in [*map(pack, others), pack(np.arange(99.0))[:40], "", "no base64"]:
+        with pytest.raises(InputError, match="not a packed array"):
+            unpack(text)
+    assert not (tmp_path / "made").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"rewards": [1.0]}, "line 2: the rows are: .* rewards 1"),
+        ({"rewards": [1.0, None, 1.0]}, "line 2: rewards is not a list of numbers"),
+        ({"obs": [[1.0], [1.0, 2.0], []]}, "line 2: the rows of obs are not shaped alike"),
+        ({"obs": [[1.0]] * 3}, r"line 2: each row of obs has shape \(1,\)"),
+        ({"obs": "AAAA"}, "line 2: obs is not a packed array"),
+        ({"truncateds": [0] * 3}, "line 2: only some batches have truncateds"),
+        ({"agent_index": [0, 1, 0]}, "line 2: a second agent"),
+        ({"policy_batches": {"a": {}, "b": {}}}, "line 2: 2 policies"),
+        ({"policy_batches": {"default_policy": {}}}, "line 2: the batch has no obs"),
+        ({"t": [1, 3, 0]}, "episode 7 has no step 2"),
+        ({"action_prob": [0.5, 0.0, 0.5]}, "row 4.*action_prob"),
+    ],
+)
+def test_bad_batches_are_explained(tmp_path, changes, message):
+    first, second = batches()
+    with pytest.raises(InputError, match=message):
+        load(write(tmp_path, [first, second | changes]))
+
+
+def test_a_cut_line_is_an_error(tmp_path):
+    path = write(tmp_path, batches())
+    path.write_text(path.read_text()[:-20])
+    with pytest.raises(InputError, match="line 2: not JSON"):
+        load(path)
+
+
+@pytest.mark.skipif(not PUBLIC.exists(), reason="needs RLlib's sample files")
+def test_rllibs_own_files():
+    small, large, pendulum = (
+        load(PUBLIC / f"{name}.json") for name in ("cartpole-small", "cartpole-large", "pendulum")
+    )
+    assert small.lengths.tolist() == [56, 26, 20]
+    assert small.terminated.all()
+    assert (large.n_episodes, large.n_steps, large.time_limit) == (21, 4137, 200)
+    assert large.lengths[large.terminated].tolist() == [137]
+    assert (pendulum.n_episodes, pendulum.n_steps, pendulum.discrete) == (30, 6000, False)
+    assert not pendulum.terminated.any()
+    assert pendulum.observations.shape == (6000, 3)
+    assert all(logs.log_propensities is not None for logs in (small, large, pendulum))
