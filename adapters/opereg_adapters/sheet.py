@@ -228,8 +228,10 @@ class Sheet:
 
 
 def as_labels(words: Array) -> Array:
-    """Text labels, as integers where all of them are plainly written integers."""
+    """Text labels, as integers where all are plainly written integers, such as 4 or 4.0."""
     text = pa.chunked_array([pa.array(words)])
+    if _matches(text, r"\.0$").all():  # a column that went through floats on its way to the file
+        text = pc.utf8_slice_codeunits(text, 0, -2)
     return text.cast(pa.int64()).to_numpy() if _matches(text, INTEGER).all() else words
 
 

@@ -272,3 +272,11 @@ def test_open_bandit():
     logs = load(OPEN_BANDIT, columns)
     assert logs.n_episodes == logs.n_steps == 10_000
     assert np.mean(logs.rewards / 34 / np.exp(logs.log_propensities)) == pytest.approx(3e-3, 0.02)
+
+
+@pytest.mark.parametrize(
+    ("ids", "expected"), [(("3.0", "10.0"), [3, 10]), (("1", "1.0"), ["1", "1.0"])]
+)
+def test_ids_that_went_through_floats_keep_their_folds(read, ids, expected):
+    logs = read("episode,action,reward\n" + "".join(f"{id_},0,1\n" for id_ in ids))
+    assert logs.episode_ids.tolist() == expected
