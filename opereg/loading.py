@@ -23,7 +23,7 @@ from opereg.trajectories import Trajectories
 
 _LOGS = (
     "Give a CSV, Parquet or JSON Lines table, a data frame, a dict or .npz file of flat arrays, "
-    "or a d3rlpy dataset."
+    "a D4RL or RLlib file, or a d3rlpy dataset."
 )
 _POLICIES = (
     "Give a function, a (states, actions) table, a model or table file, module:attribute, "
