@@ -129,8 +129,7 @@ def check_estimate(
             f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
             "the estimate more than this one shows. Log a policy nearer the target.",
         )
-    rounding = 1e-9 * np.abs(sample.reward_range).max()
-    if estimate.values is not None and figures[BELLMAN] > rounding:
+    if estimate.values is not None and figures[BELLMAN] > sample.rounding:
         outcomes = estimate.values.q + residuals(sample, estimate.values)
         if figures[BELLMAN] > 1.25 * outcomes.std():
             yield Finding(
@@ -140,7 +139,9 @@ def check_estimate(
             )
     squares = estimate.influence**2
     top = np.argsort(squares)[:-4:-1]
-    if sample.n_episodes >= 30 and squares[top].sum() > max(0.6 * squares.sum(), rounding**2):
+    if sample.n_episodes >= 30 and squares[top].sum() > max(
+        0.6 * squares.sum(), sample.rounding**2
+    ):
         yield Finding(
             False,
             f"Episodes {', '.join(map(str, episode_ids[top]))} move the answer most, with "

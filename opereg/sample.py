@@ -89,6 +89,11 @@ class Sample:
         by_step = self.target_depends_on == "step" and self.policy is not None
         return by_step or self.target_depends_on == "observation"
 
+    @property
+    def rounding(self) -> float:
+        """The size, in the rewards' unit, under which a residual is only rounding error."""
+        return 1e-9 * np.abs(self.reward_range).max()
+
     @cached_property
     def length(self) -> int:
         """T, the number of steps in the longest episode."""
@@ -193,6 +198,10 @@ class Sample:
     def previous(self, values: Array, first: float) -> Array:
         """(N,) a row quantity one step earlier, and `first` at step 0."""
         return np.where(self.steps == 0, first, np.roll(values, 1))
+
+    def rows_back(self, lag: int) -> Array:
+        """(N,) the row `lag` steps earlier, or the episode's first if there is none."""
+        return np.arange(self.n_steps) - np.minimum(self.steps, lag)
 
     def value_range(self, steps: Array | int) -> tuple[Array, Array]:
         """The least and most that the logged rewards allow an episode to earn from a step on."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, Observations, concatenate, count, distinct, group, take
+from opereg.arrays import Array, Observations, chunks, concatenate, count, distinct, group, take
 from opereg.errors import InputError, StepError
 from opereg.loading import as_policy
 from opereg.policies import History, Policy, checked_probabilities
@@ -29,7 +29,6 @@ def policy_for(logs: Trajectories, source: Any) -> Policy:
 
 def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon: float) -> Sample:
     """The sample for `policy`, or with None for the target probabilities in the logs."""
-    depends_on = "history" if policy is None else policy.depends_on
     rows = np.flatnonzero(logs.steps < horizon)
     lengths = np.minimum(logs.lengths, horizon).astype(np.intp)
     last, whole = np.cumsum(lengths) - 1, lengths == logs.lengths
@@ -37,8 +36,8 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
     terminal[last] = logs.terminated & whole
 
     # An observation at the horizon serves only to pool transitions, which needs no history.
-    asked = (lengths < horizon) | (depends_on != "history")
-    final = np.flatnonzero(logs.has_final & whole & ~logs.terminated & asked & (policy is not None))
+    asked = False if policy is None else (lengths < horizon) | (policy.depends_on != "history")
+    final = np.flatnonzero(logs.has_final & whole & ~logs.terminated & asked)
     batches = [take(logs.observations, rows if len(rows) < logs.n_steps else slice(None))]
     if len(final):
         batches.append(take(logs.final_observations, np.cumsum(logs.has_final)[final] - 1))
@@ -64,6 +63,7 @@ def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon
     else:
         acting = np.minimum(steps, horizon - 1).astype(np.intp)  # it need not be defined later
         table, table_rows = ask(policy, logs, observations, acting, episodes)
+        depends_on = policy.depends_on
     rewards = logs.rewards[rows]
     return Sample(
         gamma=gamma,
@@ -114,7 +114,7 @@ def ask(
         states = isinstance(observations, np.ndarray) and observations.ndim == 1
         if policy.depends_on == "observation" and states and observations.dtype.kind != "f":
             order, rows = distinct(observations)
-        batches = np.split(order, range(BATCH, len(order), BATCH))
+        batches = chunks(order, BATCH)
     flat = (logs.observations, logs.actions, logs.rewards)
     tables = []
     for batch in batches:

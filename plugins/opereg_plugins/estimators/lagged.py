@@ -26,7 +26,7 @@ class LaggedDRL(DoubleRL):
 
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
         log_eta = nuisances.log_action_ratio
-        back = np.arange(sample.n_steps) - np.minimum(sample.steps, self.k)
+        back = sample.rows_back(self.k)
         # Ratios of 0 are counted apart, since their logarithms cannot be subtracted again.
         zero = np.isneginf(log_eta)
         logs, zeros = (

@@ -29,10 +29,10 @@ def find_memory(sample: Sample, log_action_ratio: Array, residuals: Array) -> li
     eta = np.exp(log_action_ratio)
     total = sample.previous(sample.cumulative(eta - 1), first=0.0)
     # Rounding error in exact residuals can follow any pattern.
-    residuals = np.where(np.abs(residuals) > 1e-9 * np.abs(sample.reward_range).max(), residuals, 0)
+    residuals = np.where(np.abs(residuals) > sample.rounding, residuals, 0)
     weighted = sample.discounts * eta * residuals / sample.uncut
-    rows, lags = np.arange(sample.n_steps), [lag for lag in LAGS if lag + 1 < sample.length]
-    older = [total[rows - np.minimum(sample.steps, lag)] for lag in lags] + [0.0]
+    lags = [lag for lag in LAGS if lag + 1 < sample.length]
+    older = [total[sample.rows_back(lag)] for lag in lags] + [0.0]
     found = []
     for index, lag in enumerate(lags):
         terms = sample.episode_sum(weighted * (older[index] - older[index + 1]))
