@@ -33,7 +33,7 @@ test-gymnasium: .venv-gymnasium/.installed
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(INSTALL) torch==2.13.0
-	$(INSTALL) -e ".[dev,d3rlpy,plot,sepsis]"
+	$(INSTALL) -e ".[dev,d3rlpy,dask,minari,plot,sb3,sepsis]"
 	touch $@
 
 .venv-gymnasium/.installed: pyproject.toml

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_che
 from opereg.arrays import Array
 
 if TYPE_CHECKING:
+    from opereg.continuous import ContinuousPolicy
     from opereg.crossfit import Fold, Nuisances
     from opereg.policies import Policy
     from opereg.sample import Sample
@@ -173,9 +174,9 @@ class LogAdapter(Protocol):
 
 @runtime_checkable
 class PolicyAdapter(Protocol):
-    """Turns an outside model, or its file, into a `Policy`."""
+    """Turns an outside model, or its file, into a policy."""
 
     def wraps(self, source: Any) -> bool:
         """Whether `source`, a `Path` or an object, is such a model. Must be quick."""
 
-    def wrap(self, source: Any) -> Policy: ...
+    def wrap(self, source: Any) -> Policy | ContinuousPolicy: ...

@@ -16,6 +16,7 @@ import numpy as np
 
 from opereg import registry
 from opereg.arrays import Array, count
+from opereg.continuous import ContinuousPolicy
 from opereg.contracts import LogAdapter, PolicyAdapter
 from opereg.errors import InputError
 from opereg.policies import Policy, table_policy, uniform_policy
@@ -58,12 +59,15 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
         return adapter.read(source, dict(columns or {}))
 
 
-def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
-    """Turn a function, table, model, file, `module:attribute` or `uniform` into a `Policy`.
+def as_policy(
+    source: Any, action_labels: Array | None = None, continuous: bool = False
+) -> Policy | ContinuousPolicy:
+    """Turn a function, table, model, file, `module:attribute` or `uniform` into a policy.
 
     Only `uniform` needs `action_labels`. A vector of probabilities ignores the observation.
+    A function gives probabilities, or with `continuous` the actions themselves.
     """
-    if isinstance(source, Policy):
+    if isinstance(source, Policy | ContinuousPolicy):
         return source
     if isinstance(source, type):
         raise InputError(f"{source.__name__} is a class. Give an instance: {source.__name__}().")
@@ -74,7 +78,7 @@ def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
             return uniform_policy(np.asarray(action_labels))
         if reference := _reference(source):
             found = _resolve(*reference)
-            policy = as_policy(found, action_labels)
+            policy = as_policy(found, action_labels, continuous)
             return policy if policy is found else replace(policy, name=source)
     if isinstance(source, str | os.PathLike):
         source = Path(source).expanduser()
@@ -84,8 +88,11 @@ def as_policy(source: Any, action_labels: Array | None = None) -> Policy:
         adapter, broken = _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(source))
         if adapter is not None:
             return adapter.wrap(source)
+        if hasattr(source, "sample") and (continuous or not callable(source)):
+            return ContinuousPolicy.of_sampler(source)
         if callable(source):
-            return Policy(source, getattr(source, "__name__", type(source).__name__))
+            name = getattr(source, "__name__", type(source).__name__)
+            return ContinuousPolicy(source, name) if continuous else Policy(source, name)
         if isinstance(source, list | tuple) or hasattr(source, "__array__"):
             return array_policy(source, "table")
         raise _unknown(source, "a policy", _POLICIES + broken)

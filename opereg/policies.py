@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -47,50 +47,83 @@ class History:
         return self._gather(2)
 
 
+class Context(NamedTuple):
+    """Which of `step` and `history` a function reads, beside the observations."""
+
+    step: bool
+    history: bool
+
+    def pick(self, step: Array | None, history: History | None) -> dict[str, Any]:
+        """The keyword arguments for such a function."""
+        given = {"step": step, "history": history}
+        return {name: value for name, value in given.items() if getattr(self, name)}
+
+    def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function(observations, step, history)`, with a signature that asks for no more."""
+        if self.history:
+            return lambda seen, step, history: function(seen, step, history)
+        if self.step:
+            return lambda seen, step: function(seen, step, None)
+        return lambda seen: function(seen, None, None)
+
+
+def context_of(function: Callable[..., Any]) -> Context:
+    try:
+        names = list(inspect.signature(function).parameters)[1:]
+    except ValueError:  # compiled functions may have no signature
+        names = []
+    return Context("step" in names, "history" in names)
+
+
 @dataclass(frozen=True, eq=False)
-class Policy:
-    """A policy over discrete actions.
+class BasePolicy:
+    """What policies over discrete and over continuous actions share.
 
     Attributes:
-        function: from n observations to (n, actions) probabilities. With a parameter named
-            `step` it also gets the (n,) steps, and with one named `history`, a `History`.
+        function: called on a batch of n observations. With a parameter named `step` it also gets
+            the (n,) steps, and with one named `history`, a `History`.
         name: what reports call it.
-        action_labels: the action that each column stands for, if the policy knows.
     """
 
     function: Callable[..., Any]
     name: str
-    action_labels: Array | None = None
+
+    gives: ClassVar[str]
 
     @cached_property
-    def _parameters(self) -> set[str]:
-        try:
-            return set(list(inspect.signature(self.function).parameters)[1:])
-        except ValueError:  # compiled functions may have no signature
-            return set()
+    def context(self) -> Context:
+        return context_of(self.function)
 
     @property
     def depends_on(self) -> Literal["observation", "step", "history"]:
-        if "history" in self._parameters:
+        if self.context.history:
             return "history"
-        return "step" if "step" in self._parameters else "observation"
+        return "step" if self.context.step else "observation"
+
+    def output(
+        self, observations: Observations, step: Array | None, history: History | None
+    ) -> Any:
+        """What `function` returns, unchecked."""
+        wanted = self.context.pick(step, history)
+        return call_user(self.name, self.gives, self.function, observations, **wanted)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(BasePolicy):
+    """A policy over discrete actions, whose `function` gives (n, actions) probabilities.
+
+    `action_labels` holds the action that each column stands for, if the policy knows.
+    """
+
+    action_labels: Array | None = None
+
+    gives: ClassVar[str] = "a row of probabilities"
 
     def __call__(
         self, observations: Observations, step: Array | None = None, history: History | None = None
     ) -> Array:
         """(n, actions) checked probabilities."""
-        context = {"step": step, "history": history}
-        wanted = {name: value for name, value in context.items() if name in self._parameters}
-        try:
-            output = self.function(observations, **wanted)
-        except InputError:
-            raise
-        except Exception as error:  # the user's own code may raise anything
-            raise InputError(
-                f"policy {self.name} raised {type(error).__name__}: {error}{_place(error)}. It is "
-                f"called on a batch, here of {count(observations)} observations, "
-                f"{_layout(observations)}, and must give a row of probabilities for each."
-            ) from error
+        output = self.output(observations, step, history)
         # Columns count by position, so names in another order would swap actions unseen.
         names = list(getattr(output, "columns", ()))
         if self.action_labels is None and names != np.sort(names).tolist():
@@ -99,6 +132,22 @@ class Policy:
                 "read, and actions go in sorted order. Give an array with its columns so ordered."
             )
         return checked_probabilities(output, observations, f"policy {self.name}")
+
+
+def call_user(
+    name: str, gives: str, function: Callable[..., Any], *arguments: Any, **context: Any
+) -> Any:
+    """Call a policy's own code, whose first argument is a batch of observations."""
+    try:
+        return function(*arguments, **context)
+    except InputError:
+        raise
+    except Exception as error:  # the user's own code may raise anything
+        raise InputError(
+            f"policy {name} raised {type(error).__name__}: {error}{_place(error)}. It is called "
+            f"on a batch, here of {count(arguments[0])} observations, {_layout(arguments[0])}, "
+            f"and must give {gives} for each."
+        ) from error
 
 
 def _place(error: Exception) -> str:

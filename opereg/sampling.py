@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from opereg.actions import action_columns, known_actions
 from opereg.arrays import Array, Observations, chunks, concatenate, count, distinct, group, take
-from opereg.errors import InputError, StepError
+from opereg.errors import InputError
 from opereg.loading import as_policy
 from opereg.policies import History, Policy, checked_probabilities
 from opereg.sample import Sample, censoring
@@ -23,8 +24,7 @@ def policy_for(logs: Trajectories, source: Any) -> Policy:
             "the logged actions are continuous, and only discrete actions can be evaluated. "
             "If they are choices from a set, log them as integers or labels."
         )
-    known = logs.action_labels
-    return as_policy(source, np.unique(logs.actions) if known is None else known)
+    return as_policy(source, known_actions(logs))
 
 
 def make_sample(logs: Trajectories, policy: Policy | None, gamma: float, horizon: float) -> Sample:
@@ -121,34 +121,6 @@ def ask(
         history = History(flat, logs.offsets[episodes[batch]], int(steps[batch[0]]))
         tables.append(policy(take(observations, batch), steps[batch], history))
     return np.concatenate(tables), rows
-
-
-def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Array:
-    """(N,) each logged action as a column of a policy's `width` probabilities."""
-    name = f"policy {policy.name}" if policy else "the logged target"
-    labels = policy.action_labels if policy else None
-    if labels is None:
-        labels = logs.action_labels
-    if labels is None:
-        labels = np.arange(width) if logs.actions.dtype.kind in "iub" else np.unique(logs.actions)
-    shown = np.array2string(np.asarray(labels), threshold=12, separator=", ")
-    if len(labels) != width:
-        raise InputError(
-            f"{name} gives {width} probabilities, but the actions are {shown}. Give one for each."
-        )
-    # Matching as text lets the column header "2" name the action 2.
-    column = {str(label): index for index, label in enumerate(labels)}
-    actions = logs.actions.astype(int) if logs.actions.dtype == bool else logs.actions
-    positions, codes = distinct(actions)
-    columns = np.array([column.get(str(action), -1) for action in actions[positions]])[codes]
-    if columns.min() < 0:
-        row = int(columns.argmin())
-        problem = (
-            f"{logs.actions[row]} is an unknown action: {name} knows only {shown}. "
-            "Give it a probability for every logged action."
-        )
-        raise StepError("actions", row, logs.place(row), problem)
-    return columns
 
 
 def _logged_target(logs: Trajectories) -> Array:

@@ -32,6 +32,8 @@ class Trajectories:
         initial_observations: where the target starts, if not at each episode's first step.
             The episodes are then loose pieces of experience.
         episode_ids: (n,) distinct integers or strings; 0..n-1 by default.
+        units: (n,) who or what each episode belongs to, where one has many; intervals are then
+            clustered by unit.
         action_labels: every discrete action, in the order of a policy's columns. None if not
             known: integer actions are then the column numbers, and labels go in sorted order.
         target_probabilities: (N, actions), when the target policy travels with the logs.
@@ -49,6 +51,7 @@ class Trajectories:
     has_final: Array = field(default_factory=lambda: np.empty(0, bool))
     initial_observations: Observations | None = None
     episode_ids: Array = field(default_factory=lambda: np.empty(0, int))
+    units: Array | None = None
     action_labels: Array | None = None
     target_probabilities: Array | None = None
     time_limit: int | None = None
@@ -125,7 +128,7 @@ class Trajectories:
         expected = {
             **dict.fromkeys(per_step, (self.n_steps, "reward")),
             **dict.fromkeys(
-                ("terminated", "has_final", "episode_ids"), (self.n_episodes, "episode")
+                ("terminated", "has_final", "episode_ids", "units"), (self.n_episodes, "episode")
             ),
             "final_observations": (int(self.has_final.sum()), "episode that has one"),
         }

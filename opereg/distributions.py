@@ -1,0 +1,94 @@
+"""What a policy over continuous actions does at each of n observations."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri
+
+from opereg.arrays import Array
+
+EDGE = 1e-6
+"""How near a bound, as a share of the action's range, single precision may leave an action."""
+
+
+@runtime_checkable
+class Distribution(Protocol):
+    """n distributions over actions of d numbers."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """(n, count, d) actions, or (n, 1, d) if there is no choice."""
+
+    def log_density(self, actions: Array) -> Array | None:
+        """(n,) at (n, d) actions, or None if there is no density."""
+
+
+@dataclass(frozen=True, eq=False)
+class PointMass:
+    """Always these (n, d) actions."""
+
+    actions: Array
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.actions[:, None]
+
+    def log_density(self, actions: Array) -> None:
+        return None
+
+
+@dataclass(frozen=True, eq=False)
+class Normal:
+    """Independent Gaussians with (n, d) means, clipped to [low, high].
+
+    Clipping piles mass on the bounds, so the density there is that mass.
+    """
+
+    mean: Array
+    deviation: Array | float
+    low: Array | float = -np.inf
+    high: Array | float = np.inf
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        """One draw from each of `count` equally likely slices, so that their mean is precise."""
+        n, d = self.mean.shape
+        slices = rng.permuted(
+            np.broadcast_to(np.arange(count)[:, None, None], (count, n, d)), axis=0
+        )
+        noise = ndtri(((slices + rng.random(slices.shape)) / count).clip(1e-16, 1 - 1e-16))
+        return (self.mean + self.deviation * noise).clip(self.low, self.high).swapaxes(0, 1)
+
+    def log_density(self, actions: Array) -> Array:
+        z = (actions - self.mean) / self.deviation
+        logs = -(z**2 + np.log(2 * np.pi * np.square(self.deviation))) / 2
+        slack = EDGE * np.nan_to_num(np.subtract(self.high, self.low), posinf=1.0)
+        for beyond, tail in (self.low - actions, z), (actions - self.high, -z):
+            at_bound = beyond >= -slack
+            logs[at_bound] = log_ndtr(tail[at_bound])
+            logs[beyond > slack] = -np.inf
+        return logs.sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Squashed:
+    """tanh of a `Normal`, stretched from (-1, 1) to (low, high)."""
+
+    inner: Normal
+    low: Array | float = -1.0
+    high: Array | float = 1.0
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.low + self._half * (np.tanh(self.inner.draw(rng, count)) + 1)
+
+    def log_density(self, actions: Array) -> Array:
+        """The inner density, over the slope (high - low) / 2 (1 - tanh^2) of the squashing."""
+        unit = (actions - self.low) / self._half - 1
+        inside = unit.clip(EDGE - 1, 1 - EDGE)
+        logs = self.inner.log_density(np.arctanh(inside))
+        logs -= np.log(self._half * (1 - inside**2)).sum(axis=1)
+        return np.where((np.abs(unit) > 1 + 2 * EDGE).any(axis=1), -np.inf, logs)
+
+    @property
+    def _half(self) -> Array:
+        return np.subtract(self.high, self.low) / 2
