@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import math
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -16,6 +17,9 @@ from opereg.errors import InputError
 
 SUM_TOLERANCE = 1e-3
 """How far from 1 rounding may leave a row of probabilities. Rows within it are rescaled."""
+
+MOST_ACTIONS = 100_000
+"""The most discrete actions, since a policy gives a probability for each at every observation."""
 
 
 class History:
@@ -112,6 +116,7 @@ class BasePolicy:
 class Policy(BasePolicy):
     """A policy over discrete actions, whose `function` gives (n, actions) probabilities.
 
+    For actions with k parts it may give a tuple of k (n, choices) arrays, taken as independent.
     `action_labels` holds the action that each column stands for, if the policy knows.
     """
 
@@ -123,7 +128,18 @@ class Policy(BasePolicy):
         self, observations: Observations, step: Array | None = None, history: History | None = None
     ) -> Array:
         """(n, actions) checked probabilities."""
-        output = self.output(observations, step, history)
+        return self.probabilities(self.output(observations, step, history), observations)
+
+    def probabilities(self, output: Any, observations: Observations) -> Array:
+        """What `function` returned, as (n, actions) checked probabilities."""
+        if sizes := part_sizes(output):
+            check_action_count(sizes)
+            joint = np.ones((count(observations), 1))
+            for index, part in enumerate(output):
+                source = f"part {index} of policy {self.name}"
+                chances = checked_probabilities(part, observations, source)
+                joint = (joint[:, :, None] * chances[:, None, :]).reshape(len(joint), -1)
+            return joint
         # Columns count by position, so names in another order would swap actions unseen.
         names = list(getattr(output, "columns", ()))
         if self.action_labels is None and names != np.sort(names).tolist():
@@ -132,6 +148,24 @@ class Policy(BasePolicy):
                 "read, and actions go in sorted order. Give an array with its columns so ordered."
             )
         return checked_probabilities(output, observations, f"policy {self.name}")
+
+
+def part_sizes(output: Any) -> tuple[int, ...] | None:
+    """The choices in each part, if a policy's output is one (n, choices) array for each part."""
+    if isinstance(output, tuple | list) and all(getattr(it, "ndim", 0) == 2 for it in output):
+        return tuple(part.shape[1] for part in output) or None
+    return None
+
+
+def check_action_count(sizes: Sequence[int] | Array) -> None:
+    """Refuse actions whose parts, with `sizes` choices each, have too many combinations."""
+    if (total := math.prod(map(int, sizes))) > MOST_ACTIONS:
+        parts = f" (parts of {' x '.join(map(str, sizes))})" if len(sizes) > 1 else ""
+        raise InputError(
+            f"there are {total:,} possible actions{parts}, and the limit is {MOST_ACTIONS:,}. "
+            "List only those that can occur as action_labels, merge similar ones, or log them as "
+            "floats if they are amounts."
+        )
 
 
 def call_user(

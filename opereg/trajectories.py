@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, Observations, count, leaves, map_leaves
+from opereg.arrays import Array, Observations, count, distinct, leaves, map_leaves
 from opereg.errors import InputError, StepError
 
 PROBABILITY_TOLERANCE = 1e-6
@@ -22,7 +22,8 @@ class Trajectories:
 
     Attributes:
         observations: N observations, as logged.
-        actions: (N,) integers or labels when discrete; (N, d) floats when continuous.
+        actions: (N,) integers or labels when discrete, or (N, k) integers when each has k discrete
+            parts; (N, d) floats when continuous, into which other shapes of floats are turned.
         rewards: (N,).
         offsets: (n + 1,); episode i holds rows offsets[i]:offsets[i + 1].
         terminated: (n,); True if nothing follows the episode, False if only its log stops.
@@ -34,8 +35,9 @@ class Trajectories:
         episode_ids: (n,) distinct integers or strings; 0..n-1 by default.
         units: (n,) who or what each episode belongs to, where one has many; intervals are then
             clustered by unit.
-        action_labels: every discrete action, in the order of a policy's columns. None if not
-            known: integer actions are then the column numbers, and labels go in sorted order.
+        action_labels: (A,) or (A, k) every discrete action, in the order of a policy's columns.
+            None if not known: integer actions are then the column numbers, labels go in sorted
+            order, and actions with parts are all combinations, the last part changing fastest.
         target_probabilities: (N, actions), when the target policy travels with the logs.
         time_limit: the step count at which the environment cuts episodes, if known.
         notes: plain sentences on how the source was read.
@@ -70,6 +72,9 @@ class Trajectories:
         for name, value in values.items():
             if value is not None:
                 object.__setattr__(self, name, _read_only(name, value))
+        if not self.discrete and self.actions.ndim not in (0, 2) and self.actions.size:
+            flat = self.actions.reshape(len(self.actions), -1)
+            object.__setattr__(self, "actions", _read_only("actions", flat))
         self._check_shapes()
         self._check_values()
 
@@ -139,9 +144,10 @@ class Trajectories:
                         f"unequal lengths: {name} has {len(leaf)} rows, not {size}. "
                         f"Give one for each {unit}."
                     )
-        for name in ("rewards", "log_propensities", *["actions"] * self.discrete):
+        for name in ("rewards", "log_propensities"):
             if (array := getattr(self, name)) is not None and array.ndim != 1:
                 raise InputError(f"{name} has shape {array.shape}. Give one value for each step.")
+        self._check_action_shapes()
         for name in ("final_observations", "initial_observations"):
             if (batch := getattr(self, name)) is not None and (
                 map_leaves(lambda leaf: leaf.shape[1:], batch)
@@ -153,6 +159,20 @@ class Trajectories:
         if len(np.unique(self.episode_ids)) < self.n_episodes:
             raise InputError("episode_ids repeat. Give each episode an id of its own.")
 
+    def _check_action_shapes(self) -> None:
+        shape, labels = self.actions.shape, self.action_labels
+        has_parts = len(shape) == 2 and shape[1] > 0 and self.actions.dtype.kind in "iubf"
+        if len(shape) != 1 and not has_parts:
+            raise InputError(
+                f"actions has shape {shape} and type {self.actions.dtype}. "
+                "Give one value, or one row of numbers, for each step."
+            )
+        if labels is not None and (labels.ndim != len(shape) or labels.shape[1:] != shape[1:]):
+            raise InputError(
+                f"action_labels has shape {labels.shape}, and actions {shape}. "
+                "List each discrete action as it is logged."
+            )
+
     def _check_values(self) -> None:
         if self.time_limit is not None and self.time_limit < 1:
             raise InputError(f"time_limit is {self.time_limit}. Give 1 or more, or leave it out.")
@@ -161,8 +181,8 @@ class Trajectories:
             bad = np.asarray(~np.isfinite(self.actions).reshape(self.n_steps, -1).all(axis=1))
             self._refuse("actions", bad, "is not finite. Fill it in.")
         if self.action_labels is not None:
-            known = np.array2string(self.action_labels, threshold=12, separator=", ")
-            bad = ~np.isin(self.actions, self.action_labels)
+            known = show_actions(self.action_labels)
+            bad = ~among(self.actions, self.action_labels)
             self._refuse("actions", bad, f"is an unknown action. Use one of {known}.")
         if self.log_propensities is not None:
             advice = "Log the chance the action had, or leave propensities out to estimate them."
@@ -180,6 +200,21 @@ class Trajectories:
             else:
                 value = str(getattr(self, name)[row])
             raise StepError(name, row, self.place(row), f"{value} {problem}")
+
+
+def among(actions: Array, known: Array) -> Array:
+    """(N,) whether each discrete action, a value or a row of parts, is one of `known`."""
+    if actions.shape[1:] != known.shape[1:]:
+        return np.zeros(len(actions), bool)
+    if actions.ndim == 1:
+        return np.isin(actions, known)
+    codes = distinct(np.concatenate([actions, known]))[1]
+    return np.isin(codes[: len(actions)], codes[len(actions) :])
+
+
+def show_actions(actions: Array) -> str:
+    """Discrete actions on one line, for messages."""
+    return " ".join(np.array2string(actions, threshold=12, separator=", ").split())
 
 
 _DTYPES: dict[str, type] = {

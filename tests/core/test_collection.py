@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from opereg import InputError, Policy, collect
 from opereg.collection import STEP_LIMIT
+from opereg.distributions import Normal
 
 MODES = list(getattr(gymnasium.vector, "AutoresetMode", [None]))
 
@@ -228,6 +229,28 @@ def test_continuous_actions(env):
     assert np.allclose(collect(env, "uniform", 3, horizon=5).log_propensities, np.log(1 / 4))
 
 
+def test_a_continuous_function_is_called_once_a_step_with_its_history():
+    calls = []
+
+    def noisy(seen, history):
+        calls.append(history.actions.shape)
+        return Normal(seen[:, :1], 3.0, -2.0, 2.0)
+
+    logs = collect("Pendulum-v1", noisy, 3, horizon=4)
+    assert calls == [(3, step, 1) for step in range(4)]
+    density = Normal(logs.observations[:, :1], 3.0, -2.0, 2.0).log_density(logs.actions)
+    assert np.array_equal(logs.log_propensities, density)
+    logs = collect("Pendulum-v1", lambda seen: seen[:, 0], 3, horizon=4)
+    assert np.array_equal(logs.actions, logs.observations[:, :1])
+    assert logs.log_propensities is None
+
+
+def test_a_task_by_name():
+    logs = collect("toy:episodes=9", horizon=3)
+    assert (logs.n_episodes, logs.time_limit) == (9, 3)
+    assert np.allclose(collect("toy", "uniform", 2).log_propensities, np.log(0.5))
+
+
 def test_a_policy_cannot_edit_the_logs():
     with pytest.raises(ValueError, match="read-only"):
         collect(walk(), lambda seen: seen.fill(1 / 3), 1)
@@ -246,7 +269,9 @@ def respaced(**changes):
         ({"env": "CartPol-v1"}, "cannot make 'CartPol-v1'.*CartPole"),
         ({"env": "Taxi-v1"}, "cannot make 'Taxi-v1'.*Taxi-v"),
         ({"env": Walk}, "Give a gymnasium id"),
-        ({"env": respaced(action_space=spaces.MultiDiscrete([2, 2]))}, "TransformAction"),
+        ({"env": respaced(action_space=spaces.Text(2))}, "TransformAction"),
+        ({"env": respaced(action_space=spaces.MultiBinary(40))}, "the limit is 100,000"),
+        ({"env": respaced(action_space=spaces.Discrete(10**12))}, "the limit is 100,000"),
         ({"env": respaced(observation_space=spaces.Sequence(spaces.Discrete(2)))}, "fixed shape"),
         ({"episodes": 0}, "episodes is 0"),
         ({"seed": -1}, "seed is -1"),
@@ -254,7 +279,7 @@ def respaced(**changes):
         ({"policy": fixed([0.5, 0.5])}, "2 probabilities for 3 actions"),
         ({"policy": fixed([0.5, 0.5, 0.5])}, "sum to 1"),
         ({"policy": Policy(fixed([1]), "mine", np.array([7]))}, r"has actions \[7\]"),
-        ({"env": "Pendulum-v1", "policy": fixed([1])}, "continuous"),
+        ({"env": "Pendulum-v1", "policy": [0.5, 0.5]}, "continuous"),
         ({"env": "Pendulum-v1", "policy": SimpleNamespace(sample=lambda x, _: x)}, r"\(2, 1\)"),
     ],
 )

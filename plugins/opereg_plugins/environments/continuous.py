@@ -9,23 +9,16 @@ import gymnasium
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.continuous import ContinuousPolicy
+from opereg.distributions import Normal
 from opereg_plugins.environments.simulation import Batch, Batched, Process
 
 
-@dataclass(frozen=True)
-class Gaussian:
+class Gaussian(ContinuousPolicy):
     """a ~ N(mean(observation), deviation^2 I), where `mean` gives (n, d) for n observations."""
 
-    mean: Callable[[Array], Array]
-    deviation: float
-
-    def sample(self, observations: Array, rng: np.random.Generator) -> Array:
-        return rng.normal(self.mean(observations), self.deviation)
-
-    def log_prob(self, observations: Array, actions: Array) -> Array:
-        """(n,) the log density of (n, d) actions."""
-        z = (actions - self.mean(observations)) / self.deviation
-        return -(z**2 + np.log(2 * np.pi * self.deviation**2)).sum(axis=1) / 2
+    def __init__(self, mean: Callable[[Array], Array], deviation: float) -> None:
+        super().__init__(lambda observations: Normal(mean(observations), deviation), "Gaussian")
 
 
 class Control(Process, Protocol):
