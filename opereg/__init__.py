@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from opereg.loading import as_policy as as_policy
     from opereg.loading import load as load
     from opereg.policies import Policy as Policy
+    from opereg.recording import Recorder as Recorder
     from opereg.report import Report as Report
     from opereg.trajectories import Trajectories as Trajectories
 
@@ -32,6 +33,7 @@ _HOMES = {
     "InputError": "errors",
     "Need": "contracts",
     "Policy": "policies",
+    "Recorder": "recording",
     "Report": "report",
     "Spec": "hooks",
     "Trajectories": "trajectories",

@@ -59,7 +59,7 @@ def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Arr
 
 
 def check_parts(name: str, sizes: tuple[int, ...] | None, labels: Array) -> None:
-    """Refuse per-part probabilities of these `sizes` unless their product's columns are `labels`."""
+    """Refuse per-part probabilities of `sizes` unless their product's columns are `labels`."""
     if sizes is None:
         return
     labels = labels.reshape(len(labels), -1)

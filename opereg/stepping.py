@@ -34,20 +34,20 @@ class Copies:
         self._envs = envs
         self.size = len(envs)
         self.action_space = envs[0].action_space
-        self.time_limit = _time_limit(envs[0])
+        self.time_limit = time_limit_of(envs[0])
 
     def reset(self, used: int, seed: int | None) -> Observations:
         """The initial observations of the first `used` slots."""
         seeds = [None] * used if seed is None else range(seed, seed + used)
         starts = [env.reset(seed=own)[0] for env, own in zip(self._envs, seeds, strict=False)]
-        return _stack(self._envs[0].observation_space, starts)
+        return stack(self._envs[0].observation_space, starts)
 
     def step(self, slots: Array, actions: Array) -> Outcome:
         pairs = zip(slots, actions.astype(self.action_space.dtype), strict=True)
         steps = [self._envs[slot].step(action)[:4] for slot, action in pairs]
         seen, rewards, terminated, truncated = zip(*steps, strict=True)
         return (
-            _stack(self._envs[0].observation_space, seen),
+            stack(self._envs[0].observation_space, seen),
             np.array(rewards, np.float64),
             np.array(terminated, bool),
             np.array(truncated, bool),
@@ -80,7 +80,7 @@ class Vector:
         seen, ended = self._rows(batch, slots), terminated | truncated
         outcome = seen, np.asarray(rewards, np.float64)[slots], terminated[slots], truncated[slots]
         if self._mode == "SameStep" and (last := ended[slots]).any():
-            finals = _stack(self._env.single_observation_space, info["final_obs"][slots[last]])
+            finals = stack(self._env.single_observation_space, info["final_obs"][slots[last]])
             map_leaves(lambda leaf, final: leaf.__setitem__(last, final), seen, finals)
         elif self._mode == "Disabled" and ended.any():
             self._env.reset(options={"reset_mask": ended})
@@ -89,7 +89,7 @@ class Vector:
     def _rows(self, batch: Any, slots: Array) -> Observations:
         """A copy of the slots' observations, since the environment may reuse its buffer."""
         space = self._env.single_observation_space
-        return _by_space(space, lambda parts: np.asarray(parts[0])[slots], [batch])
+        return by_space(space, lambda parts: np.asarray(parts[0])[slots], [batch])
 
 
 Slots: TypeAlias = Copies | Vector
@@ -139,7 +139,7 @@ def _mode(env: VectorEnv) -> str:
     return getattr(mode, "value", mode)
 
 
-def _time_limit(env: gymnasium.Env) -> int | None:
+def time_limit_of(env: gymnasium.Env) -> int | None:
     """The tightest TimeLimit around `env`. Its spec, if any, knows only the outermost."""
     limits = []
     while isinstance(env, gymnasium.Wrapper):
@@ -152,7 +152,7 @@ def _time_limit(env: gymnasium.Env) -> int | None:
 def _vector_time_limit(env: VectorEnv) -> int | None:
     """The loosest limit of any slot, or None if one has none."""
     if isinstance(env, SyncVectorEnv):
-        limits = [_time_limit(slot) for slot in env.envs]
+        limits = [time_limit_of(slot) for slot in env.envs]
     elif isinstance(env, AsyncVectorEnv):
         limits = [spec and spec.max_episode_steps for spec in env.get_attr("spec")]
     else:
@@ -161,17 +161,17 @@ def _vector_time_limit(env: VectorEnv) -> int | None:
     return max(filter(None, limits)) if all(limits) else None
 
 
-def _stack(space: spaces.Space, observations: Sequence[Any]) -> Observations:
+def stack(space: spaces.Space, observations: Sequence[Any]) -> Observations:
     """Single observations, copied into one batch."""
-    return _by_space(space, np.array, list(observations))
+    return by_space(space, np.array, list(observations))
 
 
-def _by_space(space: spaces.Space, join: Callable[[list[Any]], Array], values: list[Any]) -> Any:
+def by_space(space: spaces.Space, join: Callable[[list[Any]], Array], values: list[Any]) -> Any:
     """`join` of the matching parts of `values`, in dicts and tuples laid out as `space` is."""
     if isinstance(space, spaces.Dict):
-        return {key: _by_space(space[key], join, [v[key] for v in values]) for key in space}
+        return {key: by_space(space[key], join, [v[key] for v in values]) for key in space}
     if isinstance(space, spaces.Tuple):
-        return tuple(_by_space(part, join, [v[i] for v in values]) for i, part in enumerate(space))
+        return tuple(by_space(part, join, [v[i] for v in values]) for i, part in enumerate(space))
     if isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf):
         raise InputError(
             f"observations from {space} have no fixed shape. "

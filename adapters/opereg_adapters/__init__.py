@@ -7,9 +7,12 @@ _ADAPTERS = [
     ("d3rlpy-logs", "d3rlpy_logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
     ("d3rlpy-policy", "d3rlpy_policy:D3rlpyPolicy", "Policy: a discrete d3rlpy model or its .d3"),
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
+    ("minari", "minari_logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
     ("policy-table", "tables:PolicyTable", "Policy: a table or .npy of probabilities"),
+    ("recording", "recordings:Recordings", "Logs: a Recorder's file, or a folder of them"),
     # Adapters are tried in order of name, so this one sees a .json file before "table" does.
     ("rllib", "rllib_logs:RllibLogs", "Logs: RLlib's JSON batches"),
+    ("sb3-logs", "sb3_logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
     ("table", "tables:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
 ]
 

@@ -122,7 +122,8 @@ def test_continuous_actions_are_logged_with_their_densities(name):
     logs = env.collect(200)
     assert (logs.lengths == env.horizon).all()
     np.testing.assert_array_equal(logs.actions, env.collect(200).actions)
-    law = stats.norm(env.behavior.mean(logs.observations), env.behavior.deviation)
+    normal = env.behavior(logs.observations)
+    law = stats.norm(normal.mean, normal.deviation)
     np.testing.assert_allclose(logs.log_propensities, law.logpdf(logs.actions).sum(axis=1))
     assert stats.kstest(law.cdf(logs.actions).ravel(), "uniform").pvalue > 0.001
 
