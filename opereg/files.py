@@ -1,5 +1,6 @@
-"""Writing a file whole or not at all."""
+"""Paths, and writing a file whole or not at all."""
 
+import glob
 import os
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from opereg.errors import InputError
+
+
+def is_pattern(path: Path) -> bool:
+    """Whether `path` stands for the files that match it, as `logs/*.csv` does."""
+    return glob.has_magic(str(path)) and not path.exists()
 
 
 @contextmanager

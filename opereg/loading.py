@@ -19,6 +19,7 @@ from opereg.arrays import Array, count
 from opereg.continuous import ContinuousPolicy
 from opereg.contracts import LogAdapter, PolicyAdapter
 from opereg.errors import InputError
+from opereg.files import is_pattern
 from opereg.policies import Policy, table_policy, uniform_policy
 from opereg.trajectories import Trajectories
 
@@ -47,12 +48,12 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
         source = Path(source).expanduser()
     with _opening(source):
         if isinstance(source, Path):
-            from opereg import storage  # pyarrow is slow to import
+            from opereg import shards, stored_files  # pyarrow is slow to import
 
-            if storage.is_stored(source):
-                if columns:
-                    raise InputError("opereg saved this file, so leave out the column mapping.")
-                return storage.read(source)
+            if stored_files.are_stored(files := shards.files_of(source), columns):
+                return stored_files.read(files)
+            if not files and is_pattern(source):
+                raise InputError("no file matches this pattern. Check the path.")
         adapter, broken = _find(lambda it: isinstance(it, LogAdapter) and it.reads(source))
         if adapter is None:
             raise _unknown(source, "logs", _LOGS + broken)
@@ -124,7 +125,7 @@ def _opening(source: Any, advice: str = "") -> Iterator[None]:
         yield
         return
     try:
-        if not source.exists():
+        if not (source.exists() or is_pattern(source)):
             raise InputError(f"no such file. Check the path. {advice}".rstrip())
         if source.is_file() and source.stat().st_size == 0:
             raise InputError("the file is empty. Export it again.")

@@ -12,6 +12,7 @@ import base64
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from itertools import pairwise
 from os import PathLike
 from pathlib import Path
@@ -36,6 +37,7 @@ METADATA_BYTES = 2**30
 
 COLUMNS = {
     "episode_ids": "episode",
+    "units": "unit",
     "observations": "obs",
     "actions": "action",
     "rewards": "reward",
@@ -88,48 +90,63 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         writer.add_key_value_metadata(metadata)
 
 
-def is_stored(path: Path) -> bool:
-    """Whether `save` wrote this file, whatever its name. A damaged Parquet file is an error."""
+def is_parquet(path: Path) -> bool:
+    """Whether a file starts as Parquet does, whatever its name."""
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        if file.read(4) != b"PAR1":
-            return False
-    try:
-        with _open(path) as parquet:
-            return HEADER_KEY in (parquet.metadata.metadata or {})
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise _damaged(error) from error
+        return file.read(4) == b"PAR1"
+
+
+def is_stored(path: Path) -> bool:
+    """Whether `save` wrote this file. A damaged Parquet file is an error."""
+    if not is_parquet(path):
+        return False
+    with _sound(), open_parquet(path) as parquet:
+        return HEADER_KEY in (parquet.metadata.metadata or {})
 
 
 def read(path: Path) -> Trajectories:
     """The logs that `save` wrote."""
+    header, initial = read_header(path)
+    with _sound(), open_parquet(path) as file:
+        return decode(file.read(), header, initial)
+
+
+def read_header(path: Path) -> tuple[dict[str, Any], bytes | None]:
+    """A stored file's header, and its initial observations as they are encoded."""
+    with _sound(), open_parquet(path) as file:
+        metadata = file.metadata.metadata
+        header = json.loads(metadata[HEADER_KEY])
+        if header["version"] > VERSION:
+            raise InputError(
+                f"a newer opereg saved this file, in format version {header['version']}; this "
+                f"one reads up to version {VERSION}. Upgrade opereg."
+            )
+        return header, metadata.get(INITIAL_KEY)
+
+
+def open_parquet(source: Path | pa.BufferReader) -> pq.ParquetFile:
+    """A reader that checks pages, and holds few of them at a time."""
+    return pq.ParquetFile(
+        source,
+        buffer_size=2**18,
+        pre_buffer=False,
+        page_checksum_verification=True,
+        thrift_string_size_limit=METADATA_BYTES,
+    )
+
+
+@contextmanager
+def _sound() -> Iterator[None]:
     try:
-        with _open(path) as file:
-            metadata = file.metadata.metadata
-            version = json.loads(metadata[HEADER_KEY])["version"]
-            if version > VERSION:
-                raise InputError(
-                    f"a newer opereg saved this file, in format version {version}; this one "
-                    f"reads up to version {VERSION}. Upgrade opereg."
-                )
-            return _decode(file.read(), metadata)
+        yield
     except InputError:
         raise
     except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
-        raise _damaged(error) from error
-
-
-def _open(source: Path | pa.BufferReader) -> pq.ParquetFile:
-    return pq.ParquetFile(
-        source, page_checksum_verification=True, thrift_string_size_limit=METADATA_BYTES
-    )
-
-
-def _damaged(error: Exception) -> InputError:
-    return InputError(
-        f"this Parquet file is damaged or incomplete. Copy or save it again. ({error})"
-    )
+        raise InputError(
+            f"this Parquet file is damaged or incomplete. Copy or save it again. ({error})"
+        ) from error
 
 
 def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.Table]:
@@ -146,6 +163,8 @@ def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.T
         episodes, steps = logs.episodes[rows], logs.steps[rows]
         last = steps == logs.lengths[episodes] - 1
         columns = _columns(layouts["episode_ids"], logs.episode_ids, episodes) | {"step": steps}
+        if logs.units is not None:
+            columns |= _columns(layouts["units"], logs.units, episodes)
         for name, batch in batches.items():
             columns |= _columns(layouts[name], batch, rows)
         columns["terminated"] = last & logs.terminated[episodes]
@@ -159,18 +178,24 @@ def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.T
         yield pa.table(columns)
 
 
-def _decode(table: pa.Table, metadata: Mapping[bytes, bytes]) -> Trajectories:
-    """The episodes of one or more row groups."""
-    header = json.loads(metadata[HEADER_KEY])
+@_sound()
+def decode(
+    table: pa.Table, header: Mapping[str, Any], initial: bytes | None, first_id: int | None = None
+) -> Trajectories:
+    """The rows of whole episodes as logs. With `first_id`, they get new ids from that one on."""
     terminated = table["terminated"].to_numpy()
     last = np.flatnonzero(terminated | table["truncated"].to_numpy())
     columns = dict(zip(table.column_names, table.columns, strict=True))
-    if INITIAL_KEY in metadata:
-        source = pa.BufferReader(base64.b64decode(metadata[INITIAL_KEY]))
-        initial = _open(source).read()
-        columns |= dict(zip(initial.column_names, initial.columns, strict=True))
-    columns["episode"] = columns["episode"].take(last)
-    fields = {name: _restore(layout, columns) for name, layout in header["fields"].items()}
+    if initial is not None:
+        starts = open_parquet(pa.BufferReader(base64.b64decode(initial))).read()
+        columns |= dict(zip(starts.column_names, starts.columns, strict=True))
+    columns |= {name: columns[name].take(last) for name in ("episode", "unit") if name in columns}
+    layouts = dict(header["fields"])
+    if not columns.keys() >= set(_names(layouts.get("final_observations", {}))):
+        del layouts["final_observations"]  # only other files of these logs have any
+    fields = {name: _restore(layout, columns) for name, layout in layouts.items()}
+    if first_id is not None:
+        fields["episode_ids"] = first_id + np.arange(len(last))
     if "final_observations" in fields:
         column = columns[next(_names(header["fields"]["final_observations"]))]
         fields["has_final"] = column.is_valid().to_numpy()[last]

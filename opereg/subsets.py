@@ -43,4 +43,5 @@ def join(parts: Sequence[Trajectories]) -> Trajectories:
         if (given := [value for part in parts if (value := getattr(part, name)) is not None])
     }
     lengths = np.concatenate([part.lengths for part in parts])
-    return replace(parts[0], offsets=np.append(0, np.cumsum(lengths)), **joined)
+    notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
+    return replace(parts[0], offsets=np.append(0, np.cumsum(lengths)), notes=notes, **joined)

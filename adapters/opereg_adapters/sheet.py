@@ -56,6 +56,10 @@ class Sheet:
             return self
         return replace(self, columns=[it.take(rows) for it in self.columns], rows=self.rows[rows])
 
+    def slice(self, start: int, stop: int) -> Sheet:
+        columns = [it.slice(start, stop - start) for it in self.columns]
+        return replace(self, columns=columns, rows=self.rows[start:stop])
+
     def place(self, row: int) -> str:
         return self.locate(int(self.rows[row]))
 
@@ -83,27 +87,32 @@ class Sheet:
                 return self.flags(column).astype(np.float64)
             raise self._not_a_number(int(_matches(cells, NUMBER).argmin()), column) from None
 
-    def integers(self, column: int) -> Array:
+    def steps(self, column: int) -> Array:
+        """(N,) integers."""
+        if pa.types.is_signed_integer(self.columns[column].type):
+            return self._filled(column).to_numpy().astype(np.int64, copy=False)
         numbers = self.numbers(column)
         self.refuse(~is_whole(numbers), column, "is not a whole number. Count 0, 1, 2 and so on.")
         return numbers.astype(np.int64)
 
     def flags(self, column: int) -> Array:
         """(N,) booleans, from true/false, yes/no or 1/0."""
-        words, codes = self._words(column)
-        words = np.char.lower(words)
+        if pa.types.is_boolean(self.columns[column].type):
+            return self._filled(column).to_numpy()
+        words, codes = self.words(column)
+        words = np.char.lower(words.astype(str))
         self.refuse(~np.isin(words, TRUE + FALSE)[codes], column, "is no flag. Use true or false.")
         return np.isin(words, TRUE)[codes]
 
     def identifiers(self, column: int) -> tuple[Array, Array]:
         """The distinct ids in order of appearance, and (N,) each row's position among them."""
-        words, codes = self._words(column)
+        words, codes = self.words(column)
         return as_labels(words), codes
 
     def labels(self, column: int) -> Array:
         """(N,) text."""
-        words, codes = self._words(column)
-        return words[codes]
+        words, codes = self.words(column)
+        return words.astype(str)[codes]
 
     def values(self, column: int) -> Array:
         """(N, ...) integers, finite floats or labels: whichever the whole column holds."""
@@ -173,9 +182,13 @@ class Sheet:
         # Beside decimal commas a point groups thousands, so it must not pass for a decimal one.
         return pc.replace_substring(pc.replace_substring(cells, ".", "'"), ",", ".")
 
-    def _words(self, column: int) -> tuple[Array, Array]:
-        """The distinct cells as text in order of appearance, and (N,) positions among them."""
+    def words(self, column: int) -> tuple[Array, Array]:
+        """The distinct cells, as text or integers, in order, and (N,) positions among them."""
         cells = self._filled(column)
+        if pa.types.is_integer(cells.type):
+            coded = cells.combine_chunks().dictionary_encode()
+            if (np.abs(coded.dictionary.to_numpy().astype(float)) < 1e18).all():  # as in INTEGER
+                return coded.dictionary.to_numpy().astype(np.int64), coded.indices.to_numpy()
         if pa.types.is_floating(cells.type):
             numbers = cells.to_numpy()
             self.refuse(np.isnan(numbers), column, "stands for a missing value. Fill it in.")
@@ -229,6 +242,8 @@ class Sheet:
 
 def as_labels(words: Array) -> Array:
     """Text labels, as integers where all are plainly written integers, such as 4 or 4.0."""
+    if words.dtype.kind == "i":
+        return words
     text = pa.chunked_array([pa.array(words)])
     if _matches(text, r"\.0$").all():  # a column that went through floats on its way to the file
         text = pc.utf8_slice_codeunits(text, 0, -2)

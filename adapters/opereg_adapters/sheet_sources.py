@@ -19,8 +19,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from opereg.errors import InputError
+from opereg.shards import Span
 from opereg_adapters.sheet import NUMBER, Sheet
-from opereg_adapters.tables import JSON_SUFFIXES, PARQUET_SUFFIXES
+from opereg_adapters.tables import kind_of
 
 SEPARATORS = "\t;|,"
 """In order of preference: the comma comes last, as it may be a decimal mark."""
@@ -31,6 +32,11 @@ DECIMAL_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}$)[-+]?\d+\.\d+([eE][-+]
 
 Records = list[tuple[int, list[str]]]
 """The cells of each row of a text file, beside the line on which the row ends."""
+
+
+class NoRows(InputError):
+    def __init__(self, message: str = "the table has no rows. Export it again with its data."):
+        super().__init__(message)
 
 
 def read_sheet(
@@ -50,41 +56,51 @@ def read_sheet(
             raise InputError(
                 f"cannot read this data frame. Give each column one name and one type. ({error})"
             ) from error
-    elif source.suffix.lower() in PARQUET_SUFFIXES:
+    elif source.stat().st_size == 0:
+        raise NoRows
+    elif kind_of(source) == "parquet":
         try:
             with pq.ParquetFile(source) as file:
                 sheet = _typed(file.read(), _frame_row)
         except pa.ArrowException as error:
             raise InputError(f"not a sound Parquet file. Save it again. ({error})") from error
-    elif source.suffix.lower() in JSON_SUFFIXES:
+    elif kind_of(source) == "json":
         sheet = _json(source)
     else:
         sheet = _delimited(source, is_name, has_header)
     if len(sheet) == 0:
-        raise InputError("the table has no rows. Export it again with its data.")
+        raise NoRows
     return sheet
+
+
+def parquet_sheet(table: pa.Table, span: Span) -> Sheet:
+    """The sheet of some rows of a Parquet file."""
+    return _typed(table, lambda row: _frame_row(span.start + row), span.start)
 
 
 def _frame_row(row: int) -> str:
     return f"row {row} (counting from 0)"
 
 
-def _with_range_index(table: pa.Table) -> pa.Table:
+def _with_range_index(table: pa.Table, start: int) -> pa.Table:
     """Arrow keeps a pandas index that is a range, such as states 1 to 5, only as metadata."""
     for index in (table.schema.pandas_metadata or {}).get("index_columns", ()):
         if isinstance(index, dict):
             values = range(index["start"], index["stop"], index["step"])
+            values = values[start : start + len(table)] if index["name"] else values
             if len(values) == len(table) and (index["name"] or values != range(len(table))):
-                table = table.append_column(str(index["name"] or ""), pa.array(values))
+                table = table.append_column(str(index["name"] or ""), pa.array(values, pa.int64()))
     return table
 
 
-def _typed(table: pa.Table, locate: Callable[[int], str]) -> Sheet:
-    table, columns = _with_range_index(table), []
+def _typed(table: pa.Table, locate: Callable[[int], str], start: int = 0) -> Sheet:
+    table, columns = _with_range_index(table, start), []
     for column in table.columns:
         if pa.types.is_dictionary(column.type):
-            parts = [_without_views(it.dictionary).take(it.indices) for it in column.chunks]
-            column = pa.chunked_array(parts) if parts else column
+            chunks = column.chunks or [pa.array([], column.type)]
+            column = pa.chunked_array(
+                [_without_views(it.dictionary).take(it.indices) for it in chunks]
+            )
         columns.append(_without_views(column))
     # pandas stores an index that has no name under one of its own making.
     names = ["" if name == "__index_level_0__" else name for name in table.column_names]

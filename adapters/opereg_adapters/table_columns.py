@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from opereg.errors import InputError
+from opereg.shards import natural
 from opereg_adapters.sheet import Sheet
 from opereg_adapters.steps import suggestion
 
@@ -97,11 +98,6 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     return found
 
 
-def _natural(name: str) -> list[str | int]:
-    """A sort key under which obs_2 comes before obs_10."""
-    return [int(it) if i % 2 else it for i, it in enumerate(re.split(r"(\d+)", plain(name)))]
-
-
 def _named(names: list[str], wanted: str, role: str) -> int:
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if plain(name) == plain(wanted)
@@ -134,7 +130,7 @@ def _mapped(names: list[str], free: list[int], role: str, wanted: str) -> list[i
         matches = [i for i in free if fnmatchcase(plain(names[i]), plain(part))]
         if part in names or not matches:
             matches = [_named(names, part, role)]
-        columns += sorted(matches, key=lambda i: _natural(names[i]))
+        columns += sorted(matches, key=lambda i: natural(plain(names[i])))
     _check_distinct([names[i] for i in dict.fromkeys(columns)])
     return list(dict.fromkeys(columns))
 
@@ -155,7 +151,7 @@ def _by_own_name(
             f"both {names[exact[0]]!r} and {names[family[0]]!r} could be {role}. Choose with "
             f"{how_to_map(role, f'{role}_*')}, or with a comma list of names."
         )
-    columns = exact or sorted(family, key=lambda i: _natural(names[i]))
+    columns = exact or sorted(family, key=lambda i: natural(plain(names[i])))
     _check_distinct([names[i] for i in columns])
     if not exact:
         suffixes.update({i: names[i][len(role) + 1 :] for i in columns})

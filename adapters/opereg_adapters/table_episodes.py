@@ -9,7 +9,7 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.errors import InputError
 from opereg_adapters import steps
-from opereg_adapters.sheet import Sheet
+from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.table_columns import FLAGS, Columns, how_to_map
 
 TIME_LIMIT_SHARE, TIME_LIMIT_COUNT = 0.05, 10
@@ -25,13 +25,41 @@ class Episodes:
     time_limit: int | None = None
 
 
-def in_episode_order(sheet: Sheet, columns: Columns) -> tuple[Sheet, Array, Array | None]:
+@dataclass(frozen=True)
+class Whole:
+    """What a piece of a table cannot tell from its own rows.
+
+    Attributes:
+        time_limit: the limit that the lengths of all episodes show.
+        text_ids: the type of the ids, if any of them is text.
+        continuous: whether actions are so even where they are whole numbers.
+        first_episode: how many episodes come before the piece.
+    """
+
+    time_limit: int | None
+    text_ids: np.dtype | None
+    continuous: bool = False
+    first_episode: int = 0
+
+
+def likely_time_limit(lengths: Array) -> int | None:
+    """The greatest of the (n,) lengths, if so many episodes have it that it seems a limit."""
+    limit = int(lengths.max())
+    many = max(2, min(TIME_LIMIT_SHARE * len(lengths), TIME_LIMIT_COUNT))
+    return limit if limit > 1 and (lengths == limit).sum() >= min(many, len(lengths)) else None
+
+
+def in_episode_order(
+    sheet: Sheet, columns: Columns, whole: Whole | None
+) -> tuple[Sheet, Array, Array | None]:
     """The rows by episode, then step; the (n,) ids; and, given ids, (N,) marks on last steps."""
     if "episode" not in columns:
         return sheet, np.empty(0, int), None
-    ids, episode = sheet.identifiers(columns["episode"])
-    step = sheet.integers(columns["step"]) if "step" in columns else np.arange(len(sheet))
-    order = np.lexsort((step, episode))
+    ids, episode = sheet.words(columns["episode"])
+    ids = ids.astype(whole.text_ids) if whole and whole.text_ids is not None else as_labels(ids)
+    step = sheet.steps(columns["step"]) if "step" in columns else np.arange(len(sheet))
+    in_order = ((np.diff(episode) > 0) | ((np.diff(episode) == 0) & (np.diff(step) > 0))).all()
+    order = np.arange(len(sheet)) if in_order else np.lexsort((step, episode))
     sheet, episode = sheet.take(order), episode[order]
     ends = np.append(np.diff(episode) != 0, True)
     if "step" in columns:
@@ -40,12 +68,17 @@ def in_episode_order(sheet: Sheet, columns: Columns) -> tuple[Sheet, Array, Arra
 
 
 def find_episodes(
-    sheet: Sheet, columns: Columns, ends: Array | None, jumped: Array | None, notes: list[str]
+    sheet: Sheet,
+    columns: Columns,
+    ends: Array | None,
+    jumped: Array | None,
+    notes: list[str],
+    whole: Whole | None,
 ) -> Episodes:
     """Episodes from the ids' `ends`, else from steps, else from flags and `jumped` observations."""
     flags = {role: sheet.flags(columns[role]) for role in FLAGS if role in columns}
     if ends is None and "step" in columns:
-        step = sheet.integers(columns["step"])
+        step = sheet.steps(columns["step"])
         ends = np.append(step[1:] == step.min(), True)
         _check_steps(sheet, columns, step, ends, None)
         notes.append(f"With no episode column, an episode starts at each step {step.min()}.")
@@ -66,7 +99,9 @@ def find_episodes(
         _check_next_observations(sheet, columns, jumped & ~ends[:-1], notes)
     offsets = steps.offsets_of(ends)
     last = offsets[1:] - 1
-    return _endings(offsets, {role: flag[last] for role, flag in flags.items()}, ends[-1], notes)
+    limit = whole.time_limit if whole else likely_time_limit(np.diff(offsets))
+    flags = {role: flag[last] for role, flag in flags.items()}
+    return _endings(offsets, flags, ends[-1], limit, notes)
 
 
 def _check_steps(
@@ -113,7 +148,9 @@ def _check_next_observations(sheet: Sheet, columns: Columns, bad: Array, notes: 
     )
 
 
-def _endings(offsets: Array, flags: dict[str, Array], closed: bool, notes: list[str]) -> Episodes:
+def _endings(
+    offsets: Array, flags: dict[str, Array], closed: bool, limit: int | None, notes: list[str]
+) -> Episodes:
     """Which episodes terminated, from their last rows' (n,) flags.
 
     `closed` is False where nothing but the end of the table ends the last episode.
@@ -124,22 +161,19 @@ def _endings(offsets: Array, flags: dict[str, Array], closed: bool, notes: list[
     ended = flagged if "terminated" in flags or "done" in flags else np.ones(len(lengths), bool)
     ended[-1] &= closed
     if not ended.all():
-        notes.append(f"Episodes that count as truncated for lack of an end flag: {(~ended).sum()}.")
+        notes.append("Episodes that have no end flag count as truncated.")
     if "terminated" in flags:
         return Episodes(offsets, flags["terminated"])
     if "truncated" in flags:
         notes.append("With no terminated column, episodes that end untruncated are terminated.")
         return Episodes(offsets, ended & ~flags["truncated"])
 
-    longest = lengths == lengths.max()
-    limit, shared = int(lengths.max()), int(longest.sum())
-    many = max(2, min(TIME_LIMIT_SHARE * len(lengths), TIME_LIMIT_COUNT))
     reason = "No column tells termination from a time limit"
-    if limit == 1 or shared < min(many, len(lengths)):
+    if limit is None:
         notes.append(f"{reason}, and the lengths show no limit, so episodes end by terminating.")
         return Episodes(offsets, ended)
     notes.append(
-        f"{reason}, so the greatest length, {limit}, counts as one. Episodes truncated there: "
-        f"{shared}; terminated before it: {(ended & ~longest).sum()}."
+        f"{reason}, so the greatest length, {limit}, counts as one: episodes of that length "
+        "are truncated, and shorter ones terminated."
     )
-    return Episodes(offsets, ended & ~longest, limit)
+    return Episodes(offsets, ended & (lengths < limit), limit)

@@ -5,32 +5,51 @@ from __future__ import annotations
 import os
 import unicodedata
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opereg.arrays import Array, Observations
 from opereg.errors import InputError, StepError
+from opereg.shards import files_of
 from opereg.trajectories import Trajectories
 from opereg_adapters import steps
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.sheet_sources import read_sheet
 from opereg_adapters.table_columns import Columns, find_columns, listing, plain
-from opereg_adapters.table_episodes import find_episodes, in_episode_order
+from opereg_adapters.table_episodes import Whole, find_episodes, in_episode_order
+from opereg_adapters.table_files import read_files, stack, with_distinct_ids
 
 
 def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
     reward = plain(str(mapping.get("reward") or "reward"))
-    sheet = read_sheet(source, is_name=lambda cell: plain(cell) == reward)
+
+    def is_name(cell: str) -> bool:
+        return plain(cell) == reward
+
+    if not isinstance(source, Path) or source.is_file():
+        sheet = read_sheet(source, is_name)
+        return logs_of(sheet, find_columns(sheet, mapping))
+    sheets = read_files(files_of(source), is_name)
+    sheet = stack(list(sheets.values()), list(sheets))
     columns = find_columns(sheet, mapping)
+    sizes = {file: len(part) for file, part in sheets.items()}
+    return logs_of(with_distinct_ids(sheet, sizes, columns), columns)
+
+
+def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Trajectories:
+    """The logs in a table, or in a piece of the `whole` one."""
     notes = [*sheet.notes, *_describe(sheet, columns)]
-    sheet, ids, ends = in_episode_order(sheet, columns)
+    sheet, ids, ends = in_episode_order(sheet, columns, whole)
 
     rewards = sheet.numbers(columns["reward"])
     observations, following, present = _observations(sheet, columns, notes)
     jumped = None if following is None else steps.jumps(observations, following) & present[:-1]
-    episodes = find_episodes(sheet, columns, ends, jumped, notes)
-    actions = _actions(sheet, columns, notes)
+    episodes = find_episodes(sheet, columns, ends, jumped, notes, whole)
+    if whole and "episode" not in columns:
+        ids = whole.first_episode + np.arange(len(episodes.terminated))
+    actions = _actions(sheet, columns, notes, continuous=bool(whole and whole.continuous))
     labels, target = steps.signed_labels(actions), None
     if "target_prob" in columns:
         actions, labels, target = _target(sheet, columns, actions)
@@ -138,9 +157,12 @@ def _next(logged: Sheet, column: int, like: Array, rows: Array) -> Array:
     return filled
 
 
-def _actions(sheet: Sheet, columns: Columns, notes: list[str]) -> Array:
+def _actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: bool) -> Array:
     parts = [sheet.values(column) for column in columns.positions["action"]]
-    actions = steps.read_actions(np.column_stack(parts), notes)
+    actions = np.column_stack([part.reshape(len(part), -1) for part in parts])
+    if continuous and actions.dtype.kind in "iuf":
+        return actions if actions.dtype.kind == "f" else actions.astype(np.float64)
+    actions = steps.read_actions(actions, notes)
     if actions.dtype.kind == "U":
         labels, counts = np.unique(actions, return_counts=True)
         spellings: dict[str, str] = {}

@@ -1,16 +1,25 @@
 """The two table adapters. They import the table libraries only once they have a table to read."""
 
-from collections.abc import Mapping
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from opereg.files import is_pattern
 from opereg.policies import Policy
 from opereg.trajectories import Trajectories
 
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
-PARQUET_SUFFIXES = (".parquet", ".pq")
+if TYPE_CHECKING:
+    from opereg.shards import Span, Split
+
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+KINDS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt"), "text"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(JSON_SUFFIXES, "json"),
+}
 
 
 @dataclass(frozen=True)
@@ -23,12 +32,21 @@ class Table:
     """
 
     def reads(self, source: Any) -> bool:
+        if isinstance(source, Path) and (source.is_dir() or is_pattern(source)):
+            from opereg.shards import files_of
+
+            return any(kind_of(file.path) for file in files_of(source))
         return _is_table(source)
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         from opereg_adapters.table_logs import read_logs
 
         return read_logs(source, columns)
+
+    def split(self, spans: Sequence[Span], columns: Mapping[str, str]) -> Split:
+        from opereg_adapters.table_pieces import split
+
+        return split(spans, columns)
 
 
 @dataclass(frozen=True)
@@ -48,6 +66,11 @@ class PolicyTable:
         return series_policy(source) if _is_series(source) else read_policy(source)
 
 
+def kind_of(path: Path) -> str | None:
+    """The table format that a file's name shows."""
+    return KINDS.get(path.suffix.lower())
+
+
 def _is_series(source: Any) -> bool:
     """Whether `source` is a pandas Series."""
     return hasattr(source, "to_frame") and hasattr(source, "index")
@@ -56,6 +79,5 @@ def _is_series(source: Any) -> bool:
 def _is_table(source: Any) -> bool:
     """Whether `source` is a table's file, or a pandas, polars or Arrow frame."""
     if isinstance(source, Path):
-        suffixes = TEXT_SUFFIXES + PARQUET_SUFFIXES + JSON_SUFFIXES
-        return source.suffix.lower() in suffixes and not source.is_dir()
+        return kind_of(source) is not None and source.is_file()
     return hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")

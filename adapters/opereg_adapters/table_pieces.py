@@ -1,0 +1,192 @@
+"""Reading tables in Parquet files a piece at a time, with the result of reading them whole."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from opereg.arrays import Array, map_leaves
+from opereg.shards import File, NotInPieces, Span, Split, between, bounds_of
+from opereg.trajectories import Trajectories
+from opereg_adapters.sheet import Sheet, as_labels
+from opereg_adapters.sheet_sources import parquet_sheet
+from opereg_adapters.table_columns import FLAGS, Columns, find_columns
+from opereg_adapters.table_episodes import Whole, likely_time_limit
+from opereg_adapters.table_files import (
+    Tally,
+    check_file_ends,
+    numberings,
+    renumbered,
+    stack,
+    with_partitions,
+)
+from opereg_adapters.table_logs import logs_of
+
+TYPED = ("observations", "final_observations", "actions", "units")
+"""The fields whose types follow from the cells, and not from the columns' types alone."""
+
+
+def split(spans: Sequence[Span], mapping: Mapping[str, str]) -> Split:
+    """Read the first rows, and of the rest only the columns that mark episodes."""
+    head, table = next(spans[0].batches())
+    first = _sheet(head, table)
+    columns = find_columns(first, mapping)
+    empty = [
+        _sheet(Span(it.file, 0, 0), pq.read_schema(it.file.path).empty_table()) for it in spans
+    ]
+    blank = stack(empty, [span.file for span in spans])
+    types = {
+        name: pa.float64() if pa.types.is_integer(cells.type) and name in gaps else cells.type
+        for gaps in [_with_gaps(spans, first, columns)]
+        for name, cells in zip(blank.names, blank.columns, strict=True)
+    }
+    bounds, numbering, text_ids = bounds_of(spans), None, None
+    if "episode" in columns:
+        tallies: dict[File, list[Tally]] = {span.file: [] for span in spans}
+        for file, before, sheet, marks in _marks(spans, first, columns):
+            tallies[file].append(Tally.of(sheet, marks, before))
+        found = numberings(tallies)
+        rows, episodes, lengths, ids = _blocks(tallies, found)
+        if any(found.values()):
+            numbering = {name.name: count for name, count in found.items()}
+        elif ids.dtype.kind == "U":
+            text_ids = ids.dtype
+    else:
+        rows = np.append(_starts(spans, first, columns), bounds[-1])
+        episodes, lengths = np.arange(len(rows)), np.diff(rows)
+    whole = Whole(likely_time_limit(lengths), text_ids)
+    reader = _Reader(dict(mapping), types, whole, numbering)
+    stop = rows[max(1, np.searchsorted(rows, head.stop, side="right") - 1)]
+    if stop > 8 * head.stop:  # too many rows to read here; each piece then answers for itself
+        stop = 0
+    if stop:
+        reader = reader.like(reader(between(spans, bounds, 0, stop), 0))
+    return Split(rows, episodes, reader)
+
+
+@dataclass(frozen=True, eq=False)
+class _Reader:
+    """How to read any piece. `model` holds the first rows' types, which all must share."""
+
+    mapping: dict[str, str]
+    types: dict[str, pa.DataType]
+    whole: Whole
+    numbering: dict[str, int] | None
+    model: dict[str, Any] | None = None
+    labels: Array | None = None
+
+    def like(self, logs: Trajectories) -> _Reader:
+        whole = replace(self.whole, continuous=not logs.discrete)
+        return replace(self, whole=whole, model=_kinds(logs), labels=logs.action_labels)
+
+    def __call__(self, spans: Sequence[Span], first_episode: int) -> Trajectories:
+        blank = pa.schema(self.types).empty_table()
+        sheets = [Sheet(blank.column_names, blank.columns, np.arange(0), str)]
+        sheets += [_sheet(span, span.read()) for span in spans]
+        sheet = stack(sheets, [span.file for span in (spans[0], *spans)])
+        columns = find_columns(sheet, self.mapping)
+        if self.numbering is not None:
+            counts = [self.numbering[span.file.name] for span in spans]
+            numbering = np.repeat(counts, np.diff(bounds_of(spans)))
+            sheet = renumbered(sheet, columns, numbering, first_episode)
+        logs = logs_of(sheet, columns, replace(self.whole, first_episode=first_episode))
+        if self.model is None:
+            return logs
+        place = f"from row {spans[0].start:,} of {spans[0].file.name} on"
+        for name, kinds in _kinds(logs).items():
+            if kinds != self.model.get(name, kinds):
+                raise NotInPieces.because(f"{place}, the {name} are of another type than before")
+        if self.labels is None and logs.action_labels is None:
+            return logs
+        if self.labels is None or not np.isin(logs.actions, self.labels).all():
+            raise NotInPieces.because(f"{place}, there are actions that the first rows lack")
+        return replace(logs, action_labels=self.labels)
+
+
+def _kinds(logs: Trajectories) -> dict[str, Any]:
+    return {
+        name: map_leaves(lambda leaf: (leaf.dtype.kind, leaf.shape[1:]), getattr(logs, name))
+        for name in TYPED
+        if getattr(logs, name) is not None
+    }
+
+
+def _sheet(span: Span, table: pa.Table) -> Sheet:
+    return with_partitions(parquet_sheet(table, span), span.file)
+
+
+def _with_gaps(spans: Sequence[Span], first: Sheet, columns: Columns) -> set[str]:
+    """The observation columns with a null somewhere, whose integers must be floats everywhere."""
+    names, gaps = {first.names[i] for i in columns.positions.get("obs", ())}, set()
+    for span in spans:
+        footer = pq.read_metadata(span.file.path)
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            for column in map(group.column, range(group.num_columns)):
+                if column.is_stats_set and column.statistics.null_count:
+                    gaps.add(column.path_in_schema)
+    return names & gaps
+
+
+def _marks(
+    spans: Sequence[Span], first: Sheet, columns: Columns
+) -> Iterator[tuple[File, int, Sheet, Columns]]:
+    """The id, step and flag columns in short stretches, each with its file and first row."""
+    roles = ("episode", "step") if "step" in columns else ("episode", *FLAGS)
+    names = {role: first.names[columns[role]] for role in roles if role in columns}
+    for span, before in zip(spans, bounds_of(spans), strict=False):
+        for part, table in span.batches(list(names.values())):
+            sheet = _sheet(part, table)
+            if absent := set(names.values()).difference(sheet.names):
+                raise NotInPieces.because(f"{span.file.name} spells {absent.pop()!r} another way")
+            marks = Columns({role: [sheet.names.index(name)] for role, name in names.items()}, {})
+            yield span.file, before + part.start, sheet, marks
+
+
+def _blocks(
+    tallies: dict[File, list[Tally]], numbering: dict[File, int]
+) -> tuple[Array, Array, Array, Array]:
+    """The rows that no episode crosses, the episodes before each, their lengths, and the ids."""
+    parts = [(numbering[file], it) for file, some in tallies.items() for it in some]
+    is_text = any(it.ids.dtype.kind == "U" for _, it in parts)
+    ids = np.concatenate([it.ids.astype(str) if is_text else it.ids for _, it in parts])
+    keys = pa.array(ids).dictionary_encode().indices.to_numpy().astype(np.int64)
+    keys += len(ids) * np.concatenate([np.full(len(it.ids), count) for count, it in parts])
+    episode = pa.array(keys).dictionary_encode().indices.to_numpy()
+    first, last, counts = (
+        np.concatenate([getattr(it, name) for _, it in parts])
+        for name in ("first", "last", "counts")
+    )
+    lengths = np.bincount(episode, counts).astype(np.int64)
+    begins = first[np.diff(np.maximum.accumulate(episode), prepend=-1) > 0]
+    ends = np.zeros(len(lengths), np.int64)
+    np.maximum.at(ends, episode, last + 1)
+    reached = np.append(0, np.maximum.accumulate(ends))
+    free = np.flatnonzero(reached == np.append(begins, reached[-1]))
+    return reached[free], free, lengths, as_labels(ids) if is_text else ids
+
+
+def _starts(spans: Sequence[Span], first: Sheet, columns: Columns) -> Array:
+    """The first row of each episode, in a table with no ids."""
+    total, starts = bounds_of(spans)[-1], [np.zeros(1, np.int64)]
+    if "step" in columns:
+        lowest = first.steps(columns["step"])[0]
+        for _, before, sheet, marks in _marks(spans, first, columns):
+            starts.append(before + np.flatnonzero(sheet.steps(marks["step"]) == lowest))
+    elif "next_obs" in columns:
+        raise NotInPieces.because("neither an episode column nor a step column marks episodes")
+    elif any(role in columns for role in FLAGS):
+        ends = {}
+        for file, before, sheet, marks in _marks(spans, first, columns):
+            flags = [sheet.flags(marks[role]) for role in FLAGS if role in marks]
+            starts.append(before + 1 + np.flatnonzero(np.any(flags, axis=0)))
+            ends[file] = sheet.take(np.array([len(sheet) - 1]))
+        check_file_ends(ends, marks)
+    else:
+        return np.arange(total)
+    rows = np.unique(np.concatenate(starts))
+    return rows[rows < total]
