@@ -1,12 +1,14 @@
 """Time `opereg list` against `python -c "import numpy"`. The target is a ratio of at most 1.5.
 
-Run it with the Python of the environment in which opereg is installed.
+Run it with the Python of the environment in which opereg is installed. It counts CPU time, which
+other work on the machine changes least.
 """
 
+import os
+import resource
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 from opereg.discovery import discover
@@ -14,6 +16,8 @@ from opereg.discovery import discover
 ROUNDS = 40
 OPEREG = str(Path(sys.executable).with_name("opereg"))
 BASELINE = 'python -c "import numpy"'
+# numpy's idle BLAS threads would add CPU time to the baseline, and flatter the ratio.
+ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1"}
 COMMANDS = {
     BASELINE: [sys.executable, "-c", "import numpy"],
     "opereg list": [OPEREG, "list"],
@@ -21,10 +25,15 @@ COMMANDS = {
 }
 
 
+def children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def milliseconds(command: list[str]) -> float:
-    start = time.perf_counter()
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return 1000 * (time.perf_counter() - start)
+    start = children_seconds()
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=ENVIRONMENT)
+    return 1000 * (children_seconds() - start)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ import pluggy
 from opereg import hooks
 from opereg.errors import InputError
 
+BUILT_IN = "opereg"
 KINDS = ("estimator", "learner", "environment", "adapter")
 _HOOKS = {f"opereg_{kind}s": kind for kind in KINDS}
 _NAME = re.compile(r"\w[\w.+-]*")
@@ -33,7 +34,7 @@ class Entry(NamedTuple):
 
     @property
     def built_in(self) -> bool:
-        return self.distribution == "opereg"
+        return self.distribution == BUILT_IN
 
     @property
     def full_name(self) -> str:

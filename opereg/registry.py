@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from opereg.discovery import KINDS, Entry, discover, normalize
+from opereg.discovery import BUILT_IN, KINDS, Broken, Entry, discover, normalize
 from opereg.errors import InputError
 from opereg.options import format_value, json_value, options_of, parse_options
 
@@ -36,13 +36,20 @@ def find(kind: str, name: str) -> Entry:
     if len(found) > 1 and not found[0].built_in:
         candidates = ", ".join(entry.full_name for entry in found)
         raise InputError(f"several plugins provide the {kind} {name!r}. Pick one: {candidates}.")
+    if not found[0].built_in and "/" not in name and (broken := _broken_built_ins(kind)):
+        raise InputError(
+            f"{name!r} may be one of opereg's own {kind}s, which failed to load ({broken.cause}). "
+            f"Reinstall opereg, or ask for the plugin's by its full name, {found[0].full_name}."
+        )
     return found[0]
 
 
 def short_name(entry: Entry) -> str:
     """The shortest name that picks `entry`."""
+    if entry.built_in:
+        return entry.name
     providers = sum(other.name == entry.name for other in specs(entry.kind))
-    return entry.name if entry.built_in or providers == 1 else entry.full_name
+    return entry.name if providers == 1 and not _broken_built_ins(entry.kind) else entry.full_name
 
 
 def component(kind: str, given: Any) -> Any:
@@ -77,6 +84,13 @@ def label(kind: str, instance: Any) -> str:
     )
     name = _name(_entry_of(kind, instance), instance)
     return f"{name}:{changed}" if changed else name
+
+
+def _broken_built_ins(kind: str) -> Broken | None:
+    """The entry point whose failure leaves it unknown which names of this kind are opereg's."""
+    if any(entry.built_in for entry in specs(kind)):
+        return None
+    return next((plugin for plugin in discover().broken if plugin.distribution == BUILT_IN), None)
 
 
 def _instantiate(cls: type, text: str, owner: str) -> Any:

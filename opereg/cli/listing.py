@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import click
 
+from opereg.cli.tables import print_blocks, table
 from opereg.discovery import KINDS, Broken, Entry, discover
 from opereg.registry import short_name, specs
 
@@ -40,8 +41,6 @@ def _print_json(components: dict[str, list[Entry]], broken: Sequence[Broken]) ->
 
 
 def _print_tables(components: dict[str, list[Entry]], broken: Sequence[Broken]) -> None:
-    from opereg.cli.tables import print_blocks, table
-
     blocks = [
         table(
             (kind.capitalize(), "Summary", "Provider"),

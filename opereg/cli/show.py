@@ -2,13 +2,12 @@
 
 import inspect
 import re
+import shutil
 from collections.abc import Iterator
 from itertools import groupby
 from textwrap import TextWrapper
 
 import click
-from rich.console import Console, RenderableType
-from rich.text import Text
 
 from opereg.cli.tables import print_blocks, table
 from opereg.discovery import Entry, discover
@@ -25,7 +24,7 @@ def command(name: str) -> None:
     NAME may be DISTRIBUTION/NAME, to pick one provider.
     """
     failures = []
-    blocks: list[RenderableType] = []
+    blocks: list[str] = []
     for entry in matches(name, discover().entries, "component"):
         try:
             blocks += _blocks(entry, entry.load())
@@ -37,12 +36,10 @@ def command(name: str) -> None:
         raise InputError("\n".join(failures))
 
 
-def _blocks(entry: Entry, cls: type) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        (short_name(entry), "bold cyan"),
-        f": {entry.kind} from {entry.distribution} {entry.version}\n",
-        (entry.target, "dim"),
-    )
+def _blocks(entry: Entry, cls: type) -> Iterator[str]:
+    name = click.style(short_name(entry), fg="cyan", bold=True)
+    target = click.style(entry.target, dim=True)
+    yield f"{name}: {entry.kind} from {entry.distribution} {entry.version}\n{target}"
     if description := _docstring(cls) or entry.summary:
         yield "\n\n".join("\n".join(_reflow(part)) for part in description.split("\n\n"))
     if entry.kind == "learner":
@@ -60,7 +57,8 @@ def _docstring(cls: type) -> str:
 
 def _reflow(paragraph: str) -> Iterator[str]:
     """Prose, list items and attributes filled to the terminal. Other indented lines stay."""
-    wrapper = TextWrapper(Console().width, break_long_words=False, break_on_hyphens=False)
+    width = shutil.get_terminal_size().columns
+    wrapper = TextWrapper(width, break_long_words=False, break_on_hyphens=False)
     attributes = paragraph.startswith("Attributes:\n")
     for indented, lines in groupby(paragraph.splitlines(), lambda line: line.startswith(" ")):
         text = "\n".join(lines)

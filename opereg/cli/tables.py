@@ -1,27 +1,62 @@
-"""The look that `list`, `show` and `inspect` share. No text is ever read as markup."""
+"""The look that `list`, `show` and `inspect` share. No text is ever read as markup.
 
-from collections.abc import Iterable, Sequence
+It does without rich, whose import and layout would slow `opereg list` by half.
+"""
 
-from rich import box
-from rich.console import Console, RenderableType
-from rich.table import Table
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
 
+import click
 
-def table(headers: Sequence[str], rows: Iterable[Sequence[str]], color: str = "cyan") -> Table:
-    """A table whose first column holds names, in `color`."""
-    result = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    result.add_column(headers[0], style=color, no_wrap=True)
-    for header in headers[1:]:
-        result.add_column(header, overflow="fold")
-    for row in rows:
-        result.add_row(*row)
-    return result
+GAP = "   "
+NARROWEST = 12
+"""No column is squeezed below this many characters, however narrow the terminal."""
 
 
-def print_blocks(blocks: Iterable[RenderableType]) -> None:
-    """Print to stdout, with a blank line between blocks."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    for index, block in enumerate(blocks):
-        if index:
-            console.line()
-        console.print(block)
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]], color: str = "cyan") -> str:
+    """A table whose first column holds names, in `color`. The others wrap to fit the terminal."""
+    head, *body = cells = [list(map(_printable_lines, row)) for row in (headers, *rows)]
+    widths = [
+        max(len(line) for cell in column for line in cell) for column in zip(*cells, strict=True)
+    ]
+    gaps = len(GAP) * (len(widths) - 1)
+    room = shutil.get_terminal_size().columns - gaps
+    while sum(widths) > room and (widest := max(widths[1:])) > NARROWEST:
+        widths[widths.index(widest, 1)] -= 1
+    rule = "─" if (sys.stdout.encoding or "").lower().startswith("utf") else "-"
+    lines = [click.style(name + rest, bold=True) for name, rest in _lines(head, widths)]
+    lines.append(rule * (sum(widths) + gaps))
+    for row in body:
+        lines += [click.style(name, fg=color) + rest for name, rest in _lines(row, widths)]
+    return "\n".join(lines)
+
+
+def print_blocks(blocks: Sequence[str]) -> None:
+    """Print to stdout, with a blank line between blocks. Only a terminal gets colours."""
+    if blocks:
+        click.echo("\n\n".join(blocks))
+
+
+def _printable_lines(text: str) -> list[str]:
+    """The lines of a cell, with control characters spelled out so that no terminal obeys them."""
+    return [line if line.isprintable() else repr(line)[1:-1] for line in text.split("\n")]
+
+
+def _lines(row: list[list[str]], widths: list[int]) -> Iterator[tuple[str, str]]:
+    """For each printed line of a row, its first column and the rest."""
+    wrapped = [
+        [
+            piece
+            for line in cell
+            for piece in (
+                textwrap.wrap(line, width, break_on_hyphens=False) if len(line) > width else [line]
+            )
+        ]
+        for cell, width in zip(row, widths, strict=True)
+    ]
+    for pieces in zip_longest(*wrapped, fillvalue=""):
+        name, *rest = map(str.ljust, pieces, widths)
+        yield name, (GAP + GAP.join(rest)).rstrip()

@@ -87,6 +87,7 @@ def test_no_numerical_library_is_imported(site, argument):
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in log.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "scipy", "sklearn", "torch", "gymnasium", "duckdb", "pyarrow"}
+    assert "rich" not in imported
 
 
 def test_list_works_on_an_ascii_terminal(site):

@@ -114,6 +114,15 @@ def test_an_unknown_name_suggests_near_ones(site, name):
         component("estimator", name)
 
 
+def test_a_plugin_does_not_inherit_the_name_of_a_broken_built_in(site, monkeypatch):
+    monkeypatch.setitem(sys.modules, "opereg_plugins", None)  # makes its import fail
+    site.install("acme", offering("drl"), offering("mine", kind="adapter"))
+    with pytest.raises(InputError, match=r"failed to load.*acme/drl"):
+        find("estimator", "drl")
+    assert label("estimator", component("estimator", "acme/drl")) == "acme/drl"
+    assert find("adapter", "mine").distribution == "acme"
+
+
 def test_an_unknown_name_points_to_broken_plugins(site):
     site.install("acme", "import absent_library")
     with pytest.raises(InputError, match=r"acme .* is broken .*absent_library"):
