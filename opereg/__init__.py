@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from opereg.evaluation import evaluate as evaluate
     from opereg.hooks import Spec as Spec
     from opereg.hooks import hookimpl as hookimpl
+    from opereg.inspection import inspect as inspect
     from opereg.loading import as_policy as as_policy
     from opereg.loading import load as load
     from opereg.policies import Policy as Policy
@@ -44,6 +45,7 @@ _HOMES = {
     "collect": "collection",
     "evaluate": "evaluation",
     "hookimpl": "hooks",
+    "inspect": "inspection",
     "load": "loading",
 }
 __all__ = list(_HOMES)

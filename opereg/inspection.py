@@ -9,17 +9,24 @@ from typing import Any
 
 import numpy as np
 
+from opereg.actions import known_actions
 from opereg.arrays import Array, Observations, count, distinct, leaves
 from opereg.diagnostics import check_logs
 from opereg.errors import InputError
 from opereg.estimand import Estimand, choose_estimand
 from opereg.evaluation import FEWEST_EPISODES
 from opereg.jsonable import jsonable
+from opereg.loading import load
 from opereg.sampling import make_sample, policy_for
-from opereg.trajectories import PROBABILITY_TOLERANCE, Trajectories
+from opereg.trajectories import PROBABILITY_TOLERANCE, Trajectories, among, show_actions
 
 ANY_DISCOUNT = 0.5
 """Loose transitions need a gamma below 1, and nothing here depends on which."""
+
+
+def inspect(source: Any, columns: Mapping[str, str] | None = None) -> dict[str, Any]:
+    """What `opereg inspect --json` prints, for anything that `load` takes."""
+    return summarize(load(source, columns))
 
 
 def summarize(logs: Trajectories) -> dict[str, Any]:
@@ -30,9 +37,14 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
         summary = {
             "n_episodes": logs.n_episodes,
             "n_steps": logs.n_steps,
+            "n_units": None if logs.units is None else len(distinct(logs.units)[0]),
             "n_initial_observations": None if initial is None else count(initial),
             "observations": list(_spaces(logs.observations, "obs")),
-            "actions": {**_space(logs.actions, "action"), "counts": _action_counts(logs)},
+            "actions": {
+                **_space(logs.actions, "action"),
+                "ranges": _action_ranges(logs.actions),
+                "counts": _action_counts(logs),
+            },
             "lengths": _spread(logs.lengths),
             "rewards": _spread(logs.rewards),
             "returns": _spread(logs.returns()) if initial is None else None,
@@ -93,18 +105,26 @@ def _space(values: Array, name: str) -> dict[str, Any]:
     }
 
 
+def _action_ranges(actions: Array) -> list[tuple[Any, Any]] | None:
+    """The least and greatest logged value of each part."""
+    if actions.ndim == 1:
+        return None
+    return list(zip(actions.min(axis=0), actions.max(axis=0), strict=True))
+
+
 def _action_counts(logs: Trajectories) -> list[dict[str, Any]] | None:
     if not logs.discrete:
         return None
     positions, codes = distinct(logs.actions)
-    counts = zip(logs.actions[positions], np.bincount(codes), strict=True)
+    counts = zip(logs.actions[positions].tolist(), np.bincount(codes), strict=True)
     return [{"action": action, "steps": steps} for action, steps in counts]
 
 
 def _evaluation_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:
     """What `evaluate`'s own checks say."""
     try:
-        policy_for(logs, "uniform")
+        if logs.discrete:
+            known_actions(logs)
     except InputError as error:
         yield f"Evaluation will stop: {error}"
     if logs.n_episodes < FEWEST_EPISODES:
@@ -149,9 +169,9 @@ def _choice_problems(logs: Trajectories) -> Iterator[str]:
             "earned. Log a policy that explores."
         )
     if logs.discrete and logs.action_labels is not None:
-        unseen = logs.action_labels[~np.isin(logs.action_labels, logs.actions)]
+        unseen = logs.action_labels[~among(logs.action_labels, logs.actions)]
         if len(unseen):
-            shown = np.array2string(unseen, threshold=12, separator=", ")
+            shown = show_actions(unseen)
             yield f"Actions never logged: {shown}. The logs cannot show what they earn."
 
 

@@ -8,8 +8,7 @@ import click
 
 from opereg.cli.log_files import column_option
 from opereg.cli.tables import print_blocks, table
-from opereg.inspection import summarize
-from opereg.loading import load
+from opereg.inspection import inspect
 
 _MOST_ACTIONS = 10
 _SPREADS = {
@@ -26,7 +25,7 @@ _SPREADS = {
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not tables.")
 def command(logs: str, columns: dict[str, str], as_json: bool) -> None:
     """Describe LOGS: what they hold, how they were read, and what will matter to evaluate."""
-    summary = summarize(load(logs, columns))
+    summary = inspect(logs, columns)
     if as_json:
         click.echo(json.dumps(summary, indent=2, allow_nan=False))
         return
@@ -46,11 +45,16 @@ def command(logs: str, columns: dict[str, str], as_json: bool) -> None:
 
 
 def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if units := summary["n_units"]:
+        yield "Units", f"{units:,}, by which intervals are clustered"
     yield "Observations", "\n".join(map(_space, summary["observations"]))
     if starts := summary["n_initial_observations"]:
         yield "Starts", f"{starts:,} initial observations"
     counts = summary["actions"]["counts"]
     yield "Actions", _shares(counts, summary["n_steps"]) if counts else _space(summary["actions"])
+    if len(ranges := summary["actions"]["ranges"] or ()) > 1:
+        shown = [f"{_number(low)} to {_number(high)}" for low, high in ranges]
+        yield "Action ranges", _some(shown[:_MOST_ACTIONS], len(ranges))
     endings = "{terminated:,} terminated, {truncated:,} truncated; {final_observations:,} with"
     yield "Endings", f"{endings.format_map(summary)} a final observation"
     yield "Horizon", f"{summary['horizon']} by default ({summary['horizon_origin']})"
@@ -73,9 +77,11 @@ def _space(space: dict[str, Any]) -> str:
 def _shares(counts: list[dict[str, Any]], n_steps: int) -> str:
     common = sorted(counts, key=lambda item: -item["steps"])[:_MOST_ACTIONS]
     shares = [f"{item['action']!r} ({100 * item['steps'] / n_steps:.3g}%)" for item in common]
-    if rest := len(counts) - len(common):
-        shares.append(f"and {rest:,} more")
-    return f"{len(counts):,} distinct: {', '.join(shares)}"
+    return f"{len(counts):,} distinct: {_some(shares, len(counts))}"
+
+
+def _some(shown: list[str], total: int) -> str:
+    return ", ".join(shown) + (f", and {total - len(shown):,} more" if total > len(shown) else "")
 
 
 def _number(value: float | None) -> str:

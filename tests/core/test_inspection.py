@@ -80,7 +80,8 @@ def test_sound_logs_have_no_problems_and_the_horizon_of_evaluate():
     [
         ({"n": 4}, "it needs 5 episodes"),
         ({"n": 20}, "20 episodes are too few"),
-        ({"actions": np.full((80, 2), 0.5)}, "actions are continuous"),
+        ({"actions": np.full((80, 2), 999)}, "the limit is 100,000"),
+        ({"actions": [[0, 1]] * 80, "action_labels": [[0, 1], [1, 0]]}, "never logged: [[1, 0]]"),
         ({"rewards": np.zeros(80)}, "Every logged reward is 0"),
         ({"log_propensities": None}, "no propensities"),
         ({"log_propensities": np.zeros(80)}, "Every propensity is 1"),
@@ -96,6 +97,19 @@ def test_each_problem_is_named(tmp_path, changes, problem):
     episodes(**changes).save(tmp_path / "logs")
     assert problem in " ".join(inspect(tmp_path / "logs").split())
     assert problem in " ".join(json.loads(inspect(tmp_path / "logs", "--json"))["problems"])
+
+
+def test_units_and_the_ranges_of_continuous_actions(tmp_path):
+    logs = episodes(actions=np.tile([[0.5, -2], [1.5, 3]], (40, 1)))
+    assert opereg.inspect(logs)["problems"] == []
+    logs.save(tmp_path / "logs")
+    assert "Action ranges 0.5 to 1.5, -2 to 3" in " ".join(inspect(tmp_path / "logs").split())
+    assert opereg.inspect(episodes(units=np.arange(40) // 4))["n_units"] == 10
+
+
+def test_actions_with_parts_are_counted_whole():
+    counts = opereg.inspect(episodes(actions=[[0, 1], [0, 2]] * 40))["actions"]["counts"]
+    assert counts == [{"action": [0, 1], "steps": 40}, {"action": [0, 2], "steps": 40}]
 
 
 def test_nested_observations_and_extreme_numbers(tmp_path):
