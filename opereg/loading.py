@@ -25,7 +25,7 @@ from opereg.trajectories import Trajectories
 
 _LOGS = (
     "Give a CSV, Parquet or JSON Lines table, a data frame, a dict or .npz file of flat arrays, "
-    "a D4RL or RLlib file, or a d3rlpy dataset."
+    "a D4RL or RLlib file, a Minari or d3rlpy dataset, or a Stable-Baselines3 replay buffer."
 )
 _POLICIES = (
     "Give a function, a (states, actions) table, a model or table file, module:attribute, "
@@ -45,7 +45,7 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
             raise InputError("these logs are loaded already. Give the column mapping to load.")
         return source
     if isinstance(source, str | os.PathLike):
-        source = Path(source).expanduser()
+        source = _locate(Path(source).expanduser())
     with _opening(source):
         if isinstance(source, Path):
             from opereg import shards, stored_files  # pyarrow is slow to import
@@ -116,6 +116,14 @@ def array_policy(values: Any, name: str) -> Policy:
     if table.ndim == 1:
         return Policy(lambda batch: np.tile(table, (count(batch), 1)), name)
     return table_policy(table, name)
+
+
+def _locate(name: Path) -> Path:
+    """`name`, or if nothing is there, where an adapter with a `locate` method keeps it."""
+    if os.path.exists(name):
+        return name
+    adapter, _ = _find(lambda it: hasattr(it, "locate") and it.locate(name) is not None)
+    return name if adapter is None else adapter.locate(name)
 
 
 @contextmanager

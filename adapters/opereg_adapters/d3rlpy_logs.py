@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opereg.actions import action_columns, known_actions
 from opereg.arrays import Array, Observations, concatenate, leaves
 from opereg.errors import InputError, import_extra
 from opereg.trajectories import Trajectories
@@ -92,6 +93,9 @@ def _numbered_actions(logs: Trajectories) -> tuple[Array, int]:
     if not logs.discrete:
         actions = logs.actions.reshape(logs.n_steps, -1).astype(np.float32)
         return actions, actions.shape[1]
+    if logs.actions.ndim > 1:
+        size = len(known_actions(logs))
+        return action_columns(logs, None, size)[:, None], size
     labels = logs.action_labels
     if labels is None:
         numbered = logs.actions.dtype.kind in "iu" and logs.actions.min() >= 0
@@ -132,25 +136,29 @@ def _is_dataset_file(path: Path) -> bool:
 
 
 def _read_file(path: Path) -> Trajectories:
-    import h5py
+    from opereg_adapters.hdf5_arrays import open_file
 
-    with h5py.File(path, "r") as file:
+    with open_file(path) as file:
         if "num_episodes" not in file:
             return _read_flat(file)
+        parts = len(list(takewhile(file.__contains__, (f"observations_0_{j}" for j in count()))))
         # By number: the file lists episode 10 before episode 2.
-        episodes = [_read_episode(file, i) for i in range(int(_read(file, "num_episodes")))]
+        episodes = [_read_episode(file, i, parts) for i in range(_read(file, "num_episodes"))]
     return _from_episodes(episodes, continuous=False)
 
 
 def _read(file: Any, key: str) -> Any:
+    from opereg_adapters.hdf5_arrays import read_array
+
     try:
-        return file[key][()]
+        return read_array(file, key)
     except KeyError as error:
         raise InputError(f"this d3rlpy dataset has no {key}. Dump it again.") from error
 
 
-def _read_episode(file: Any, i: int) -> _Episode:
-    keys = list(takewhile(file.__contains__, (f"observations_{i}_{j}" for j in count())))
+def _read_episode(file: Any, i: int, parts: int) -> _Episode:
+    """Episode i, whose observations are a tuple of `parts` arrays, or one array if that is 0."""
+    keys = [f"observations_{i}_{j}" for j in range(parts)]
     seen = [_read(file, key) for key in keys] or _read(file, f"observations_{i}")
     return _Episode(seen, *(_read(file, f"{name}_{i}") for name in _Episode._fields[1:]))
 
@@ -193,7 +201,7 @@ def _column(values: Array) -> Array:
 
 def _action_fields(actions: Array, continuous: bool, notes: list[str]) -> dict[str, Any]:
     """Actions, discrete or not by the evidence of every episode, with their labels and `notes`."""
-    if continuous:
+    if continuous or actions[0].size > 1:  # a discrete action of d3rlpy's has one part
         actions = actions.reshape(len(actions), -1).astype(np.float64)
     else:
         actions = read_actions(actions, notes)

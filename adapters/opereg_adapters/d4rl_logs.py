@@ -9,15 +9,10 @@ from opereg.trajectories import Trajectories
 from opereg_adapters.d3rlpy_logs import D3rlpyLogs
 from opereg_adapters.flat_arrays import FlatArrays
 
-LOG_PROBS = "infos/action_log_probs"
-
 
 @dataclass(frozen=True)
 class D4rlLogs:
-    """Reads the keys of flat arrays from HDF5, with `infos/action_log_probs` as log propensities.
-
-    Mapping `log_propensities` to an empty name leaves that key unused.
-    """
+    """Reads the keys of flat arrays from HDF5."""
 
     def reads(self, source: Any) -> bool:
         if not isinstance(source, Path):
@@ -33,11 +28,7 @@ class D4rlLogs:
         import h5py
 
         with h5py.File(source, "r") as file:
-            arrays = _arrays(file)
-            stated = {"propensities", "log_propensities"} & {*arrays, *columns}
-            if LOG_PROBS in arrays and not stated:
-                columns = {**columns, "log_propensities": LOG_PROBS}
-            return FlatArrays().read(arrays, {ours: key for ours, key in columns.items() if key})
+            return FlatArrays().read(_arrays(file), columns)
 
 
 def _arrays(file: Any) -> dict[str, Any]:

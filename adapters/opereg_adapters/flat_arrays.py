@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, leaves, map_leaves
+from opereg.arrays import Array, count, leaves, map_leaves
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
 from opereg_adapters import steps
@@ -24,6 +24,7 @@ OPTIONAL = (
     "log_propensities",
 )
 KEYS = REQUIRED + OPTIONAL
+LOG_PROBS = "infos/action_log_probs"
 OTHER_SPELLINGS = {
     "truncated": "timeouts",
     "truncations": "timeouts",
@@ -38,7 +39,8 @@ class FlatArrays:
     """Reads `observations`, `actions`, `rewards` and `terminals`, each with one row per step.
 
     Optional keys: `timeouts`, `next_observations`, `propensities` or `log_propensities`, and
-    `initial_observations`, which makes the rows loose transitions.
+    `initial_observations`, which makes the rows loose transitions. `infos/action_log_probs` gives
+    the log propensities, unless they are mapped to another key or to an empty name.
     """
 
     def reads(self, source: Any) -> bool:
@@ -61,6 +63,9 @@ class FlatArrays:
 
 def _build(source: Mapping[str, Any], columns: Mapping[str, str]) -> Trajectories:
     notes: list[str] = []
+    if isinstance(source, dict) and isinstance(infos := source.get("infos"), Mapping):
+        source = {key: value for key, value in source.items() if key != "infos"}
+        source |= {f"infos/{key}": value for key, value in infos.items()}
     data = _arrays(source, _keys(list(source), columns, notes))
     terminals = _flags(data, "terminals")
     ends = terminals | _flags(data, "timeouts") if "timeouts" in data else terminals
@@ -108,13 +113,16 @@ def _keys(given: list[str], columns: Mapping[str, str], notes: list[str]) -> dic
         if ours not in KEYS:
             hint = steps.suggestion(ours, KEYS)
             raise InputError(f"cannot map {ours!r}.{hint} Flat arrays use: {', '.join(KEYS)}.")
-        if theirs not in given:
+        if theirs and theirs not in given:
             raise InputError(f"there is no key {theirs!r} to use as {ours}. {listing}")
     keys = {key: key for key in KEYS if key in given and key not in columns.values()} | {**columns}
+    if LOG_PROBS in given and not {"propensities", "log_propensities"} & keys.keys():
+        keys["log_propensities"] = LOG_PROBS
+    keys = {ours: theirs for ours, theirs in keys.items() if theirs}
     unused = [str(key) for key in given if key not in keys.values()]
     for key in unused:
         near = get_close_matches(OTHER_SPELLINGS.get(key, key.lower()), KEYS, n=1, cutoff=0.8)
-        if near and near[0] not in keys:
+        if near and near[0] not in {*keys, *columns}:
             raise InputError(
                 f"unknown key {key!r}. Did you mean {near[0]!r}? Rename it, remove it, or pass "
                 f"columns={{{near[0]!r}: {key!r}}}."
@@ -194,5 +202,9 @@ def _flags(data: dict[str, Any], key: str) -> Array:
 
 def _present(following: Any) -> Array:
     """(N,) the rows that have a next observation: all but those filled with NaN."""
-    blank = [(leaf != leaf).reshape(len(leaf), -1).all(axis=1) for leaf in leaves(following)]
-    return ~np.all(blank, axis=0)
+    blank = np.ones(count(following), bool)
+    for leaf in leaves(following):
+        rows = leaf.reshape(len(leaf), -1)
+        blank &= (rows[:, :1] != rows[:, :1]).all(axis=1)  # one value rules out nearly every row
+        blank[blank] = (rows[blank] != rows[blank]).all(axis=1)
+    return ~blank

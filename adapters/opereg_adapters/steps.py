@@ -2,13 +2,17 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 import numpy as np
 
+from opereg.actions import combinations
 from opereg.arrays import Array, Observations, leaves, map_leaves, take
 from opereg.errors import InputError
 
 LARGEST_EXACT_INTEGER = 2**53
+BLOCK_VALUES = 2**20
+"""How many values are compared at once, which bounds the scratch memory."""
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.7) -> str:
@@ -23,15 +27,18 @@ def is_whole(numbers: Array) -> Array:
 
 
 def read_actions(actions: Array, notes: list[str]) -> Array:
-    """(N,) integers or labels where the actions are discrete, else (N, d) floats."""
+    """(N,) integers or labels, (N, k) integers for k discrete parts, or else (N, d) floats."""
     actions = actions.reshape(len(actions), -1)
     if actions.shape[1] > 1:
-        if actions.dtype.kind != "f":
+        if actions.dtype.kind not in "biuf":
             raise InputError(
-                f"each action has {actions.shape[1]} discrete parts. Combine them into one "
-                "integer or label, or give them as floats if they are continuous."
+                f"each action has {actions.shape[1]} labels. Combine them into one, or give each "
+                "part as an integer."
             )
-        return actions
+        if actions.dtype.kind == "f":
+            return actions
+        notes.append(f"The actions are integers, so each has {actions.shape[1]} discrete parts.")
+        return actions.astype(np.int64, copy=False)
     if actions.dtype.kind == "f":
         if not (is_whole(actions) & (actions >= 0)).all():
             return actions
@@ -39,9 +46,23 @@ def read_actions(actions: Array, notes: list[str]) -> Array:
     return actions[:, 0].astype(np.int64) if actions.dtype.kind in "bf" else actions[:, 0]
 
 
+def counted_actions(actions: Array, sizes: Any, starts: Any) -> dict[str, Array]:
+    """The `Trajectories` fields for (N, k) actions; part j has sizes[j] values from starts[j].
+
+    The labels are all combinations, in row-major order. A single part gives (N,) actions.
+    """
+    sizes = np.ravel(sizes)
+    if actions.dtype.kind == "f" and not (whole := is_whole(actions)).all():
+        raise InputError(f"the actions are discrete, but one is {actions[~whole][0]}. Correct it.")
+    labels = combinations(sizes, np.ravel(starts))
+    fields = {"actions": actions.astype(np.int64, copy=False), "action_labels": labels}
+    return fields if len(sizes) > 1 else {name: rows[:, 0] for name, rows in fields.items()}
+
+
 def signed_labels(actions: Array) -> Array | None:
     """The distinct actions, where a negative one shows that they are not column numbers."""
-    return np.unique(actions) if actions.dtype.kind == "i" and actions.min() < 0 else None
+    signed = actions.ndim == 1 and actions.dtype.kind == "i" and actions.min() < 0
+    return np.unique(actions) if signed else None
 
 
 def logarithm(propensities: Array) -> Array:
@@ -55,10 +76,16 @@ def jumps(observations: Observations, following: Observations) -> Array:
 
     def differs(now: Array, promised: Array) -> Array:
         now, promised = now[1:], promised[:-1]
-        unequal = now != promised
-        if now.dtype.kind == promised.dtype.kind == "f":  # one may have passed through float32
-            unequal[unequal] = ~np.isclose(now[unequal], promised[unequal], equal_nan=True)
-        return unequal.any(axis=tuple(range(1, unequal.ndim)))
+        jumped = np.zeros(len(now), bool)
+        block = max(1, BLOCK_VALUES // max(1, now[:1].size))
+        for start in range(0, len(now), block):
+            ours, theirs = now[start : start + block], promised[start : start + block]
+            places = np.unravel_index(np.flatnonzero(ours != theirs), ours.shape)
+            rows = places[0]
+            if now.dtype.kind == promised.dtype.kind == "f":  # one may have passed through float32
+                rows = rows[~np.isclose(ours[places], theirs[places], equal_nan=True)]
+            jumped[start + rows] = True
+        return jumped
 
     return np.any(list(leaves(map_leaves(differs, observations, following))), axis=0)
 

@@ -82,7 +82,7 @@ def test_npz_files_are_never_unpickled(tmp_path):
         ({"rewards": [1, 2, np.nan, 4, 5]}, r"rewards\[2\]"),
         ({"rewards": np.ones((5, 2))}, "one value for each step"),
         ({"terminals": [0, np.nan, 0, 0, 1]}, r"terminals\[1\] is nan"),
-        ({"actions": np.ones((5, 2), int)}, "2 discrete parts"),
+        ({"actions": np.full((5, 2), "a")}, "2 labels"),
         ({"observations": [{"x": 1}] * 5}, "one dict of arrays"),
         ({"next_observations": np.ones((5, 2))}, "not shaped like"),
         ({"next_observations": [4, 3, 0, 1, 2]}, "not in the order of their episodes"),
@@ -92,3 +92,14 @@ def test_npz_files_are_never_unpickled(tmp_path):
 def test_bad_arrays(changes, message):
     with pytest.raises(InputError, match=message):
         load(arrays(**changes))
+
+
+def test_d4rls_log_probabilities_are_the_default_propensities(tmp_path):
+    arrays = {key: np.zeros(2) for key in ("observations", "actions", "rewards", "terminals")}
+    flat = arrays | {"infos/action_log_probs": [-1.0, -2.0]}
+    np.savez(tmp_path / "logs.npz", **flat)
+    nested = arrays | {"infos": {"action_log_probs": [-1.0, -2.0]}}
+    for source in flat, nested, tmp_path / "logs.npz":
+        assert load(source).log_propensities.tolist() == [-1, -2]
+        assert load(source, {"log_propensities": ""}).log_propensities is None
+    assert load(flat | {"propensities": [1, 1]}).log_propensities.tolist() == [0, 0]
