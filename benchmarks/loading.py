@@ -22,6 +22,7 @@ import numpy as np
 
 EPISODES, LENGTH, WIDTH = 10_000, 100, 8
 STEPS = EPISODES * LENGTH
+RUNS = 2  # the least of each figure is kept
 CACHE = Path(tempfile.gettempdir()) / f"opereg-loading-{EPISODES}x{LENGTH}x{WIDTH}"
 
 
@@ -217,10 +218,13 @@ def measure_here(path, imports, code):
 
 def measure(path, imports, code):
     command = [sys.executable, __file__, "--measure", str(path), imports, code]
-    done = subprocess.run(command, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    runs = []
+    for _ in range(RUNS):
+        done = subprocess.run(command, capture_output=True, text=True)
+        if done.returncode:
+            sys.exit(done.stderr)
+        runs.append(json.loads(done.stdout.splitlines()[-1]))
+    return np.min(runs, axis=0)
 
 
 def main(wanted):

@@ -187,7 +187,9 @@ def _array(value: Any) -> Array:
 
 
 def _numbers(value: Any) -> Array:
-    array = _array(value).astype(np.float64, copy=False)
+    array = _array(value)
+    if array.dtype.kind not in "biuf":
+        array = array.astype(np.float64)
     if array.shape[1:] not in ((), (1,)):
         raise ValueError(f"its shape is {array.shape}. Give one value for each step.")
     return array.reshape(-1)

@@ -5,6 +5,7 @@ it is given. Nothing is imported, and arrays are made afterwards from the record
 """
 
 import pickle
+from functools import lru_cache
 from typing import IO, Any
 
 import numpy as np
@@ -47,7 +48,12 @@ class StandIn:
 
 class _Recorder(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> type[StandIn]:
-        return type(name, (StandIn,), {"__module__": module})
+        return _stand_in(module, name)
+
+
+@lru_cache
+def _stand_in(module: str, name: str) -> type[StandIn]:
+    return type(name, (StandIn,), {"__module__": module})
 
 
 def _value(item: Any) -> Any:

@@ -48,8 +48,9 @@ class MinariLogs:
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         on_disk = isinstance(source, Path)
-        folder = _data_folder(source) if on_disk else None
-        folder = folder or Path(source.storage.data_path)
+        folder = _data_folder(source if on_disk else Path(source.storage.data_path))
+        if folder is None:
+            raise InputError(f"the Minari dataset's {METADATA} is gone. Restore its folder.")
         metadata = minari_files.read_json(folder / METADATA)
         try:
             # A filtered dataset shares the files of the whole one.
@@ -108,7 +109,7 @@ def _read(
 
     notes = ["Read as a Minari dataset."]
     notes += [f"The metadata has no {key}." for key in SPACES.values() if key not in metadata]
-    if any(part.jpeg for part in leaves(seen)):  # type: ignore[attr-defined]
+    if any(part.jpeg for part in minari_spaces.all_parts(seen)):
         notes.append(
             "The images were stored as JPEG, so their pixels differ from those that the logging "
             "policy saw. Minari keeps them exactly with jpeg_encoding=False."

@@ -3,13 +3,15 @@
 import io
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from opereg.arrays import Array, leaves
 from opereg.errors import InputError, import_extra
 from opereg_adapters import steps
+
+JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"
 
 
 @dataclass
@@ -30,8 +32,7 @@ class Part:
         if kind is None:
             return rows
         shape = self.shape
-        # Compressed images are ragged, or rows of bytes whose count is not the image's size.
-        if self.space.get("dtype") == "uint8" and len(shape) > 1 and _compressed(rows, shape):
+        if self.space.get("dtype") == "uint8" and len(shape) > 1 and _compressed(rows):
             self.jpeg = True
             image = import_extra("PIL.Image", "minari")
             return np.stack([image.open(io.BytesIO(row), formats=["JPEG"]) for row in rows])
@@ -55,16 +56,22 @@ def parts(space: dict[str, Any], path: str, tuple_key: Callable[[int], str]) -> 
     return Part(path, space)
 
 
+def all_parts(layout: Any) -> list[Part]:
+    """The parts of what `parts` gave, in order."""
+    return cast("list[Part]", list(leaves(layout)))
+
+
 def action_fields(layout: Any, values: Any, notes: list[str]) -> dict[str, Any]:
     """The `Trajectories` fields for actions. The parts of a dict or tuple go side by side."""
-    spaces = [part.space for part in leaves(layout)]
+    stored = all_parts(layout)
+    spaces = [part.space for part in stored]
     actions = np.hstack([leaf.reshape(len(leaf), -1) for leaf in leaves(values)])
     kinds = {space.get("type") for space in spaces}
     if not isinstance(layout, Part):
-        paths = ", ".join(part.path for part in leaves(layout))
+        paths = ", ".join(part.path for part in stored)
         notes.append(f"Each action is one row of these parts, side by side: {paths}.")
     if kinds <= {"Discrete", "MultiDiscrete", "MultiBinary"}:
-        sizes, starts = np.hstack([_counts(part) for part in leaves(layout)])
+        sizes, starts = np.hstack([_counts(part) for part in stored])
         return steps.counted_actions(actions, sizes, starts)
     if kinds == {"Box"} and all(np.dtype(space["dtype"]).kind == "f" for space in spaces):
         return {"actions": actions if actions.dtype.kind == "f" else actions.astype(np.float64)}
@@ -82,12 +89,13 @@ def _counts(part: Part) -> Array:
     if space["type"] == "MultiBinary":
         sizes = np.full(part.shape, 2).ravel()
     else:
-        sizes = np.ravel(space.get("nvec", space.get("n")))
+        sizes = np.ravel(space["nvec" if "nvec" in space else "n"])
     return np.array(np.broadcast_arrays(sizes, np.ravel(space.get("start", 0))))
 
 
-def _compressed(rows: Array, shape: tuple[int, ...]) -> bool:
-    return rows.dtype == object or rows[0].size != np.prod(shape)
+def _compressed(rows: Array) -> bool:
+    """Whether images are JPEG. Older datasets hold raw pixels, and their metadata is silent."""
+    return rows.dtype == object or (rows.ndim == 2 and rows[0, :10].tobytes() == JPEG_START)
 
 
 def _text(rows: Array) -> Array:

@@ -4,7 +4,6 @@ import base64
 import io
 
 import numpy as np
-import pyarrow as pa
 
 from opereg.arrays import Array
 from opereg.errors import InputError
@@ -13,6 +12,8 @@ from opereg_adapters.inert_pickles import unpickle
 
 def unpack(text: str) -> Array:
     """The array of booleans, integers or floats that `text` holds."""
+    import pyarrow as pa  # slow to import, and not every source needs it
+
     try:
         frame = pa.BufferReader(base64.b64decode(text, validate=True))
         array = unpickle(io.BytesIO(pa.CompressedInputStream(frame, "lz4").read()))

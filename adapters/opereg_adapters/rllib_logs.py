@@ -12,6 +12,7 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
+from opereg_adapters.packed_arrays import unpack
 from opereg_adapters.tables import JSON_SUFFIXES, Table
 
 ROLES = {
@@ -29,6 +30,8 @@ ROLES = {
 }
 """The table column that each of RLlib's keys stands for."""
 REQUIRED = ("obs", "actions", "rewards")
+BATCHES_IN_A_BLOCK = 256
+"""Batches are joined as they come, since the memory of small arrays is seldom given back."""
 _BATCH_TYPE = re.compile(rb'"type"\s*:\s*"(Sample|MultiAgent)Batch"')
 
 
@@ -64,6 +67,7 @@ class RllibLogs:
 
 def _read_batches(path: Path) -> tuple[dict[str, Array], set[str]]:
     """The arrays of all batches end to end, and the keys that were passed over."""
+    blocks: list[dict[str, Array]] = []
     batches: list[dict[str, Array]] = []
     keys: set[str] = set()
     agents: set[tuple[str, int]] = set()
@@ -74,16 +78,24 @@ def _read_batches(path: Path) -> tuple[dict[str, Array], set[str]]:
             try:
                 policy, batch = _parse(line)
                 keys.update(batch)
-                indices = _array(batch, "agent_index") if "agent_index" in batch else [0]
-                agents.update((policy, index) for index in np.unique(indices))
+                indices = np.unique(_array(batch, "agent_index")) if "agent_index" in batch else [0]
+                agents.update((policy, index) for index in indices)
                 if len(agents) > 1:
                     raise InputError("a second agent or policy acts here. Give the steps of one.")
                 batches.append(_arrays(batch))
-                _check_alike(batches[0], batches[-1])
+                _check_alike((blocks or batches)[0], batches[-1])
             except InputError as error:
                 raise InputError(f"line {number}: {error}") from error
-    arrays = {key: np.concatenate([batch[key] for batch in batches]) for key in batches[0]}
+            if len(batches) == BATCHES_IN_A_BLOCK:
+                blocks.append(_join(batches))
+                batches = []
+    arrays = _join(blocks + batches)
     return arrays, keys - {*arrays, "type"}
+
+
+def _join(batches: list[dict[str, Array]]) -> dict[str, Array]:
+    """The batches end to end. Each array is taken out of its batch, to free it early."""
+    return {key: np.concatenate([it.pop(key) for it in batches]) for key in list(batches[0])}
 
 
 def _parse(line: bytes) -> tuple[str, dict[str, Any]]:
@@ -115,8 +127,6 @@ def _arrays(batch: dict[str, Any]) -> dict[str, Array]:
 
 
 def _array(batch: dict[str, Any], key: str) -> Array:
-    from opereg_adapters.packed_arrays import unpack
-
     value = batch[key]
     try:
         array = unpack(value) if isinstance(value, str) else np.asarray(value)

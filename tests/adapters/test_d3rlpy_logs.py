@@ -122,3 +122,17 @@ def test_bad_input():
         load([episode([0])], {"reward": "click"})
     with pytest.raises(InputError, match="needs numbers"):
         to_d3rlpy(one_episode(np.array(["a"]), [0]))
+
+
+@pytest.mark.parametrize("actions", [[[1.0], [-1.0], [0.0]], [[1, 0], [0, 0], [2, 1]]])
+def test_a_file_of_whole_but_continuous_actions(tmp_path, actions):
+    with (tmp_path / "logs.h5").open("w+b") as file:
+        buffer(episode(actions), episode(actions, terminated=False)).dump(file)
+    logs = load(tmp_path / "logs.h5")
+    assert not logs.discrete and logs.actions.tolist() == actions * 2
+
+
+def test_to_d3rlpy_numbers_the_combinations_of_discrete_parts():
+    dataset = to_d3rlpy(one_episode(np.arange(2), [[0, 2], [1, 0]]))
+    assert dataset.episodes[0].actions.tolist() == [[2], [3]]
+    assert dataset.dataset_info.action_size == 6

@@ -144,3 +144,11 @@ def test_rllibs_own_files():
     assert not pendulum.terminated.any()
     assert pendulum.observations.shape == (6000, 3)
     assert all(logs.log_propensities is not None for logs in (small, large, pendulum))
+
+
+@pytest.mark.parametrize("count", [256, 300])
+def test_many_batches_keep_their_order(tmp_path, count):
+    batch = {"type": "SampleBatch", "obs": [0], "actions": [0], "dones": [True]}
+    lines = [json.dumps(batch | {"rewards": [i]}) for i in range(count)]
+    (tmp_path / "many.json").write_text("\n".join(lines))
+    assert load(tmp_path / "many.json").rewards.tolist() == list(range(count))
