@@ -117,6 +117,12 @@ class Trajectories:
 
         save(self, path)
 
+    def to_frame(self) -> Any:
+        """A pandas frame with one row for each step, in the layout that `opereg.load` reads."""
+        from opereg.frames import to_frame
+
+        return to_frame(self)
+
     def place(self, row: int) -> str:
         """Where a row is, for messages."""
         return f"episode {self.episode_ids[self.episodes[row]]}, step {self.steps[row]}"

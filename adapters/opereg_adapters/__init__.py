@@ -4,8 +4,9 @@ from opereg import Spec, hookimpl
 
 _ADAPTERS = [
     ("arrays", "flat_arrays:FlatArrays", "Logs: flat arrays in a dict or .npz"),
+    ("d3rlpy-export", "d3rlpy_export:D3rlpyExport", "Writes logs as d3rlpy's .h5"),
     ("d3rlpy-logs", "d3rlpy_logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
-    ("d3rlpy-policy", "d3rlpy_policy:D3rlpyPolicy", "Policy: a discrete d3rlpy model or its .d3"),
+    ("d3rlpy-policy", "d3rlpy_policy:D3rlpyPolicy", "Policy: a d3rlpy model or its .d3"),
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
     ("minari", "minari_logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
     ("policy-table", "tables:PolicyTable", "Policy: a table or .npy of probabilities"),
@@ -13,6 +14,12 @@ _ADAPTERS = [
     # Adapters are tried in order of name, so this one sees a .json file before "table" does.
     ("rllib", "rllib_logs:RllibLogs", "Logs: RLlib's JSON batches"),
     ("sb3-logs", "sb3_logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
+    ("sb3-policy", "sb3_policy:Sb3Policy", "Policy: a Stable-Baselines3 model or its .zip"),
+    (
+        "sklearn-policy",
+        "sklearn_policy:SklearnPolicy",
+        "Policy: a scikit-learn model or its pickle",
+    ),
     ("table", "tables:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
 ]
 

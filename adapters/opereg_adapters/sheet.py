@@ -24,6 +24,8 @@ SPOILT_NUMBER = r"^[^\pL]*(\pN[.,]\pN+\s*[%)\]-]?|\pN\.\pN[^\pL.]*\]|\pN\s*%)$"
 """Such as 1,5 or 12% or [0.1, 0.2]: no label, but no number as it stands."""
 BOOLEAN = r"(?i)^(true|false)$"
 NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
+MISSING_NUMBER = r"(?i)^(#?n/?a|<na>|null|none|\\N|[-?.])$"
+DATE = r"^\d{4}-\d\d-\d\d"
 TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
 
 
@@ -74,6 +76,35 @@ class Sheet:
             return _matches(cells, r"(?i)^(nan)?$") | cells.is_null().to_numpy()
         return cells.is_null(nan_is_null=True).to_numpy()
 
+    def spelt_missing(self, column: int) -> Array:
+        """(N,) the cells with a word that programs write for a missing number, such as NA."""
+        cells = self._plain(column)
+        return _matches(cells, MISSING_NUMBER) if _is_text(cells) else np.zeros(len(self), bool)
+
+    def holds_dates(self, column: int) -> bool:
+        cells = self.slice(0, 1)._plain(column)
+        return bool(
+            _matches(cells, DATE).any() if _is_text(cells) else pa.types.is_temporal(cells.type)
+        )
+
+    def times(self, column: int) -> Array:
+        """(N,) numbers in the order of the column's timestamps or numbers."""
+        cells = self._filled(column)
+        if not self.holds_dates(column):
+            numbers = cells.to_numpy() if pa.types.is_integer(cells.type) else self.numbers(column)
+            self.refuse(~np.isfinite(numbers), column, "is not finite. Fill it in.")
+            return numbers
+        if _is_text(cells):
+            zoned = _matches(cells.slice(0, 1), r":.*(Z|[-+]\d\d(:?\d\d)?)$").any()
+            try:
+                cells = cells.cast(pa.timestamp("ns", "UTC" if zoned else None))
+            except pa.ArrowInvalid as error:
+                advice = (
+                    "Write every time like 2024-01-31 09:30:00, all with a zone or all without."
+                )
+                raise InputError(f"column {self.names[column]!r}: {advice} ({error})") from error
+        return cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64()).to_numpy()
+
     def numbers(self, column: int) -> Array:
         """(N,) floats, which may be NaN or infinite."""
         cells = self._filled(column)
@@ -114,8 +145,8 @@ class Sheet:
         words, codes = self.words(column)
         return words.astype(str)[codes]
 
-    def values(self, column: int) -> Array:
-        """(N, ...) integers, finite floats or labels: whichever the whole column holds."""
+    def values(self, column: int, gaps: bool = False) -> Array:
+        """(N, ...) integers, floats or labels: whichever the column holds. `gaps` allows NaN."""
         cells = self._filled(column)
         if _is_text(cells):
             values = self._parsed(column, cells)
@@ -124,8 +155,8 @@ class Sheet:
         else:
             values = self._unnested(column, cells)
         if values.dtype.kind == "f":
-            finite = np.isfinite(values).reshape(len(self), -1).all(axis=1)
-            self.refuse(np.logical_not(finite), column, "is not finite. Fill it in.")
+            bad = (np.isinf(values) if gaps else ~np.isfinite(values)).reshape(len(self), -1)
+            self.refuse(np.asarray(bad.any(axis=1)), column, "is not finite. Fill it in.")
         return values
 
     def probabilities(self, columns: list[int]) -> Array:

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import csv
 import glob
+import io
 import re
+import shutil
+import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -21,7 +24,7 @@ import pyarrow.parquet as pq
 from opereg.errors import InputError
 from opereg.shards import Span
 from opereg_adapters.sheet import NUMBER, Sheet
-from opereg_adapters.tables import kind_of
+from opereg_adapters.tables import CODECS, OTHER_ARCHIVES, kind_of
 
 SEPARATORS = "\t;|,"
 """In order of preference: the comma comes last, as it may be a decimal mark."""
@@ -58,6 +61,11 @@ def read_sheet(
             ) from error
     elif source.stat().st_size == 0:
         raise NoRows
+    elif source.suffix.lower() in OTHER_ARCHIVES:
+        raise InputError(
+            f"{source.suffix} archives are not read. Unpack it, or compress the table as one of "
+            f"{', '.join(CODECS)}."
+        )
     elif kind_of(source) == "parquet":
         try:
             with pq.ParquetFile(source) as file:
@@ -94,17 +102,19 @@ def _with_range_index(table: pa.Table, start: int) -> pa.Table:
 
 
 def _typed(table: pa.Table, locate: Callable[[int], str], start: int = 0) -> Sheet:
-    table, columns = _with_range_index(table, start), []
-    for column in table.columns:
-        if pa.types.is_dictionary(column.type):
-            chunks = column.chunks or [pa.array([], column.type)]
-            column = pa.chunked_array(
-                [_without_views(it.dictionary).take(it.indices) for it in chunks]
-            )
-        columns.append(_without_views(column))
+    table = _with_range_index(table, start)
+    columns = [simple_cells(column) for column in table.columns]
     # pandas stores an index that has no name under one of its own making.
     names = ["" if name == "__index_level_0__" else name for name in table.column_names]
     return Sheet(names, columns, np.arange(len(table)), locate)
+
+
+def simple_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """A column with plain values in place of categories."""
+    if pa.types.is_dictionary(column.type):
+        chunks = column.chunks or [pa.array([], column.type)]
+        column = pa.chunked_array([_without_views(it.dictionary).take(it.indices) for it in chunks])
+    return _without_views(column)
 
 
 def _without_views(cells: Any) -> Any:
@@ -124,15 +134,42 @@ def _database(advice: str) -> Iterator[duckdb.DuckDBPyConnection]:
         raise InputError(f"{advice} ({' '.join(cause.split())[:400]})") from error
 
 
-def _literal(path: Path) -> str:
-    """A path that DuckDB takes for neither a pattern nor an address."""
-    return glob.escape(str(path.resolve()))
+def write_csv(table: pa.Table, path: Path) -> None:
+    """DuckDB writes a whole float as 2.0, so that it reads back as a float. Arrow writes 2."""
+    codec = CODECS.get(path.suffix.lower(), "none")
+    with _database("cannot write these logs as CSV.") as connection:
+        connection.from_arrow(table).write_csv(str(path.absolute()), compression=codec)
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[Any]:
+    """A file's bytes, without its compression."""
+    try:
+        with pa.input_stream(path, CODECS.get(path.suffix.lower())) as stream:
+            yield stream
+    except OSError as error:
+        if error.errno is not None:
+            raise
+        raise InputError(f"not a sound {path.suffix} file. Copy it again. ({error})") from error
+
+
+@contextmanager
+def _literal(path: Path) -> Iterator[str]:
+    """A path to the plain text that DuckDB takes for neither a pattern nor an address."""
+    if path.suffix.lower() not in CODECS:
+        yield glob.escape(str(path.resolve()))
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        with _unpacked(path) as stream, Path(folder, "table").open("wb") as plain:
+            shutil.copyfileobj(stream, plain)
+        yield glob.escape(plain.name)
 
 
 def _json(path: Path) -> Sheet:
-    with _database("cannot read this as JSON Lines. Give one object on each line.") as connection:
+    advice = "cannot read this as JSON Lines. Give one object on each line."
+    with _literal(path) as literal, _database(advice) as connection:
         relation = connection.read_json(
-            _literal(path), records="true", sample_size=2**31 - 1, hive_partitioning=False
+            literal, records="true", sample_size=2**31 - 1, hive_partitioning=False
         )
         mixed = [str(kind) == "JSON" for kind in relation.types]
         table = pa.table(relation)
@@ -144,7 +181,8 @@ def _json(path: Path) -> Sheet:
 
 def _records(path: Path, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The rows of a text file, less its empty lines, as DuckDB counts them."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with _unpacked(path) as stream:
+        file = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
         line = 0
         try:
@@ -205,15 +243,14 @@ def _delimited(
     # The dialect is fixed here because DuckDB's own guess may skip rows without a word. Its
     # strict mode refuses mixed line ends, so a spare column catches rows that are too long.
     width = max(len(cells) for _, cells in sample) + 1
-    with _database(
-        "cannot read this as CSV. Check that it is UTF-8, and its quotes."
-    ) as connection:
+    advice = "cannot read this as CSV. Check that it is UTF-8, and its quotes."
+    with _literal(path) as literal, _database(advice) as connection:
         relation = connection.sql(
             "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
             "escape = '\"', header = false, auto_detect = false, hive_partitioning = false, "
             "null_padding = true, nullstr = $null, parallel = false, strict_mode = false)",
             params={
-                "path": _literal(path),
+                "path": literal,
                 "columns": {f"c{i}": "VARCHAR" for i in range(width)},
                 "separator": separator,
                 "null": "\n",  # so that an empty cell differs from one that a short row lacks

@@ -13,7 +13,17 @@ from opereg_adapters.sheet import Sheet
 from opereg_adapters.steps import suggestion
 
 FLAGS = ("terminated", "truncated", "done")
-SINGLE = ("episode", "step", "reward", *FLAGS, "propensity", "log_propensity")
+SINGLE = (
+    "episode",
+    "step",
+    "time",
+    "unit",
+    "reward",
+    *FLAGS,
+    "time_limit",
+    "propensity",
+    "log_propensity",
+)
 FAMILIES = ("target_prob", "action", "next_obs", "obs")
 """Roles that may span the columns `role_*`. Observations come last, to take what is left."""
 ROLES = SINGLE + FAMILIES
@@ -39,10 +49,12 @@ class Columns:
     """The positions of the columns that play each role which the table has.
 
     `suffixes` holds what follows `role_` in the name of each column that was found that way.
+    `set_aside` holds the roles that, the user says, no column plays.
     """
 
     positions: dict[str, list[int]]
     suffixes: dict[int, str]
+    set_aside: frozenset[str] = frozenset()
 
     def __contains__(self, role: str) -> bool:
         return role in self.positions
@@ -82,17 +94,22 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
             hint = suggestion(role, ROLES)
             raise InputError(f"cannot map {role!r}.{hint} A table has: {', '.join(ROLES)}.")
     # A column may be part of the observation and keep its own role, as the step often does.
-    claimed = {plain(wanted) for role, wanted in mapping.items() if role != "obs" and role in ROLES}
-    found = Columns({}, {})
+    sole = set(ROLES) - {"obs", "unit"}
+    claimed = {plain(wanted) for role, wanted in mapping.items() if role in sole}
+    found = Columns({}, {}, frozenset(role for role, name in mapping.items() if not name))
     for role in ROLES:
         free = found.unused(sheet)
         if role in mapping:
             columns = _mapped(sheet.names, free, role, mapping[role])
+        elif role == "time":  # a column of this name may as well be a duration
+            columns = []
         else:
             free = [column for column in free if plain(names[column]) not in claimed]
             columns = _by_own_name(names, free, role, found.suffixes)
         if columns:
             found.positions[role] = columns
+    if "step" in found and sheet.holds_dates(found["step"]):
+        found.positions["time"] = found.positions.pop("step")
     _check_complete(sheet, found)
     _check_lookalikes(sheet, found, mapping)
     return found
@@ -165,6 +182,11 @@ def _check_complete(sheet: Sheet, found: Columns) -> None:
             f"The columns are: {listing(sheet.names, 30)}. "
             f"Name one with {how_to_map(missing[0], 'NAME')}."
         )
+    if "time" in found and ("episode" not in found or "step" in found):
+        raise InputError(
+            f"the times in {sheet.names[found['time']]!r} order an episode's rows, in place of "
+            f"steps. Give an episode column, as with {how_to_map('episode', 'NAME')}, and no steps."
+        )
     if "propensity" in found and "log_propensity" in found:
         raise InputError(
             "there are columns for both propensity and log_propensity. Set one aside with "
@@ -177,6 +199,8 @@ def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) 
     settled = {*found.positions, *mapping}
     if "step" in found:  # the steps then check where episodes start
         settled.add("episode")
+    if "time" in found:
+        settled.add("step")
     if len(settled.intersection(FLAGS)) > 1:
         settled.update(FLAGS)
     if "terminated" in found and "episode" in found:  # every other episode is truncated
@@ -198,6 +222,7 @@ def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) 
         raise InputError(
             f"column {guesses}. Say which column plays each of these roles, as in "
             f"{how_to_map(role, name)}, or that none does, as in {how_to_map(role, '')}."
+            + (f" If it groups separate episodes, map unit={name}." if role == "episode" else "")
         )
 
 

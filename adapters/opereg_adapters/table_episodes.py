@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,10 +11,11 @@ from opereg.arrays import Array
 from opereg.errors import InputError
 from opereg_adapters import steps
 from opereg_adapters.sheet import Sheet, as_labels
-from opereg_adapters.table_columns import FLAGS, Columns, how_to_map
+from opereg_adapters.table_columns import FLAGS, Columns, how_to_map, plain
 
 TIME_LIMIT_SHARE, TIME_LIMIT_COUNT = 0.05, 10
 """The greatest length is a time limit if this share of the episodes reach it, or this many."""
+TIME_NAME = re.compile(r"(.*_)?(time_?stamp|date_?time|date|ts)|((chart|event|log)_?)?time|.*ed_at")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,13 +60,42 @@ def in_episode_order(
     ids, episode = sheet.words(columns["episode"])
     ids = ids.astype(whole.text_ids) if whole and whole.text_ids is not None else as_labels(ids)
     step = sheet.steps(columns["step"]) if "step" in columns else np.arange(len(sheet))
+    if "time" in columns:
+        step = np.unique(sheet.times(columns["time"]), return_inverse=True)[1]
     in_order = ((np.diff(episode) > 0) | ((np.diff(episode) == 0) & (np.diff(step) > 0))).all()
     order = np.arange(len(sheet)) if in_order else np.lexsort((step, episode))
     sheet, episode = sheet.take(order), episode[order]
     ends = np.append(np.diff(episode) != 0, True)
     if "step" in columns:
         _check_steps(sheet, columns, step[order], ends, ids)
+    elif "time" not in columns:
+        if "time" not in columns.set_aside:
+            _check_order(sheet, columns, ends)
+    elif (twice := (np.diff(step[order]) == 0) & ~ends[:-1]).any():
+        row = int(twice.argmax())
+        problem = (
+            f"episode {ids[episode[row]]} has this time twice, here and at {sheet.place(row)}. "
+            "Remove the duplicate, or add a step column."
+        )
+        raise sheet.fault(row + 1, columns["time"], problem)
     return sheet, ids, ends
+
+
+def units_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
+    """(n,) each episode's unit, if the table names them."""
+    if "unit" not in columns:
+        return None
+    units, codes = sheet.identifiers(columns["unit"])
+    firsts = codes[offsets[:-1]]
+    if (changed := codes != np.repeat(firsts, np.diff(offsets))).any():
+        row = int(changed.argmax())
+        name = f" {sheet.columns[columns['episode']][row]}" if "episode" in columns else ""
+        problem = (
+            f"the unit changes from {units[codes[row - 1]]} to {units[codes[row]]} within "
+            f"episode{name}. Give each episode one unit, or use {how_to_map('unit', '')}."
+        )
+        raise sheet.fault(row, columns["unit"], problem)
+    return units[firsts]
 
 
 def find_episodes(
@@ -89,6 +120,8 @@ def find_episodes(
     elif ends is None:
         notes.append("No column marks episodes, so each row is a one-step episode: a bandit.")
         return Episodes(np.arange(len(sheet) + 1), np.ones(len(sheet), bool))
+    elif "time" in columns:
+        notes.append("Each episode's rows are in order of time, so a missing row would not show.")
     elif "step" not in columns:
         notes.append("With no step column, each episode's rows are taken in the table's order.")
 
@@ -101,7 +134,33 @@ def find_episodes(
     last = offsets[1:] - 1
     limit = whole.time_limit if whole else likely_time_limit(np.diff(offsets))
     flags = {role: flag[last] for role, flag in flags.items()}
-    return _endings(offsets, flags, ends[-1], limit, notes)
+    if "time_limit" not in columns:
+        return _endings(offsets, flags, ends[-1], limit, notes)
+    stated = sheet.steps(columns["time_limit"])
+    problem = (
+        "is not the table's one time limit. Give the same step count in every row, or for a "
+        f"flag, use {how_to_map('truncated', sheet.names[columns['time_limit']])}."
+    )
+    sheet.refuse((stated != stated[0]) | (stated < 1), columns["time_limit"], problem)
+    limit = int(stated[0])
+    return replace(_endings(offsets, flags, ends[-1], limit, notes), time_limit=limit)
+
+
+def _check_order(sheet: Sheet, columns: Columns, ends: Array) -> None:
+    """With no steps, the table's order is taken as it is, unless a column of times belies it."""
+    for column in columns.unused(sheet):
+        name = sheet.names[column]
+        if not TIME_NAME.fullmatch(plain(name)):
+            continue
+        try:
+            times = sheet.times(column)
+        except InputError:  # an unused column may hold anything
+            continue
+        problem = (
+            f"is earlier than the episode's row above. Order the rows with "
+            f"{how_to_map('time', name)}, or keep their order with {how_to_map('time', '')}."
+        )
+        sheet.refuse(np.append(False, (times[1:] < times[:-1]) & ~ends[:-1]), column, problem)
 
 
 def _check_steps(
@@ -123,6 +182,9 @@ def _check_steps(
         episode = f"episode {ids[ends[:row].sum()]}"
         if step[row] > expected[row]:
             problem = f"{episode} has no step {expected[row]}, yet has step {step[row]}. Add it."
+            if wrong.mean() >= 0.5:
+                name = sheet.names[columns["step"]]
+                problem += f" If these are times, use {how_to_map('time', name)}."
         elif expected[row] > first:
             problem = (
                 f"{episode} has step {step[row]} twice, here and at {sheet.place(row - 1)}. "
@@ -173,7 +235,7 @@ def _endings(
         notes.append(f"{reason}, and the lengths show no limit, so episodes end by terminating.")
         return Episodes(offsets, ended)
     notes.append(
-        f"{reason}, so the greatest length, {limit}, counts as one: episodes of that length "
+        f"{reason}, so {limit} steps count as the limit: episodes of that length "
         "are truncated, and shorter ones terminated."
     )
     return Episodes(offsets, ended & (lengths < limit), limit)

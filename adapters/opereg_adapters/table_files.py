@@ -111,7 +111,8 @@ class Tally:
         first, last: (k,) the first and last row of each, counted through all the files.
         counts: (k,) their rows.
         steps: (k,) the lowest step of each, if there is a step column.
-        flagged: whether the last row has an end flag.
+        ended: (k,) whether any row of each has an end flag; all False if there are steps.
+        timed: whether times order the rows.
     """
 
     ids: Array
@@ -119,7 +120,8 @@ class Tally:
     last: Array
     counts: Array
     steps: Array | None
-    flagged: bool
+    ended: Array
+    timed: bool
 
     @classmethod
     def of(cls, sheet: Sheet, columns: Columns, before: int) -> Tally:
@@ -131,17 +133,20 @@ class Tally:
             np.minimum.at(result, codes[starts], values)
             return result
 
-        steps = None
+        steps, ended = None, np.zeros(len(ids), bool)
         if "step" in columns:
             steps = lowest(np.minimum.reduceat(sheet.steps(columns["step"]), starts))
+        else:
+            ended[codes[flagged(sheet, columns)]] = True
         first, last = lowest(starts), -lowest(1 - np.append(starts[1:], len(sheet)))
-        flagged = _ends_flagged(sheet, columns)
-        return cls(ids, before + first, before + last, np.bincount(codes), steps, flagged)
+        counts = np.bincount(codes)
+        return cls(ids, before + first, before + last, counts, steps, ended, "time" in columns)
 
 
-def _ends_flagged(sheet: Sheet, columns: Columns) -> bool:
-    end = sheet.take(np.array([len(sheet) - 1]))
-    return any(end.flags(columns[role])[0] for role in FLAGS if role in columns)
+def flagged(sheet: Sheet, columns: Columns) -> Array:
+    """(N,) the rows with any end flag."""
+    flags = [sheet.flags(columns[role]) for role in FLAGS if role in columns]
+    return np.any([np.zeros(len(sheet), bool), *flags], axis=0)
 
 
 def numberings(tallies: dict[File, list[Tally]]) -> dict[File, int]:
@@ -149,34 +154,37 @@ def numberings(tallies: dict[File, list[Tally]]) -> dict[File, int]:
 
     It does so where the lowest id so far begins a second time.
     """
-    found, count = {}, 0
-    lowest, step, previous = None, None, None
+    found: dict[File, int] = {}
+    count, lowest, step, ended, previous = 0, None, None, False, None
     is_text = any(it.ids.dtype.kind == "U" for parts in tallies.values() for it in parts)
     for file, parts in tallies.items():
         ids = np.concatenate([it.ids.astype(str) if is_text else it.ids for it in parts])
         steps = [it.steps for it in parts if it.steps is not None]
         if previous is not None and (same := ids == lowest).any():
             before = tallies[previous][-1]
+            adjacent = same[0] and str(before.ids[before.last.argmax()]) == str(lowest)
             if steps:
                 again = np.concatenate(steps)[same].min() == step
-            elif same[0] and str(before.ids[before.last.argmax()]) == str(lowest):
-                if not (again := before.flagged):
-                    raise _may_go_on(previous, file)
-            else:
+            elif ended or not (adjacent or before.timed):
                 again = True
+            elif before.timed and (adjacent or not same[0] or str(lowest) not in ("0", "1")):
+                again = False  # times let an episode's rows lie anywhere
+            else:
+                raise _may_go_on(f"episode {lowest}", previous, file)
             if again:
                 count, lowest = count + 1, None
         rivals = ids if lowest is None else np.append(lowest, ids)
         least = rivals[(as_labels(rivals) if is_text else rivals).argmin()]
-        if least != lowest and steps:
-            step = np.concatenate(steps)[ids == least].min()
+        if least != lowest:
+            step, ended = np.concatenate(steps)[ids == least].min() if steps else None, False
+        ended |= bool(np.concatenate([it.ended for it in parts])[ids == least].any())
         found[file], lowest, previous = count, least, file
     return found
 
 
-def _may_go_on(previous: File, file: File) -> InputError:
+def _may_go_on(episode: str, previous: File, file: File) -> InputError:
     return InputError(
-        f"nothing shows whether the last episode of {previous.name} goes on in {file.name}. "
+        f"nothing shows whether {episode} of {previous.name} goes on in {file.name}. "
         "Add a step column, or flag each episode's last step."
     )
 
@@ -186,8 +194,8 @@ def check_file_ends(sheets: dict[File, Sheet], columns: Columns) -> None:
     if "step" in columns or "next_obs" in columns or not any(it in columns for it in FLAGS):
         return
     for previous, file in zip(sheets, list(sheets)[1:], strict=False):
-        if not _ends_flagged(sheets[previous], columns):
-            raise _may_go_on(previous, file)
+        if not flagged(sheets[previous], columns)[-1]:
+            raise _may_go_on("the last episode", previous, file)
 
 
 def with_distinct_ids(sheet: Sheet, sizes: dict[File, int], columns: Columns) -> Sheet:

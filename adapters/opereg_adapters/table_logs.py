@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-import os
-import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, Observations
+from opereg.arrays import Array, Observations, leaves
 from opereg.errors import InputError, StepError
 from opereg.shards import files_of
 from opereg.trajectories import Trajectories
 from opereg_adapters import steps
-from opereg_adapters.sheet import Sheet, as_labels
+from opereg_adapters.sheet import Sheet
+from opereg_adapters.sheet_features import MISSING, features, has_gaps, next_features
 from opereg_adapters.sheet_sources import read_sheet
+from opereg_adapters.table_actions import read_actions, read_target
 from opereg_adapters.table_columns import Columns, find_columns, listing, plain
-from opereg_adapters.table_episodes import Whole, find_episodes, in_episode_order
+from opereg_adapters.table_episodes import Whole, find_episodes, in_episode_order, units_of
 from opereg_adapters.table_files import read_files, stack, with_distinct_ids
 
 
@@ -49,10 +49,10 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
     episodes = find_episodes(sheet, columns, ends, jumped, notes, whole)
     if whole and "episode" not in columns:
         ids = whole.first_episode + np.arange(len(episodes.terminated))
-    actions = _actions(sheet, columns, notes, continuous=bool(whole and whole.continuous))
-    labels, target = steps.signed_labels(actions), None
+    actions = read_actions(sheet, columns, notes, continuous=bool(whole and whole.continuous))
+    labels, target = steps.signed_labels(actions) if actions.ndim == 1 else None, None
     if "target_prob" in columns:
-        actions, labels, target = _target(sheet, columns, actions)
+        actions, labels, target = read_target(sheet, columns, actions)
     propensity = "propensity" if "propensity" in columns else "log_propensity"
     logged = sheet.numbers(columns[propensity]) if propensity in columns else None
     if logged is not None and propensity == "propensity":
@@ -67,6 +67,7 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
             time_limit=episodes.time_limit,
             log_propensities=logged,
             episode_ids=ids,
+            units=units_of(sheet, columns, episodes.offsets),
             action_labels=labels,
             target_probabilities=target,
             notes=tuple(notes),
@@ -107,25 +108,29 @@ def _observations(
         notes.append("There are no observation columns, so every observation is the constant 0.")
         return np.zeros(len(sheet), np.int64), None, np.zeros(len(sheet), bool)
 
-    parts = [sheet.values(column) for column in now]
+    parts = [features(sheet, column) for column in now]
     names = [sheet.names[column].strip() for column in now]
-    if text := [name for name, part in zip(names, parts, strict=True) if part.dtype.kind == "U"]:
+    named = [(name, list(leaves(part))) for name, part in zip(names, parts, strict=True)]
+    if text := [name for name, arrays in named if any(it.dtype.kind == "U" for it in arrays)]:
         notes.append(f"Observation columns read as text labels: {listing(text)}.")
+    if gaps := [name for name, arrays in named if any(map(has_gaps, arrays))]:
+        notes.append(f"Missing values in {listing(gaps)} are NaN, or among text, {MISSING}.")
+    apart = text or any(isinstance(part, dict) or part.ndim > 1 for part in parts)
 
-    def assemble(arrays: list[Array]) -> Observations:
-        if len(arrays) == 1 and (now[0] not in columns.suffixes or text or arrays[0].ndim > 1):
+    def assemble(arrays: list[Observations]) -> Observations:
+        if len(arrays) == 1 and (apart or now[0] not in columns.suffixes):
             return arrays[0]
-        if text or any(array.ndim > 1 for array in arrays):
-            return dict(zip(names, arrays, strict=True))
-        return np.stack(arrays, axis=1)
+        return dict(zip(names, arrays, strict=True)) if apart else np.stack(arrays, axis=1)
 
     if not after:
         return assemble(parts), None, np.zeros(len(sheet), bool)
-    present = ~np.all([sheet.blank(column) for column in after], axis=0)
+    present = ~np.all(
+        [_absent(sheet, column, part) for column, part in zip(after, parts, strict=True)], axis=0
+    )
     rows = np.flatnonzero(present)
     logged = sheet.take(rows)
     following = [
-        _next(logged, column, part, rows) for column, part in zip(after, parts, strict=True)
+        next_features(logged, column, part, rows) for column, part in zip(after, parts, strict=True)
     ]
     return assemble(parts), assemble(following), present
 
@@ -141,59 +146,7 @@ def _check_paired(sheet: Sheet, columns: Columns, now: list[int], after: list[in
         )
 
 
-def _next(logged: Sheet, column: int, like: Array, rows: Array) -> Array:
-    """A next-observation column, typed `like` the observation's, which fills in beyond `rows`."""
-    if len(rows) == 0:
-        return like
-    values = logged.labels(column) if like.dtype.kind == "U" else logged.values(column)
-    if values.dtype.kind == "U" and like.dtype.kind != "U":
-        values = logged.numbers(column)
-    if values.shape[1:] != like.shape[1:]:
-        raise logged.fault(0, column, "this is not shaped like the observation. Log both alike.")
-    if like.dtype.kind in "iu" and values.dtype.kind == "f" and steps.is_whole(values).all():
-        values = values.astype(np.int64)  # pandas turns integers with gaps into floats
-    filled = like.astype(np.result_type(like, values))
-    filled[rows] = values
-    return filled
-
-
-def _actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: bool) -> Array:
-    parts = [sheet.values(column) for column in columns.positions["action"]]
-    actions = np.column_stack([part.reshape(len(part), -1) for part in parts])
-    if continuous and actions.dtype.kind in "iuf":
-        return actions if actions.dtype.kind == "f" else actions.astype(np.float64)
-    actions = steps.read_actions(actions, notes)
-    if actions.dtype.kind == "U":
-        labels, counts = np.unique(actions, return_counts=True)
-        spellings: dict[str, str] = {}
-        for label in labels[np.argsort(-counts, kind="stable")].tolist():
-            usual = spellings.setdefault(_loosely(label), label)
-            if usual != label:
-                problem = f"looks like the action {usual!r}. Spell each action one way."
-                sheet.refuse(actions == label, columns["action"], problem)
-        notes.append(f"The actions are text labels: {listing(labels.tolist())}.")
-    return actions
-
-
-def _loosely(label: str) -> str:
-    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
-
-
-def _target(sheet: Sheet, columns: Columns, actions: Array) -> tuple[Array, Array, Array]:
-    """The actions, every action's label in sorted order, and the (N, actions) probabilities."""
-    positions = columns.positions["target_prob"]
-    if actions.dtype.kind == "f":
-        raise InputError("target_prob columns need discrete actions, and these are continuous.")
-    names = [sheet.names[column].strip() for column in positions]
-    prefix = os.path.commonprefix(names).rfind("_") + 1  # noqa: RUF071 (these are not paths)
-    words = [
-        columns.suffixes.get(i, name[prefix:]) for i, name in zip(positions, names, strict=True)
-    ]
-    if actions.dtype.kind == "U":
-        logged = {plain(_loosely(label)): label for label in np.unique(actions).tolist()}
-        labels = np.array([logged.get(plain(_loosely(word)), word) for word in words])
-    else:
-        labels = as_labels(np.array(words))
-        actions = actions.astype(str) if labels.dtype.kind == "U" else actions
-    order = np.argsort(labels)
-    return actions, labels[order], sheet.probabilities([positions[i] for i in order])
+def _absent(sheet: Sheet, column: int, like: Observations) -> Array:
+    """(N,) the cells of a next-observation column that hold none."""
+    is_text = isinstance(like, np.ndarray) and like.dtype.kind == "U"
+    return sheet.blank(column) if is_text else sheet.blank(column) | sheet.spelt_missing(column)

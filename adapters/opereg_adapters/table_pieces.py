@@ -20,6 +20,7 @@ from opereg_adapters.table_episodes import Whole, likely_time_limit
 from opereg_adapters.table_files import (
     Tally,
     check_file_ends,
+    flagged,
     numberings,
     renumbered,
     stack,
@@ -100,7 +101,7 @@ class _Reader:
         place = f"from row {spans[0].start:,} of {spans[0].file.name} on"
         for name, kinds in _kinds(logs).items():
             if kinds != self.model.get(name, kinds):
-                raise NotInPieces.because(f"{place}, the {name} are of another type than before")
+                raise NotInPieces.because(f"{place}, the {name} do not read like those before")
         if self.labels is None and logs.action_labels is None:
             return logs
         if self.labels is None or not np.isin(logs.actions, self.labels).all():
@@ -109,7 +110,7 @@ class _Reader:
 
 
 def _kinds(logs: Trajectories) -> dict[str, Any]:
-    return {
+    return {"time limits": logs.time_limit} | {
         name: map_leaves(lambda leaf: (leaf.dtype.kind, leaf.shape[1:]), getattr(logs, name))
         for name in TYPED
         if getattr(logs, name) is not None
@@ -136,7 +137,7 @@ def _marks(
     spans: Sequence[Span], first: Sheet, columns: Columns
 ) -> Iterator[tuple[File, int, Sheet, Columns]]:
     """The id, step and flag columns in short stretches, each with its file and first row."""
-    roles = ("episode", "step") if "step" in columns else ("episode", *FLAGS)
+    roles = ("episode", "step") if "step" in columns else ("episode", "time", *FLAGS)
     names = {role: first.names[columns[role]] for role in roles if role in columns}
     for span, before in zip(spans, bounds_of(spans), strict=False):
         for part, table in span.batches(list(names.values())):
@@ -182,8 +183,7 @@ def _starts(spans: Sequence[Span], first: Sheet, columns: Columns) -> Array:
     elif any(role in columns for role in FLAGS):
         ends = {}
         for file, before, sheet, marks in _marks(spans, first, columns):
-            flags = [sheet.flags(marks[role]) for role in FLAGS if role in marks]
-            starts.append(before + 1 + np.flatnonzero(np.any(flags, axis=0)))
+            starts.append(before + 1 + np.flatnonzero(flagged(sheet, marks)))
             ends[file] = sheet.take(np.array([len(sheet) - 1]))
         check_file_ends(ends, marks)
     else:

@@ -20,15 +20,18 @@ KINDS = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys(JSON_SUFFIXES, "json"),
 }
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+OTHER_ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
 
 
 @dataclass(frozen=True)
 class Table:
     """Reads CSV, TSV, Parquet, JSON Lines and data frames that have one row for each step.
 
-    Columns: `episode`, `step`, `obs` or `obs_*`, `action` or `action_*`, `reward`, `terminated`,
-    `truncated`, `done`, `propensity` or `log_propensity`, `next_obs` or `next_obs_*`, and
-    `target_prob_<action>`. Only the action and the reward are required.
+    Columns: `episode`, `step`, `unit`, `obs` or `obs_*`, `action` or `action_*`, `reward`,
+    `terminated`, `truncated`, `done`, `propensity` or `log_propensity`, `next_obs` or
+    `next_obs_*`, `time_limit` and `target_prob_<action>`. Only the action and the reward are
+    required. Files may be compressed, and a folder or a pattern gives many. Writes CSV.
     """
 
     def reads(self, source: Any) -> bool:
@@ -36,12 +39,22 @@ class Table:
             from opereg.shards import files_of
 
             return any(kind_of(file.path) for file in files_of(source))
-        return _is_table(source)
+        is_archive = isinstance(source, Path) and source.suffix.lower() in OTHER_ARCHIVES
+        return is_archive or _is_table(source)
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         from opereg_adapters.table_logs import read_logs
 
         return read_logs(source, columns)
+
+    def writes(self, path: Path) -> bool:
+        return path.name.lower().endswith((".csv", ".csv.gz", ".csv.zst"))
+
+    def write(self, logs: Trajectories, path: Path) -> None:
+        from opereg.frames import to_table
+        from opereg_adapters.sheet_sources import write_csv
+
+        write_csv(to_table(logs, flat=True), path)
 
     def split(self, spans: Sequence[Span], columns: Mapping[str, str]) -> Split:
         from opereg_adapters.table_pieces import split
@@ -67,8 +80,16 @@ class PolicyTable:
 
 
 def kind_of(path: Path) -> str | None:
-    """The table format that a file's name shows."""
-    return KINDS.get(path.suffix.lower())
+    """The table format that a file's name shows. Parquet also goes under any other name."""
+    from opereg.storage import is_parquet
+
+    return "parquet" if is_parquet(path) else KINDS.get(_inner_suffix(path))
+
+
+def _inner_suffix(path: Path) -> str:
+    """The extension under any for compression."""
+    packed = path.suffix.lower() in (*CODECS, *OTHER_ARCHIVES)
+    return (Path(path.stem) if packed else path).suffix.lower()
 
 
 def _is_series(source: Any) -> bool:

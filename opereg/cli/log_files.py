@@ -7,6 +7,8 @@ import click
 from opereg.errors import InputError
 from opereg.trajectories import Trajectories
 
+STORED_SUFFIXES = ("", ".parquet", ".pq")
+
 
 def _mapping(_context: click.Context, _option: object, items: tuple[str, ...]) -> dict[str, str]:
     mapping = {}
@@ -30,11 +32,15 @@ column_option = click.option(
 )
 
 
-def check_destination(out: Path) -> None:
-    """Refuse a name that logs cannot be stored under, before the long work of making them."""
+def check_folder(out: Path) -> None:
     if not out.parent.is_dir():
         raise InputError(f"{out}: the folder {out.parent} does not exist. Create it first.")
-    if out.suffix.lower() not in ("", ".parquet", ".pq"):
+
+
+def check_destination(out: Path) -> None:
+    """Refuse a name that logs cannot be stored under, before the long work of making them."""
+    check_folder(out)
+    if out.suffix.lower() not in STORED_SUFFIXES:
         raise InputError(
             f"{out}: logs are written as Parquet, not {out.suffix}. "
             f"Name the file {out.with_suffix('.parquet')}."
@@ -44,4 +50,8 @@ def check_destination(out: Path) -> None:
 def store(logs: Trajectories, out: Path) -> str:
     """Save the logs, and return a sentence that says so."""
     logs.save(out)
+    return written(logs, out)
+
+
+def written(logs: Trajectories, out: Path) -> str:
     return f"Wrote {logs.n_episodes:,} episodes, {logs.n_steps:,} steps, to {out}."

@@ -1,5 +1,5 @@
 import json
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +12,7 @@ from hypothesis.extra import numpy as hnp
 import opereg
 from opereg import InputError, Trajectories, storage
 from opereg.arrays import take
+from same_logs import assert_same
 
 VERSION_1 = Path(__file__).parent / "data" / "version-1.parquet"
 
@@ -48,20 +49,6 @@ def simple(observations, offsets, **more):
     )
 
 
-def assert_same(got, expected):
-    assert type(got) is type(expected)
-    if isinstance(expected, Trajectories):
-        for item in fields(expected):
-            assert_same(getattr(got, item.name), getattr(expected, item.name))
-    elif isinstance(expected, dict):
-        assert_same(tuple(got.items()), tuple(expected.items()))
-    elif isinstance(expected, tuple):
-        for pair in zip(got, expected, strict=True):
-            assert_same(*pair)
-    else:
-        np.testing.assert_array_equal(got, expected, strict=True)
-
-
 def round_trip(logs, path):
     logs.save(path)
     assert_same(opereg.load(path), logs)
@@ -69,6 +56,12 @@ def round_trip(logs, path):
 
 def test_every_field_round_trips_under_any_name(tmp_path):
     round_trip(every_field(), tmp_path / "logs.data")
+
+
+def test_units_and_actions_with_parts_round_trip(tmp_path):
+    labels = np.array([[0, 5], [1, 5], [1, 6]], np.int32)
+    parts = {"actions": labels[[0, 2, 2, 1, 0]], "action_labels": labels}
+    round_trip(replace(every_field(), units=np.array(["b", "a", "b"]), **parts), tmp_path / "logs")
 
 
 def test_version_1_still_opens():
