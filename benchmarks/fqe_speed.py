@@ -15,8 +15,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import opereg
+from opereg import greedy
 from opereg_adapters.d3rlpy_logs import to_d3rlpy
-from opereg_adapters.d3rlpy_policy import greedy
 
 GAMMA = 0.99
 HORIZON = 100

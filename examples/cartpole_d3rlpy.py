@@ -3,7 +3,7 @@
 import d3rlpy
 
 import opereg
-from opereg_adapters import d3rlpy_logs, d3rlpy_policy
+from opereg_adapters import d3rlpy_logs
 
 
 def behavior(seen):  # 70% at random, 30% pushing the way the pole falls
@@ -14,9 +14,9 @@ logs = opereg.collect("CartPole-v1", behavior, episodes=1000, horizon=100)
 d3rlpy.seed(0)
 cql = d3rlpy.algos.DiscreteCQLConfig(learning_rate=1e-3, target_update_interval=100).create()
 cql.fit(d3rlpy_logs.to_d3rlpy(logs), 2000, 2000, logger_adapter=d3rlpy.logging.NoopAdapterFactory())
-print(opereg.evaluate(logs, d3rlpy_policy.epsilon_greedy(cql, 0.3), gamma=0.99, estimators=["drl"]))
+print(opereg.evaluate(logs, opereg.epsilon_greedy(cql, 0.3), gamma=0.99, estimators=["drl"]))
 
 # That is all it takes. What follows is the check that real logs do not allow: run the policy.
-policy = d3rlpy_policy.epsilon_greedy(cql, 0.3)
+policy = opereg.epsilon_greedy(cql, 0.3)
 returns = opereg.collect("CartPole-v1", policy, episodes=4000, seed=1, horizon=100).returns(0.99)
 print(f"Rollouts: {returns.mean():.2f}, standard error {returns.std() / len(returns) ** 0.5:.2f}")

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opereg.benchmarking import benchmark as benchmark
     from opereg.collection import collect as collect
+    from opereg.continuous import ContinuousPolicy as ContinuousPolicy
     from opereg.contracts import Behavior as Behavior
     from opereg.contracts import Estimate as Estimate
     from opereg.contracts import Need as Need
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
     from opereg.environment import Environment as Environment
     from opereg.errors import InputError as InputError
     from opereg.evaluation import evaluate as evaluate
+    from opereg.exploration import with_exploration as with_exploration
+    from opereg.exploration import with_noise as with_noise
+    from opereg.forms import epsilon_greedy as epsilon_greedy
+    from opereg.forms import greedy as greedy
+    from opereg.forms import softmax as softmax
+    from opereg.forms import stochastic as stochastic
     from opereg.hooks import Spec as Spec
     from opereg.hooks import hookimpl as hookimpl
     from opereg.inspection import inspect as inspect
@@ -29,6 +36,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Behavior": "contracts",
+    "ContinuousPolicy": "continuous",
     "Environment": "environment",
     "Estimate": "contracts",
     "InputError": "errors",
@@ -43,10 +51,16 @@ _HOMES = {
     "as_policy": "loading",
     "benchmark": "benchmarking",
     "collect": "collection",
+    "epsilon_greedy": "forms",
     "evaluate": "evaluation",
+    "greedy": "forms",
     "hookimpl": "hooks",
     "inspect": "inspection",
     "load": "loading",
+    "softmax": "forms",
+    "stochastic": "forms",
+    "with_exploration": "exploration",
+    "with_noise": "exploration",
 }
 __all__ = list(_HOMES)
 

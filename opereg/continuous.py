@@ -17,7 +17,12 @@ from opereg.policies import BasePolicy, History, call_user, context_of
 
 @dataclass(frozen=True, eq=False)
 class ContinuousPolicy(BasePolicy):
-    """`function` gives (n, d) actions for n observations, or a `Distribution` over them."""
+    """`function` gives (n, d) actions for n observations, or a `Distribution` over them.
+
+    `bounds` are the lowest and highest action that it can take, where known.
+    """
+
+    bounds: tuple[Array | float, Array | float] = (-np.inf, np.inf)
 
     gives: ClassVar[str] = "an action"
 
@@ -41,7 +46,8 @@ class ContinuousPolicy(BasePolicy):
 
     def log_prob(self, observations: Observations, actions: Array) -> Array | None:
         """(n,) the log density of each action, or None if the policy has none."""
-        return self(observations).log_density(np.reshape(actions, (len(actions), -1)))
+        rows = np.asarray(actions, np.float64).reshape(len(actions), -1)
+        return self(observations).log_density(rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +101,7 @@ class _Sampler:
 
 def _checked_actions(output: Any, n: int, name: str) -> Array:
     try:
-        actions = np.asarray(output, np.float64)
+        actions = np.array(output, np.float64)  # a copy, in case the policy reuses its array
     except (TypeError, ValueError) as error:
         raise InputError(f"policy {name} must give an array of actions: {error}") from error
     if actions.shape[:1] != (n,):

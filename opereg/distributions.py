@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 from opereg.arrays import Array
+from opereg.errors import InputError
 
 EDGE = 1e-6
-"""How near a bound, as a share of the action's range, single precision may leave an action."""
+"""How near a bound, as a share of the bounds' size, single precision may leave an action."""
 
 
 @runtime_checkable
@@ -60,9 +61,10 @@ class Normal:
         return (self.mean + self.deviation * noise).clip(self.low, self.high).swapaxes(0, 1)
 
     def log_density(self, actions: Array) -> Array:
+        _check_width(self.mean, actions)
         z = (actions - self.mean) / self.deviation
         logs = -(z**2 + np.log(2 * np.pi * np.square(self.deviation))) / 2
-        slack = EDGE * np.nan_to_num(np.subtract(self.high, self.low), posinf=1.0)
+        slack = _slack(self.low, self.high)
         for beyond, tail in (self.low - actions, z), (actions - self.high, -z):
             at_bound = beyond >= -slack
             logs[at_bound] = log_ndtr(tail[at_bound])
@@ -72,7 +74,11 @@ class Normal:
 
 @dataclass(frozen=True, eq=False)
 class Squashed:
-    """tanh of a `Normal`, stretched from (-1, 1) to (low, high)."""
+    """tanh of a `Normal`, stretched from (-1, 1) to (low, high).
+
+    In single precision tanh saturates, so what lies within rounding of a bound is a point mass
+    there. As a density it would be enormous, and wrong against a clipped policy's mass.
+    """
 
     inner: Normal
     low: Array | float = -1.0
@@ -83,12 +89,27 @@ class Squashed:
 
     def log_density(self, actions: Array) -> Array:
         """The inner density, over the slope (high - low) / 2 (1 - tanh^2) of the squashing."""
+        _check_width(self.inner.mean, actions)
         unit = (actions - self.low) / self._half - 1
-        inside = unit.clip(EDGE - 1, 1 - EDGE)
-        logs = self.inner.log_density(np.arctanh(inside))
-        logs -= np.log(self._half * (1 - inside**2)).sum(axis=1)
-        return np.where((np.abs(unit) > 1 + 2 * EDGE).any(axis=1), -np.inf, logs)
+        slack = _slack(self.low, self.high) / self._half
+        inside, limit = unit.clip(slack - 1, 1 - slack), np.arctanh(1 - slack)
+        logs = replace(self.inner, low=-limit, high=limit).log_density(np.arctanh(inside))
+        logs -= (np.log(self._half * (1 - inside**2)) * (unit == inside)).sum(axis=1)
+        return np.where((np.abs(unit) > 1 + slack).any(axis=1), -np.inf, logs)
 
     @property
     def _half(self) -> Array:
         return np.subtract(self.high, self.low) / 2
+
+
+def _slack(low: Array | float, high: Array | float) -> Array:
+    sizes = [np.nan_to_num(np.abs(bound), posinf=0) for bound in (low, high)]
+    return EDGE * np.maximum(*sizes)
+
+
+def _check_width(mean: Array, actions: Array) -> None:
+    if mean.shape != actions.shape:
+        raise InputError(
+            f"the policy's actions have shape {mean.shape}, but the logged ones {actions.shape}. "
+            "Give a policy for the actions of the logs."
+        )

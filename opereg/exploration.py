@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from opereg.continuous import ContinuousPolicy
 from opereg.distributions import Normal
 from opereg.errors import InputError
 from opereg.loading import as_policy
+from opereg.partial_policy import PartialPolicy
 from opereg.policies import History, Policy
 
 
@@ -32,26 +34,37 @@ def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = 
         return (1 - epsilon) * probabilities + epsilon / probabilities.shape[1]
 
     name = f"{base.name} with epsilon {epsilon:g}"
-    return Policy(base.context.bind(mixed), name, base.action_labels)
+    parts = base.context.bind(mixed), name, base.action_labels
+    if isinstance(base, PartialPolicy):  # epsilon is shared with actions not known yet
+        return PartialPolicy(*parts, widen=lambda labels: with_exploration(base, epsilon, labels))
+    return Policy(*parts)
 
 
 def with_noise(
-    policy: Any, deviation: float, low: Array | float = -np.inf, high: Array | float = np.inf
+    policy: Any,
+    deviation: float,
+    low: Array | float | None = None,
+    high: Array | float | None = None,
 ) -> ContinuousPolicy:
     """A deterministic policy smoothed by a Gaussian kernel, and clipped to [low, high].
 
     That gives it the density which importance weights need. Its value is the noisy policy's.
+    The bounds are by default those of a model's actions, and otherwise there are none.
     """
-    if not 0 < deviation < np.inf:
+    if not isinstance(deviation, Real) or not 0 < deviation < np.inf:
         raise InputError(f"the noise is {deviation}. Give a positive standard deviation.")
     base = as_policy(policy, continuous=True)
     if not isinstance(base, ContinuousPolicy):
         raise InputError(f"policy {base.name} has discrete actions. Add epsilon, not noise.")
+    bounds = base.bounds[0] if low is None else low, base.bounds[1] if high is None else high
+    if not np.all(np.less(*bounds)):
+        raise InputError(f"the bounds are {bounds[0]} and {bounds[1]}. Give low below high.")
 
     def noisy(seen: Observations, step: Array | None, history: History | None) -> Normal:
         draws = base(seen, step, history).draw(np.random.default_rng(0), 2)
         if draws.shape[1] > 1:
             raise InputError(f"policy {base.name} is random already. Leave out the noise.")
-        return Normal(draws[:, 0], deviation, low, high)
+        return Normal(draws[:, 0], deviation, *bounds)
 
-    return ContinuousPolicy(base.context.bind(noisy), f"{base.name} with noise {deviation:g}")
+    name = f"{base.name} with noise {deviation:g}"
+    return ContinuousPolicy(base.context.bind(noisy), name, bounds)

@@ -20,6 +20,7 @@ from opereg.continuous import ContinuousPolicy
 from opereg.contracts import LogAdapter, PolicyAdapter
 from opereg.errors import InputError
 from opereg.files import is_pattern
+from opereg.partial_policy import PartialPolicy
 from opereg.policies import Policy, table_policy, uniform_policy
 from opereg.trajectories import Trajectories
 
@@ -65,9 +66,12 @@ def as_policy(
 ) -> Policy | ContinuousPolicy:
     """Turn a function, table, model, file, `module:attribute` or `uniform` into a policy.
 
-    Only `uniform` needs `action_labels`. A vector of probabilities ignores the observation.
-    A function gives probabilities, or with `continuous` the actions themselves.
+    `action_labels` tell `uniform` the actions, and a classifier those that were never a class.
+    A vector of probabilities ignores the observation. A function gives probabilities, or with
+    `continuous` the actions themselves.
     """
+    if isinstance(source, PartialPolicy) and action_labels is not None:
+        return source.over(action_labels)
     if isinstance(source, Policy | ContinuousPolicy):
         return source
     if isinstance(source, type):
@@ -80,7 +84,8 @@ def as_policy(
         if reference := _reference(source):
             found = _resolve(*reference)
             policy = as_policy(found, action_labels, continuous)
-            return policy if policy is found else replace(policy, name=source)
+            named = isinstance(found, Policy | ContinuousPolicy) or _model_adapter(found)[0]
+            return policy if named else replace(policy, name=source)
     if isinstance(source, str | os.PathLike):
         source = Path(source).expanduser()
         if source.suffix == ".py":
@@ -88,8 +93,10 @@ def as_policy(
     with _opening(source, _POLICIES):
         adapter, broken = _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(source))
         if adapter is not None:
-            return adapter.wrap(source)
-        if hasattr(source, "sample") and (continuous or not callable(source)):
+            return as_policy(adapter.wrap(source), action_labels)
+        # A data frame has `sample` too, and so may a function of discrete actions.
+        samples = hasattr(source, "sample") and not hasattr(source, "__array__")
+        if samples and (continuous or not callable(source)):
             return ContinuousPolicy.of_sampler(source)
         if callable(source):
             name = getattr(source, "__name__", type(source).__name__)
@@ -97,6 +104,36 @@ def as_policy(
         if isinstance(source, list | tuple) or hasattr(source, "__array__"):
             return array_policy(source, "table")
         raise _unknown(source, "a policy", _POLICIES + broken)
+
+
+@contextmanager
+def model_adapter(source: Any) -> Iterator[tuple[Any, Any]]:
+    """The adapter that has `forms` for a model, its file or `module:attribute`, and what it reads.
+
+    Errors in the block name the file.
+    """
+    if isinstance(source, str) and (reference := _reference(source)):
+        source = _resolve(*reference)
+    if source_is_file := isinstance(source, str | os.PathLike) and source != "uniform":
+        source = Path(source).expanduser()
+    with _opening(source):
+        adapter, broken = _model_adapter(source)
+        if adapter is None:
+            raise InputError(
+                f"this {'file' if source_is_file else type(source).__name__} is not a trained "
+                "model, so it has no forms to choose from. Use it as it is, or give a d3rlpy, "
+                f"Stable-Baselines3 or scikit-learn model.{broken}"
+            )
+        yield adapter, source
+
+
+def as_values(given: Any) -> Callable[..., Array] | None:
+    """The q function of another library's fitted model, or None if no adapter knows `given`.
+
+    It maps observations to (n, actions), or observations and continuous actions to (n,).
+    """
+    adapter, _ = _find(lambda it: hasattr(it, "has_values") and it.has_values(given))
+    return None if adapter is None else adapter.values(given)
 
 
 def names_policy(text: str) -> bool:
@@ -156,6 +193,10 @@ def _find(accepts: Callable[[Any], bool]) -> tuple[Any, str]:
         if accepts(adapter):
             return adapter, broken
     return None, broken
+
+
+def _model_adapter(source: Any) -> tuple[Any, str]:
+    return _find(lambda it: hasattr(it, "forms") and it.wraps(source))
 
 
 def _unknown(source: Any, wanted: str, advice: str) -> InputError:

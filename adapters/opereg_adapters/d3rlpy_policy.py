@@ -1,86 +1,117 @@
-"""d3rlpy's discrete algorithms as policies."""
+"""d3rlpy's algorithms as policies, and its fitted FQE as a q function."""
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
-from dataclasses import dataclass
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass, fields
 from functools import partial
-from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, Observations, count, leaves
+from opereg.arrays import Array, Observations, leaves
+from opereg.continuous import ContinuousPolicy
+from opereg.distributions import Normal, Squashed
 from opereg.errors import InputError, import_extra
-from opereg.exploration import with_exploration
+from opereg.forms import Forms, one_hot
 from opereg.policies import Policy
-
-BATCH_ROWS = 4096
-BATCH_VALUES = 2**22
-"""A network sees at most this many rows, and this many numbers, at once."""
-
-_STOCHASTIC_NETWORKS = {"DiscreteSAC": "policy", "DiscreteBC": "imitator"}
+from opereg_adapters.networks import comes_from, run
 
 
 @dataclass(frozen=True)
 class D3rlpyPolicy:
-    """A trained discrete d3rlpy algorithm, or its .d3 file. Such a file is unpickled.
-
-    Attributes:
-        form: `greedy` is what `predict` does; `stochastic` is the distribution of DiscreteSAC or
-            DiscreteBC. `auto` means greedy, and refuses those two, which have both forms.
-    """
-
-    form: Literal["auto", "greedy", "stochastic"] = "auto"
-
-    def __post_init__(self) -> None:
-        if self.form not in ("auto", "greedy", "stochastic"):
-            raise InputError(f"form is {self.form!r}. Give auto, greedy or stochastic.")
+    """A trained d3rlpy algorithm, or its .d3 file. Such a file is unpickled."""
 
     def wraps(self, source: Any) -> bool:
         if isinstance(source, Path):
             return source.suffix == ".d3"
-        homes = ("d3rlpy.algos.", "d3rlpy.ope.")
-        return any(cls.__module__.startswith(homes) for cls in type(source).__mro__)
+        return comes_from(source, "d3rlpy.algos", "d3rlpy.ope")
 
-    def wrap(self, source: Any) -> Policy:
-        algo = _load(source) if isinstance(source, str | PathLike) else source
+    def wrap(self, source: Any) -> Policy | ContinuousPolicy:
+        return self.forms(source).default()
+
+    def forms(self, source: Any) -> Forms:
+        algo = _load(source) if isinstance(source, Path) else source
         _check(algo)
-        name = type(algo).__name__
-        family = (_STOCHASTIC_NETWORKS.get(cls.__name__) for cls in type(algo).__mro__)
-        network = next(filter(None, family), None)
-        if self.form == "auto" and network:
+        return _discrete_forms(algo) if _is_discrete(algo) else _continuous_forms(algo)
+
+    def has_values(self, source: Any) -> bool:
+        return comes_from(source, "d3rlpy.ope")
+
+    def values(self, source: Any) -> FqeValues:
+        return fqe_values(source)
+
+
+@dataclass(frozen=True, eq=False)
+class FqeValues:
+    """q = (Q - shift) / scale, for an FQE's Q in scaled rewards."""
+
+    fqe: Any
+    scale: float
+    shift: float
+
+    @property
+    def gamma(self) -> float:
+        """The discount that it was fitted at."""
+        return self.fqe.gamma
+
+    def __call__(self, observations: Observations, actions: Array | None = None) -> Array:
+        """(n, actions) where actions are discrete, else (n,) at the (n, d) `actions`."""
+        fqe = self.fqe
+        if _is_discrete(fqe):
+            return (_on_tensors(fqe, partial(_q, fqe), observations) - self.shift) / self.scale
+        parts = _inputs(fqe, observations)
+        chosen = np.reshape(np.asarray(actions, np.float32), (len(parts[0]), fqe.action_size))
+        values = run(
+            _networks(fqe),
+            lambda batch: fqe.predict_value(_as_trained(fqe, batch[0]), batch[1].copy()),
+            (parts, chosen),
+        )
+        return (values - self.shift) / self.scale
+
+
+def fqe_values(fqe: Any, never_terminates: bool = False) -> FqeValues:
+    """A fitted FQE as a function for `q=`, in the units of the logged rewards.
+
+    A reward scaler that shifts by b adds b / (1 - gamma) to Q only if the process never
+    terminates, so it is refused unless `never_terminates` says so.
+    """
+    if not _is_a(fqe, "FQE", "DiscreteFQE") or fqe.impl is None:
+        raise InputError(f"this {type(fqe).__name__} is not a fitted FQE. Fit one first.")
+    for kind in "observation_scaler", "action_scaler":
+        if not _same(getattr(fqe, kind), getattr(fqe.algo, kind)):
             raise InputError(
-                f"{name} has a greedy and a stochastic form, which are different policies. Choose "
-                "with greedy(model) or stochastic(model) from opereg_adapters.d3rlpy_policy; on "
-                "the command line, do so in a file and pass file.py:attribute."
+                f"the FQE's {kind} is not its policy's. d3rlpy bypasses the policy's own, so "
+                f"another policy was evaluated. Fit it with FQEConfig({kind}=algo.{kind})."
             )
-        if self.form != "stochastic":
-            return Policy(partial(_probabilities, algo, None), f"greedy {name}")
-        if not network:
-            raise InputError(f"{name} has no stochastic form. Use greedy or epsilon_greedy.")
-        return Policy(partial(_probabilities, algo, network), f"stochastic {name}")
+    scaler = fqe.reward_scaler
+    if scaler is None:
+        return FqeValues(fqe, 1.0, 0.0)
+    shift, one = scaler.transform_numpy(np.array([0.0, 1.0]))
+    if _is_a(scaler, "ClipRewardScaler"):
+        problem = "clips rewards, which cannot be undone. Fit it without."
+    elif shift and not (never_terminates and fqe.gamma < 1):
+        problem = (
+            "shifts rewards, which changes a value by how long the episode lasts. Fit it without, "
+            "or if gamma is below 1 and no episode terminates, give fqe_values(fqe, "
+            "never_terminates=True) from opereg_adapters.d3rlpy_policy."
+        )
+    else:
+        return FqeValues(fqe, one - shift, shift and shift / (1 - fqe.gamma))
+    raise InputError(f"the FQE's {type(scaler).__name__} {problem}")
 
 
-def greedy(algo: Any) -> Policy:
-    """The policy that always takes `algo.predict`'s action. `algo` may be a .d3 file."""
-    return D3rlpyPolicy("greedy").wrap(algo)
+def _same(one: Any, other: Any) -> bool:
+    """Whether two scalers, or Nones, do the same. Their own == fails on arrays."""
+    if one is other or type(one) is not type(other):
+        return one is other
+    return all(np.array_equal(getattr(one, it.name), getattr(other, it.name)) for it in fields(one))
 
 
-def stochastic(algo: Any) -> Policy:
-    """The action distribution of a DiscreteSAC or DiscreteBC. `algo` may be a .d3 file."""
-    return D3rlpyPolicy("stochastic").wrap(algo)
-
-
-def epsilon_greedy(algo: Any, epsilon: float) -> Policy:
-    """A uniform action with chance `epsilon`, else the greedy one. `algo` may be a .d3 file."""
-    return with_exploration(greedy(algo), epsilon)
-
-
-def _load(path: str | PathLike[str]) -> Any:
+def _load(path: Path) -> Any:
     d3rlpy = import_extra("d3rlpy", "d3rlpy")
     try:
         with redirect_stdout(sys.stderr):  # d3rlpy logs to stdout, where results go
@@ -92,20 +123,31 @@ def _load(path: str | PathLike[str]) -> Any:
         ) from error
 
 
+def _is_a(thing: Any, *classes: str) -> bool:
+    return any(cls.__name__ in classes for cls in type(thing).__mro__)
+
+
+def _is_discrete(algo: Any) -> bool:
+    return algo.get_action_type().name == "DISCRETE"
+
+
 def _check(algo: Any) -> None:
-    """Refuse whatever is not a trained map from one observation to a discrete action."""
-    d3rlpy = import_extra("d3rlpy", "d3rlpy")
-    algos = d3rlpy.algos
-    if isinstance(algo, algos.TransformerAlgoBase | algos.StatefulTransformerWrapper):
+    """Refuse whatever is not a trained policy of one observation."""
+    if _is_a(algo, "TransformerAlgoBase", "StatefulTransformerWrapper"):
         problem = "acts on the history and a target return. Write it as a function of `history`."
-    elif not isinstance(algo, algos.QLearningAlgoBase):
+    elif not _is_a(algo, "QLearningAlgoBase"):
         problem = "is not a d3rlpy algorithm. Give what a config's create() returns, once fitted."
-    elif isinstance(algo, d3rlpy.ope.FQE | d3rlpy.ope.DiscreteFQE):
+    elif _is_a(algo, "FQE", "DiscreteFQE"):
         problem = "evaluates a policy and is not one. Give the algorithm that it evaluates."
-    elif algo.get_action_type() != d3rlpy.ActionSpace.DISCRETE:
-        problem = "has continuous actions, which cannot be evaluated. Give a discrete algorithm."
-    elif isinstance(algo, algos.DiscreteRandomPolicy):
+    elif _is_a(algo, "BCQ", "BEAR", "CRR"):
+        problem = (
+            "picks among random candidates, so it is neither deterministic nor has a density. "
+            "Give an object whose sample(observations, rng) calls its predict."
+        )
+    elif _is_a(algo, "DiscreteRandomPolicy"):
         problem = 'has no network. Give "uniform" as the policy.'
+    elif _is_a(algo, "RandomPolicy"):
+        problem = "has no network. Give an object with sample and log_prob."
     elif algo.impl is None:
         problem = "has no network yet. Fit or load it first."
     else:
@@ -113,27 +155,92 @@ def _check(algo: Any) -> None:
     raise InputError(f"{type(algo).__name__} {problem}")
 
 
-def _probabilities(algo: Any, network: str | None, observations: Observations) -> Array:
-    """(n, actions): the distribution of the named network, or else one-hot at `predict`."""
-    parts, n = _inputs(algo, observations), count(observations)
-    width = sum(part[:1].size for part in parts)
-    size = int(np.clip(BATCH_VALUES // max(width, 1), 1, BATCH_ROWS))
-    probabilities = np.zeros((n, algo.action_size))
-    with _evaluating(algo):
-        for start in range(0, n, size):
-            batch = [part[start : start + size].astype(np.float32) for part in parts]
-            inputs = batch[0] if np.isscalar(algo.observation_shape[0]) else batch
-            rows = probabilities[start : start + size]
-            if network:
-                rows[:] = _distribution(algo, network, inputs)
-            else:  # not the argmax of Q: DiscreteBCQ first masks unlikely actions
-                rows[np.arange(len(rows)), algo.predict(inputs)] = 1
-    return probabilities
+def _discrete_forms(algo: Any) -> Forms:
+    name, modules = type(algo).__name__, algo.impl.modules
+
+    def best(seen: Observations) -> Array:
+        return one_hot(_on_arrays(algo, algo.predict, seen), algo.action_size)
+
+    if not _is_a(algo, "DiscreteSAC", "DiscreteBC"):
+        scores = partial(_allowed_q if _is_a(algo, "DiscreteBCQ") else _q, algo)
+        return Forms(name, best, scores=partial(_on_tensors, algo, scores))
+    network = modules.policy if _is_a(algo, "DiscreteSAC") else modules.imitator
+    own = partial(_on_tensors, algo, lambda inputs: network(inputs).probs)
+    return Forms(name, best, own, partial(_on_tensors, algo, lambda inputs: network(inputs).logits))
 
 
-def _inputs(algo: Any, observations: Observations) -> list[Array]:
+def _q(algo: Any, inputs: Any) -> Any:
+    """(n, actions) the critics' mean."""
+    critics = algo.impl.modules.q_funcs
+    return sum(critic(inputs).q_value for critic in critics) / len(critics)
+
+
+def _allowed_q(algo: Any, inputs: Any) -> Any:
+    """DiscreteBCQ's Q-values, and -inf at the actions that its imitator rules out."""
+    chances = algo.impl.modules.imitator(inputs).probs
+    allowed = chances / chances.amax(dim=1, keepdim=True) > algo.config.action_flexibility
+    return _q(algo, inputs).masked_fill(~allowed, -np.inf)
+
+
+def _continuous_forms(algo: Any) -> Forms:
+    low, high = -np.ones(algo.action_size), np.ones(algo.action_size)
+    if algo.action_scaler:
+        low, high = algo.action_scaler.reverse_transform_numpy(np.stack([low, high]))
+
+    def gaussian(inputs: Any) -> Any:
+        output = algo.impl.modules.policy(inputs)
+        return output.mu, output.logstd.exp().expand_as(output.mu)
+
+    def squashed(seen: Observations) -> Squashed:
+        return Squashed(Normal(*_on_tensors(algo, gaussian, seen)), low, high)
+
+    def clamped(seen: Observations) -> Normal:
+        mean, deviation = _on_tensors(algo, gaussian, seen)
+        half = (high - low) / 2
+        return Normal(low + half * (np.tanh(mean) + 1), half * deviation, low, high)
+
+    own: Callable[[Observations], Any] | None = None
+    if _is_a(algo, "SAC", "CQL"):
+        own = squashed
+    elif _is_a(algo, "IQL", "AWAC"):
+        own = clamped
+    best = partial(_on_arrays, algo, algo.predict)
+    return Forms(type(algo).__name__, best, own, bounds=(low, high))
+
+
+def _on_arrays(algo: Any, function: Callable[[Any], Any], seen: Observations) -> Any:
+    """Call one of the algorithm's own methods, which scale their inputs."""
+    return run(
+        _networks(algo), lambda parts: function(_as_trained(algo, parts)), _inputs(algo, seen)
+    )
+
+
+def _on_tensors(algo: Any, network: Callable[[Any], Any], seen: Observations) -> Any:
+    """Call a network, which takes scaled tensors."""
+    from d3rlpy.torch_utility import convert_to_torch_recursively
+
+    def scaled(inputs: Any) -> Any:
+        tensors, scaler = (
+            convert_to_torch_recursively(inputs, algo.impl.device),
+            algo.observation_scaler,
+        )
+        return network(scaler.transform(tensors) if scaler else tensors)
+
+    return _on_arrays(algo, scaled, seen)
+
+
+def _networks(algo: Any) -> list[Any]:
+    return list(algo.impl.modules.get_torch_modules().values())
+
+
+def _as_trained(algo: Any, parts: tuple[Array, ...]) -> Any:
+    floats = [part.astype(np.float32) for part in parts]
+    return floats[0] if np.isscalar(algo.observation_shape[0]) else floats
+
+
+def _inputs(algo: Any, observations: Observations) -> tuple[Array, ...]:
     """The observations' arrays, with scalars as (n, 1), checked against the model's shapes."""
-    parts = [leaf[:, None] if leaf.ndim == 1 else leaf for leaf in leaves(observations)]
+    parts = tuple(leaf[:, None] if leaf.ndim == 1 else leaf for leaf in leaves(observations))
     shape = algo.observation_shape
     wanted = [tuple(shape)] if np.isscalar(shape[0]) else [tuple(part) for part in shape]
     found = [part.shape[1:] for part in parts]
@@ -144,28 +251,3 @@ def _inputs(algo: Any, observations: Observations) -> list[Array]:
             f"observations are {logged}. Log them as the model was trained on them."
         )
     return parts
-
-
-def _distribution(algo: Any, network: str, inputs: Any) -> Array:
-    import torch
-    from d3rlpy.torch_utility import convert_to_torch_recursively
-
-    tensors = convert_to_torch_recursively(inputs, algo.impl.device)
-    with torch.no_grad():
-        if algo.observation_scaler:  # `predict` scales by itself; the networks do not
-            tensors = algo.observation_scaler.transform(tensors)
-        return getattr(algo.impl.modules, network)(tensors).probs.cpu().numpy()
-
-
-@contextmanager
-def _evaluating(algo: Any) -> Iterator[None]:
-    """Turn off dropout and batch statistics, then leave every layer in the mode it was in."""
-    networks = algo.impl.modules.get_torch_modules().values()
-    training = [layer for network in networks for layer in network.modules() if layer.training]
-    try:
-        for layer in training:
-            layer.training = False
-        yield
-    finally:
-        for layer in training:
-            layer.training = True

@@ -4,13 +4,12 @@ from typing import Any
 
 import click
 
+from opereg.actions import known_actions
 from opereg.cli.estimation import estimation_options, print_result
 from opereg.cli.log_files import column_option
-from opereg.errors import InputError
+from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.evaluation import evaluate
-from opereg.exploration import with_exploration
 from opereg.loading import load
-from opereg.sampling import policy_for
 
 
 @click.command("evaluate", context_settings={"show_default": True})
@@ -21,7 +20,7 @@ from opereg.sampling import policy_for
     help="A model file, a table, module:attribute, file.py:attribute, or uniform. "
     "By default, the logs' target_prob_* columns.",
 )
-@click.option("--epsilon", type=float, help="Mix the policy with uniform actions by this weight.")
+@policy_options
 @click.option("--gamma", type=float, default=1.0, help="The discount.")
 @click.option("--horizon", type=float, help="Steps to count, or inf. By default, the time limit.")
 @estimation_options
@@ -32,15 +31,13 @@ from opereg.sampling import policy_for
 def command(
     logs: str,
     policy: Any,
-    epsilon: float | None,
+    choice: PolicyChoice,
     columns: dict[str, str],
     as_json: bool,
     **settings: Any,
 ) -> None:
     """Estimate what a policy would earn, from the LOGS of another."""
     trajectories = load(logs, columns)
-    if epsilon is not None:
-        if policy is None:
-            raise InputError("--epsilon changes a policy. Give one with --policy.")
-        policy = with_exploration(policy_for(trajectories, policy), epsilon)
+    labels = known_actions(trajectories) if policy and trajectories.discrete else None
+    policy = chosen_policy(policy, choice, labels, not trajectories.discrete)
     print_result(evaluate(trajectories, policy, **settings), as_json)

@@ -3,8 +3,23 @@ import pickle
 import numpy as np
 import pytest
 
-from opereg import InputError, as_policy, collect
-from opereg_adapters.d3rlpy_policy import BATCH_ROWS, epsilon_greedy, greedy, stochastic
+from opereg import (
+    InputError,
+    as_policy,
+    collect,
+    epsilon_greedy,
+    evaluate,
+    greedy,
+    softmax,
+    stochastic,
+    with_noise,
+)
+from opereg.loading import as_values
+from opereg_adapters.d3rlpy_evaluator import OffPolicyEvaluator
+from opereg_adapters.d3rlpy_logs import to_d3rlpy
+from opereg_adapters.d3rlpy_policy import fqe_values
+from opereg_adapters.networks import BATCH_ROWS
+from sampled_actions import assert_draws_from
 
 d3rlpy = pytest.importorskip("d3rlpy")
 torch = pytest.importorskip("torch")
@@ -124,7 +139,10 @@ def test_observations_of_another_shape_are_refused():
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: built(algos.SACConfig), "SAC has continuous actions"),
+        (lambda: built(algos.SACConfig), "--form stochastic"),
+        (lambda: algos.BCQConfig().create(), "random candidates"),
+        (lambda: algos.BEARConfig().create(), "random candidates"),
+        (lambda: algos.CRRConfig().create(), "random candidates"),
         (lambda: algos.DiscreteDecisionTransformerConfig().create(), "target return"),
         (lambda: algos.DQNConfig().create(), "Fit or load it"),
         (lambda: algos.DiscreteRandomPolicyConfig().create(), "uniform"),
@@ -143,3 +161,97 @@ def test_refusals(make, message):
 def test_a_q_learner_has_no_stochastic_form():
     with pytest.raises(InputError, match="no stochastic form"):
         stochastic(built(algos.DQNConfig))
+
+
+def q_values(algo):
+    algo.impl.modules.set_eval()
+    return np.stack([algo.predict_value(SEEN, np.full(len(SEEN), a)) for a in range(3)], axis=1)
+
+
+def test_softmax_is_over_the_critics_mean():
+    algo = built(algos.DQNConfig, n_critics=2)
+    chances, weights = softmax(algo, 0.5)(SEEN), np.exp(q_values(algo) / 0.5)
+    assert np.allclose(chances, weights / weights.sum(axis=1, keepdims=True), atol=1e-5)
+
+
+def test_softmax_keeps_bcqs_mask_and_is_sacs_own_at_1():
+    bcq, sac = (
+        built(algos.DiscreteBCQConfig, action_flexibility=0.9),
+        built(algos.DiscreteSACConfig),
+    )
+    assert np.array_equal(softmax(bcq, 1)(SEEN).argmax(axis=1), greedy(bcq)(SEEN).argmax(axis=1))
+    assert np.allclose(softmax(sac, 1)(SEEN), stochastic(sac)(SEEN), atol=1e-6)
+
+
+def stretched(name, **options):
+    scaler = d3rlpy.preprocessing.MinMaxActionScaler(np.array([-1.0]), np.array([5.0]))
+    return built(getattr(algos, f"{name}Config"), actions=1, action_scaler=scaler, **options)
+
+
+@pytest.mark.parametrize("name", ["BC", "DDPG", "TD3", "TD3PlusBC", "SAC", "CQL", "IQL", "AWAC"])
+def test_a_continuous_greedy_form_is_predict(name, tmp_path):
+    algo = stretched(name)
+    algo.save(str(tmp_path / "model.d3"))
+    policy = (as_policy if name.endswith(("BC", "PG", "3")) else greedy)(tmp_path / "model.d3")
+    algo.impl.modules.set_eval()
+    assert np.allclose(policy.sample(SEEN, None), algo.predict(SEEN), atol=1e-5)
+    assert policy.log_prob(SEEN, algo.predict(SEEN)) is None
+    assert np.array_equal(with_noise(policy, 0.1).bounds, [[-1], [5]])
+
+
+@pytest.mark.parametrize("name", ["SAC", "CQL", "CalQL", "IQL", "AWAC"])
+def test_a_continuous_stochastic_form_is_what_sample_action_draws(name):
+    algo, seen = stretched(name), 50 + np.array([[1.0, -2, 0, 1]])
+    algo.impl.modules.set_eval()
+    drawn = algo.sample_action(np.tile(seen, (20_000, 1)))
+    algo.impl.modules.set_train()
+    assert_draws_from(stochastic(algo), seen, drawn, -1, 5)
+
+
+def fqe_of(algo, kind, shared=True, **options):
+    if shared:
+        options |= {it: getattr(algo, it) for it in ("observation_scaler", "action_scaler")}
+    fqe = kind(algo, d3rlpy.ope.FQEConfig(gamma=0.9, **options))
+    fqe.create_impl((4,), algo.action_size)
+    return fqe
+
+
+def test_an_fqe_gives_q_in_logged_rewards():
+    scaler = d3rlpy.preprocessing.MultiplyRewardScaler(10.0)
+    fqe = fqe_of(built(algos.DQNConfig), d3rlpy.ope.DiscreteFQE, reward_scaler=scaler)
+    assert np.allclose(as_values(fqe)(SEEN), q_values(fqe) / 10, atol=1e-6)
+    assert as_values(fqe).gamma == 0.9
+    assert as_values(fqe.algo) is as_values(SEEN) is None
+    fqe, actions = fqe_of(stretched("TD3"), d3rlpy.ope.FQE, reward_scaler=scaler), SEEN[:, :1] / 20
+    assert np.allclose(as_values(fqe)(SEEN, actions), fqe.predict_value(SEEN, actions) / 10)
+
+
+def test_an_fqes_traps_are_refused():
+    algo, kind, scalers = built(algos.DQNConfig), d3rlpy.ope.DiscreteFQE, d3rlpy.preprocessing
+    with pytest.raises(InputError, match=r"observation_scaler=algo\.observation_scaler"):
+        as_values(fqe_of(algo, kind, shared=False))
+    with pytest.raises(InputError, match="clips"):
+        as_values(fqe_of(algo, kind, reward_scaler=scalers.ClipRewardScaler(-1, 1)))
+    shifted = fqe_of(algo, kind, reward_scaler=scalers.StandardRewardScaler(3.0, 2.0, eps=0.0))
+    with pytest.raises(InputError, match="shifts"):
+        as_values(shifted)
+    expected = 2 * q_values(shifted) + 3 / (1 - 0.9)
+    assert np.allclose(fqe_values(shifted, never_terminates=True)(SEEN), expected, atol=1e-4)
+
+
+def test_the_evaluator_scores_each_epoch():
+    logs, algo = collect("CartPole-v1", "uniform", 30, horizon=5), algos.DQNConfig().create()
+    settings = {"estimators": ["pdis"], "gamma": 0.9}
+    evaluator = OffPolicyEvaluator(logs, lambda it: epsilon_greedy(it, 0.5), **settings)
+    epochs = algo.fit(
+        to_d3rlpy(logs),
+        n_steps=4,
+        n_steps_per_epoch=2,
+        evaluators={"ope": evaluator},
+        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+        show_progress=False,
+    )
+    assert [metrics["ope"] for _, metrics in epochs] == [it.value for it in evaluator.reports]
+    assert epochs[1][1]["ope"] == evaluate(logs, epsilon_greedy(algo, 0.5), **settings).value
+    with pytest.raises(InputError, match="gama"):
+        OffPolicyEvaluator(logs, gama=0.9)

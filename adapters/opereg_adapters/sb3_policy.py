@@ -1,0 +1,166 @@
+"""Stable-Baselines3's models as policies."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial, reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from opereg.actions import combinations
+from opereg.arrays import Array, Observations
+from opereg.continuous import ContinuousPolicy
+from opereg.distributions import Normal, Squashed
+from opereg.errors import InputError
+from opereg.forms import Forms, one_hot
+from opereg.policies import Policy
+from opereg_adapters import sb3_files
+from opereg_adapters.networks import comes_from, run
+
+
+@dataclass(frozen=True)
+class Sb3Policy:
+    """A Stable-Baselines3 PPO, A2C, DQN, SAC, TD3 or DDPG, or its .zip. Files are unpickled.
+
+    Attributes:
+        vecnormalize: the VecNormalize that it was trained under, its file, or "none". By default,
+            that of the model's own environment.
+    """
+
+    vecnormalize: Any = None
+
+    def wraps(self, source: Any) -> bool:
+        if isinstance(source, Path):
+            return source.suffix == ".zip"
+        return comes_from(source, "stable_baselines3")
+
+    def wrap(self, source: Any) -> Policy | ContinuousPolicy:
+        return self.forms(source).default()
+
+    def forms(self, source: Any) -> Forms:
+        from gymnasium import spaces
+
+        model = sb3_files.load_model(source) if isinstance(source, Path) else source
+        name = type(model).__name__
+        if not hasattr(model, "learn") or comes_from(model, "sb3_contrib"):
+            raise InputError(f"cannot read a {name}. Give a PPO, A2C, DQN, SAC, TD3 or DDPG.")
+        network = _Network(model.policy, sb3_files.statistics_for(model, self.vecnormalize))
+        if network.statistics is not None:
+            name += " under VecNormalize"
+        elif self.vecnormalize is None and sb3_files.may_hide_normalisation(model):
+            name += " on raw observations"
+        if isinstance(model.action_space, spaces.Box):
+            return _continuous_forms(model, name, network)
+        if isinstance(model.action_space, spaces.Discrete | spaces.MultiDiscrete):
+            return _discrete_forms(model, name, network)
+        raise InputError(
+            f"{name} acts in {model.action_space}. Give one for Discrete, MultiDiscrete or Box."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Network:
+    """Calls a function of the policy's tensors on observations as they were logged."""
+
+    policy: Any
+    statistics: Any
+
+    def __call__(self, function: Callable[[Any], Any], seen: Observations) -> Any:
+        inputs = _checked(self.policy.observation_space, seen)
+        return run([self.policy], lambda batch: function(self._tensors(batch)), inputs)
+
+    def _tensors(self, batch: Observations) -> Any:
+        if self.statistics is not None:
+            batch = self.statistics.normalize_obs(batch)
+        # A copy, since torch warns of read-only arrays, and images are passed to it as they are.
+        return self.policy.obs_to_tensor(batch.copy())[0]
+
+
+def _checked(space: Any, seen: Observations) -> Observations:
+    """The observations in the space's structure. The library would broadcast other shapes."""
+    if isinstance(space, Mapping):
+        if isinstance(seen, Mapping) and set(space.keys()) <= set(seen):
+            return {key: _checked(part, seen[key]) for key, part in space.items()}
+    elif isinstance(seen, np.ndarray) and seen.dtype.kind in "biuf":
+        if seen.shape[1:] in ((), (1,)) and space.shape in ((), (1,)):
+            return seen.reshape(-1, *space.shape)
+        channels_last = (*space.shape[1:], *space.shape[:1]) if len(space.shape) == 3 else None
+        if seen.shape[1:] in (space.shape, channels_last):
+            return seen
+    logged = (
+        f"{seen.dtype} {seen.shape[1:]}" if isinstance(seen, np.ndarray) else type(seen).__name__
+    )
+    raise InputError(
+        f"the model takes observations in {space}, but the logged ones are {logged}. "
+        "Log them as the model was trained on them, with any stacked frames."
+    )
+
+
+def _discrete_forms(model: Any, name: str, network: _Network) -> Forms:
+    labels, policy = _labels(model.action_space), model.policy
+    is_q_learner = hasattr(policy, "q_net")
+    scores = partial(network, policy.q_net if is_q_learner else partial(_joint_logits, policy))
+
+    def best(seen: Observations) -> Array:
+        return one_hot(scores(seen).argmax(axis=1), len(labels))
+
+    if not is_q_learner:
+        return Forms(name, best, lambda seen: np.exp(scores(seen)), scores, action_labels=labels)
+    rate = model.exploration_rate
+    return Forms(
+        name,
+        best,
+        lambda seen: (1 - rate) * best(seen) + rate / len(labels),
+        scores,
+        greedy_by_default=True,
+        action_labels=labels,
+        caveat=f" with epsilon {rate:g}",
+    )
+
+
+def _labels(space: Any) -> Array:
+    """(A,) the actions, or (A, k) all their combinations in row-major order."""
+    if not hasattr(space, "nvec"):
+        return space.start + np.arange(space.n)
+    return combinations(space.nvec, space.start)
+
+
+def _joint_logits(policy: Any, inputs: Any) -> Any:
+    """(n, A) log probabilities. The parts of a MultiDiscrete action are independent."""
+    parts = policy.get_distribution(inputs).distribution
+    logits = [part.logits for part in parts] if isinstance(parts, list) else [parts.logits]
+    return reduce(lambda joint, part: (joint[:, :, None] + part[:, None]).flatten(1), logits)
+
+
+def _continuous_forms(model: Any, name: str, network: _Network) -> Forms:
+    policy, space = model.policy, model.action_space
+    low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
+
+    def best(seen: Observations) -> Array:
+        actions = network(partial(policy._predict, deterministic=True), seen).reshape(-1, len(low))
+        if policy.squash_output:
+            return low + (high - low) / 2 * (actions + 1)
+        return actions.clip(low, high)
+
+    def own(seen: Observations) -> Normal | Squashed:
+        mean, deviation = network(partial(_gaussian, policy), seen)
+        if policy.squash_output:
+            return Squashed(Normal(mean, deviation), low, high)
+        return Normal(mean, deviation, low, high)
+
+    is_random = hasattr(getattr(policy, "actor", policy), "action_dist")
+    caveat = ", its gSDE noise redrawn at every step" if model.use_sde else ""
+    return Forms(name, best, own if is_random else None, bounds=(low, high), caveat=caveat)
+
+
+def _gaussian(policy: Any, inputs: Any) -> tuple[Any, Any]:
+    """(n, d) the mean and the deviation before any squashing or clipping."""
+    if hasattr(policy, "actor"):
+        mean, log_deviation, latent = policy.actor.get_action_dist_params(inputs)
+        actions = policy.actor.action_dist.proba_distribution(mean, log_deviation, **latent)
+    else:
+        actions = policy.get_distribution(inputs)
+    return actions.distribution.mean, actions.distribution.stddev
