@@ -82,6 +82,15 @@ def collect(
     )
 
 
+def action_space_of(env: str) -> gymnasium.Space:
+    """The actions of a task or a gymnasium id."""
+    if _is_gymnasium_id(env):
+        with open_slots(env, 1) as slots:
+            return slots.action_space
+    with registry.component("environment", env).make() as made:
+        return made.action_space
+
+
 def _is_gymnasium_id(env: str) -> bool:
     """Whether `env` has a version or is a name that gymnasium knows, and is not one of ours."""
     name = env.partition(":")[0]

@@ -1,11 +1,14 @@
 """`opereg collect`: log episodes from an environment."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
+from opereg.actors import labels_of
 from opereg.cli.log_files import check_destination, store
-from opereg.collection import collect
+from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
+from opereg.collection import action_space_of, collect
 
 
 @click.command("collect")
@@ -22,6 +25,7 @@ from opereg.collection import collect
     help="A model file, a table, module:attribute, file.py:attribute or uniform. "
     "[default: a registered environment's behaviour policy, else uniform]",
 )
+@policy_options
 @click.option(
     "--episodes",
     type=click.IntRange(min=1),
@@ -30,9 +34,19 @@ from opereg.collection import collect
 @click.option("--horizon", type=click.IntRange(min=1), help="Cut episodes after this many steps.")
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True)
 def command(
-    env: str, out: Path, policy: str | None, episodes: int | None, horizon: int | None, seed: int
+    env: str,
+    out: Path,
+    policy: str | None,
+    choice: PolicyChoice,
+    episodes: int | None,
+    horizon: int | None,
+    seed: int,
 ) -> None:
     """Log episodes, with propensities, from ENV: a gymnasium id or a name from `opereg list`."""
     check_destination(out)
-    logs = collect(env, policy, episodes, seed, horizon)
+    acting: Any = policy
+    if choice != PolicyChoice():
+        labels = labels_of(action_space_of(env))
+        acting = chosen_policy(policy, choice, labels, continuous=labels is None)
+    logs = collect(env, acting, episodes, seed, horizon)
     click.echo(f"{store(logs, out)} Mean undiscounted return: {logs.returns().mean():.6g}.")

@@ -27,6 +27,15 @@ def test_a_policy_from_a_file(tmp_path):
     assert (logs.n_episodes, set(logs.actions)) == (1000, {1})
 
 
+@pytest.mark.parametrize("env", ["CartPole-v1", "toy"])
+def test_exploration_is_in_the_propensities(tmp_path, env):
+    (tmp_path / "mine.py").write_text("right = [0, 1]")
+    policy = f"{tmp_path / 'mine.py'}:right"
+    run(tmp_path / "logs.parquet", env, "--policy", policy, "--epsilon", "0.5", "--episodes", "9")
+    logs = opereg.load(tmp_path / "logs.parquet")
+    assert np.allclose(np.exp(logs.log_propensities), 0.25 + 0.5 * logs.actions)
+
+
 def test_a_registered_environment_is_logged_under_its_behaviour_policy(tmp_path):
     out = tmp_path / "logs.parquet"
     run(out, "toy:episodes=9", "--horizon", "3")

@@ -11,6 +11,7 @@ from gymnasium.wrappers import TimeLimit, TransformObservation
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import opereg
 from opereg import InputError, Policy, collect
 from opereg.collection import STEP_LIMIT
 from opereg.distributions import Normal
@@ -243,6 +244,14 @@ def test_a_continuous_function_is_called_once_a_step_with_its_history():
     logs = collect("Pendulum-v1", lambda seen: seen[:, 0], 3, horizon=4)
     assert np.array_equal(logs.actions, logs.observations[:, :1])
     assert logs.log_propensities is None
+
+
+def test_a_model_is_logged_with_its_own_density():
+    sb3 = pytest.importorskip("stable_baselines3")
+    policy = opereg.stochastic(sb3.SAC("MlpPolicy", "Pendulum-v1", buffer_size=1, device="cpu"))
+    logs = collect("Pendulum-v1", policy, 3, horizon=4)
+    density = policy.log_prob(logs.observations, logs.actions)
+    assert np.allclose(logs.log_propensities, density, atol=1e-4)
 
 
 def test_a_task_by_name():
