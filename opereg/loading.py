@@ -35,7 +35,7 @@ _POLICIES = (
 
 
 def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
-    """Read logs from a file, a data frame, a dict of flat arrays or a library's dataset.
+    """Read logs from a file, folder or pattern, a data frame, flat arrays or a dataset.
 
     `columns` maps opereg's names to the source's own, as in `{"reward": "click"}`.
     """

@@ -67,18 +67,12 @@ def open_pieces(source: Any, columns: Mapping[str, str] | None = None) -> list[P
             adapter, _ = _find(lambda it: hasattr(it, "split") and it.reads(source))
             if adapter is None:
                 return None
-            split = adapter.split(spans, dict(columns or {}))
+            split = adapter.split(spans, dict(columns or {}), size)
         pieces = []
         for start, stop in _cuts(split, size):
             first, n = int(split.episodes[start]), int(split.episodes[stop] - split.episodes[start])
             parts = between(spans, bounds, split.rows[start], split.rows[stop])
             pieces.append(Piece(source.absolute(), parts, first, n, split.read))
-            if n > 1 and pieces[-1].n_steps > 2 * size:
-                raise NotInPieces.because(
-                    f"the rows of {n:,} episodes are scattered among each other, from row "
-                    f"{parts[0].start:,} of {parts[0].file.name} to row {parts[-1].stop - 1:,} "
-                    f"of {parts[-1].file.name}"
-                )
         return pieces
 
 

@@ -68,9 +68,7 @@ class Span:
                 if bounds[-1] < self.stop:
                     raise ValueError("it lost rows while it was being read")
                 groups = np.flatnonzero((bounds[1:] > self.start) & (bounds[:-1] < self.stop))
-                size = BATCH_ROWS
-                if columns is None:
-                    size = max(1, min(size, int(BATCH_BYTES / row_bytes(footer))))
+                size = batch_rows(row_bytes(footer)) if columns is None else BATCH_ROWS
                 row = int(bounds[groups[0]])
                 for batch in parquet.iter_batches(size, groups.tolist(), columns):
                     start, stop = max(row, self.start), min(row + len(batch), self.stop)
@@ -149,6 +147,11 @@ def row_bytes(footer: pq.FileMetaData) -> float:
         for column in map(group.column, range(group.num_columns))
     )
     return max(1.0, size / max(1, group.num_rows))
+
+
+def batch_rows(size: float) -> int:
+    """How many rows of `size` bytes are decoded at once."""
+    return max(1, min(BATCH_ROWS, int(BATCH_BYTES / size)))
 
 
 def between(spans: Sequence[Span], bounds: Array, start: int, stop: int) -> tuple[Span, ...]:

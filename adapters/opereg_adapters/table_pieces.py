@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opereg.arrays import Array, map_leaves
-from opereg.shards import File, NotInPieces, Span, Split, between, bounds_of
+from opereg.shards import File, NotInPieces, Span, Split, batch_rows, between, bounds_of, survey
 from opereg.trajectories import Trajectories
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.sheet_sources import parquet_sheet
@@ -32,7 +32,7 @@ TYPED = ("observations", "final_observations", "actions", "units")
 """The fields whose types follow from the cells, and not from the columns' types alone."""
 
 
-def split(spans: Sequence[Span], mapping: Mapping[str, str]) -> Split:
+def split(spans: Sequence[Span], mapping: Mapping[str, str], size: int) -> Split:
     """Read the first rows, and of the rest only the columns that mark episodes."""
     head, table = next(spans[0].batches())
     first = _sheet(head, table)
@@ -41,11 +41,12 @@ def split(spans: Sequence[Span], mapping: Mapping[str, str]) -> Split:
         _sheet(Span(it.file, 0, 0), pq.read_schema(it.file.path).empty_table()) for it in spans
     ]
     blank = stack(empty, [span.file for span in spans])
+    gaps = _with_gaps(spans, first, columns)
     types = {
         name: pa.float64() if pa.types.is_integer(cells.type) and name in gaps else cells.type
-        for gaps in [_with_gaps(spans, first, columns)]
         for name, cells in zip(blank.names, blank.columns, strict=True)
     }
+    model_rows = batch_rows(survey([head.file])[1])
     bounds, numbering, text_ids = bounds_of(spans), None, None
     if "episode" in columns:
         tallies: dict[File, list[Tally]] = {span.file: [] for span in spans}
@@ -53,21 +54,33 @@ def split(spans: Sequence[Span], mapping: Mapping[str, str]) -> Split:
             tallies[file].append(Tally.of(sheet, marks, before))
         found = numberings(tallies)
         rows, episodes, lengths, ids = _blocks(tallies, found)
+        _refuse_scattered(spans, rows, episodes, size)
         if any(found.values()):
             numbering = {name.name: count for name, count in found.items()}
         elif ids.dtype.kind == "U":
             text_ids = ids.dtype
+    elif not any(role in columns for role in ("step", "next_obs", *FLAGS)):  # a bandit
+        rows = np.append(np.arange(0, bounds[-1], min(size, model_rows)), bounds[-1])
+        episodes, lengths = rows, np.ones(1, np.int64)
     else:
         rows = np.append(_starts(spans, first, columns), bounds[-1])
         episodes, lengths = np.arange(len(rows)), np.diff(rows)
     whole = Whole(likely_time_limit(lengths), text_ids)
     reader = _Reader(dict(mapping), types, whole, numbering)
-    stop = rows[max(1, np.searchsorted(rows, head.stop, side="right") - 1)]
-    if stop > 8 * head.stop:  # too many rows to read here; each piece then answers for itself
-        stop = 0
-    if stop:
-        reader = reader.like(reader(between(spans, bounds, 0, stop), 0))
-    return Split(rows, episodes, reader)
+    stop = rows[max(1, int(np.searchsorted(rows, model_rows, side="right")) - 1)]
+    return Split(rows, episodes, reader.like(reader(between(spans, bounds, 0, stop), 0)))
+
+
+def _refuse_scattered(spans: Sequence[Span], rows: Array, episodes: Array, size: int) -> None:
+    counts = np.diff(episodes)
+    if (bad := (counts > 1) & (np.diff(rows) > 2 * size)).any():
+        block = int(bad.argmax())
+        parts = between(spans, bounds_of(spans), rows[block], rows[block + 1])
+        raise NotInPieces.because(
+            f"the rows of {counts[block]:,} episodes are scattered among each other, from row "
+            f"{parts[0].start:,} of {parts[0].file.name} to row {parts[-1].stop - 1:,} "
+            f"of {parts[-1].file.name}"
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,13 +193,11 @@ def _starts(spans: Sequence[Span], first: Sheet, columns: Columns) -> Array:
             starts.append(before + np.flatnonzero(sheet.steps(marks["step"]) == lowest))
     elif "next_obs" in columns:
         raise NotInPieces.because("neither an episode column nor a step column marks episodes")
-    elif any(role in columns for role in FLAGS):
+    else:
         ends = {}
         for file, before, sheet, marks in _marks(spans, first, columns):
             starts.append(before + 1 + np.flatnonzero(flagged(sheet, marks)))
             ends[file] = sheet.take(np.array([len(sheet) - 1]))
         check_file_ends(ends, marks)
-    else:
-        return np.arange(total)
     rows = np.unique(np.concatenate(starts))
     return rows[rows < total]

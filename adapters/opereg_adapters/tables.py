@@ -56,10 +56,11 @@ class Table:
 
         write_csv(to_table(logs, flat=True), path)
 
-    def split(self, spans: Sequence[Span], columns: Mapping[str, str]) -> Split:
+    def split(self, spans: Sequence[Span], columns: Mapping[str, str], size: int) -> Split:
+        """How Parquet files may be read in pieces of about `size` rows."""
         from opereg_adapters.table_pieces import split
 
-        return split(spans, columns)
+        return split(spans, columns, size)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,13 @@ CHANGES = {
     "ids as digits": lambda it: it.assign(episode=it.episode.astype(str).astype("category")),
     "signed actions": lambda it: it.assign(action=it.action - 1),
     "continuous at first": lambda it: it.assign(action=it.action + (it.index == 0) / 2),
+    "late gaps": lambda it: it.assign(obs=it.obs.astype("Int64").where(it.index != 25)),
+    "units": lambda it: it.assign(unit=it.episode // 3),
+    "actions with parts": lambda it: it.rename(columns={"action": "action_0"}).assign(action_1=1),
+    "dates": lambda it: it.assign(step=pd.to_datetime(it.step, unit="D")),
+    "ids as an index": lambda it: (
+        it.drop(columns=["episode", "step"]).assign(done=True).rename_axis("episode")
+    ),
     "next observations": lambda it: it.assign(next_obs=it.obs.shift(-1).where(it.episode > 4)),
 }
 

@@ -158,6 +158,7 @@ def test_units(read):
         ("action_0,action_1,reward\nup,1,1\n", "one is text"),
         ("action_0,action_1,reward,target_prob_0\n0,2,1,1\n", "like target_prob_0_2"),
         ("step,action,reward\n2024-01-01,0,1\n", "Give an episode column"),
+        ("episode,step,action,reward\n0,01/02/2024,0,1\n", "Write every time like 2024-01-31"),
         ("episode,step,action,reward\n0,0,0,1\n0,4,0,1\n", "--column time=step"),
         ("episode,time_limit,action,reward\n0,0,0,1\n0,1,0,1\n", "--column truncated=time_limit"),
     ],
