@@ -9,6 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from opereg.arrays import leaves
 from opereg.errors import InputError, import_extra
 
 _TELLTALES = {
@@ -56,12 +59,11 @@ def statistics_for(model: Any, given: Any) -> Any:
         return None
     if given is None:
         own = model.get_vec_normalize_env()
-        if own is None and _shows_normalisation(model):
+        if own is None and (doubt := _doubt(model)):
             raise InputError(
-                f"this {type(model).__name__} was trained under VecNormalize, whose statistics are "
-                "not saved with it. Give them as in opereg.greedy(model, vecnormalize=FILE), or "
-                "with --vecnormalize FILE. Give none instead of FILE if the logged observations "
-                "need no normalising."
+                f"this {type(model).__name__} {doubt} VecNormalize, whose statistics are not saved "
+                "with it. Give their file, or none if the logged observations need no normalising: "
+                'as in opereg.greedy(model, vecnormalize="none"), or --vecnormalize none.'
             )
         return own
     found = _unpickle(Path(given).expanduser()) if isinstance(given, str | PathLike) else given
@@ -72,32 +74,18 @@ def statistics_for(model: Any, given: Any) -> Any:
     return found
 
 
-def may_hide_normalisation(model: Any) -> bool:
-    """Whether a loaded model could have been trained under VecNormalize without showing it."""
-    if model.env is not None or model._last_original_obs is None:
-        return False
-    return any(seen.dtype == "float32" for _, seen in _last_seen(model))
-
-
-def _shows_normalisation(model: Any) -> bool:
+def _doubt(model: Any) -> str | None:
+    """What a model with no VecNormalize at hand shows of one, or None if it needs none."""
     if model._last_original_obs is None:
-        return False
-    if not hasattr(model, "replay_buffer"):  # on-policy ones keep it only under VecNormalize
-        return True
-    # Off-policy ones always do, so all that shows is an input that the environment cannot give.
-    return any(
-        (seen.dtype == "float32" and space.dtype != seen.dtype)
-        or (seen < space.low).any()
-        or (seen > space.high).any()
-        for space, seen in _last_seen(model)
-    )
-
-
-def _last_seen(model: Any) -> list[tuple[Any, Any]]:
-    """Each Box among the observations, with the network's last input there."""
-    space, seen = model.observation_space, model._last_obs
-    pairs = [(space[key], seen[key]) for key in seen] if isinstance(seen, dict) else [(space, seen)]
-    return [(part, last) for part, last in pairs if last is not None and hasattr(part, "low")]
+        return None
+    if not hasattr(model, "replay_buffer"):  # on-policy ones keep that only under VecNormalize
+        return "was trained under"
+    # Off-policy ones always keep it. Only an input's type tells: normalising gives float32.
+    if model.env is None and any(
+        np.asarray(seen).dtype == np.float32 for seen in leaves(model._last_obs)
+    ):
+        return "does not record whether it was trained under"
+    return None
 
 
 def _unpickle(path: Path) -> Any:

@@ -50,8 +50,6 @@ class Sb3Policy:
         network = _Network(model.policy, sb3_files.statistics_for(model, self.vecnormalize))
         if network.statistics is not None:
             name += " under VecNormalize"
-        elif self.vecnormalize is None and sb3_files.may_hide_normalisation(model):
-            name += " on raw observations"
         if isinstance(model.action_space, spaces.Box):
             return _continuous_forms(model, name, network)
         if isinstance(model.action_space, spaces.Discrete | spaces.MultiDiscrete):

@@ -132,15 +132,24 @@ def test_vecnormalize_is_applied_frozen_and_never_forgotten(name, tmp_path):
         assert np.allclose(policy.sample(seen, None), expected, atol=1e-5)
         assert policy.name == f"greedy {name} under VecNormalize"
     assert np.array_equal(statistics.obs_rms.mean, before)
-    with pytest.raises(InputError, match=r"model\.zip: .*--vecnormalize FILE"):
+    with pytest.raises(InputError, match=r"model\.zip: .*--vecnormalize"):
         greedy(path)
     assert not np.allclose(greedy(path, vecnormalize="none").sample(seen, None), expected)
 
 
-@pytest.mark.parametrize(("name", "said"), [("PPO", ""), ("TD3", " on raw observations")])
-def test_a_model_trained_without_vecnormalize_loads(name, said, tmp_path):
-    path = saved(built(name, RANGE, VECTOR).learn(8), tmp_path)
-    assert greedy(path).name == f"greedy {name}{said}"
+@pytest.mark.parametrize(
+    ("name", "space"), [("PPO", VECTOR), ("TD3", spaces.Box(0, 1, (3,), np.float64))]
+)
+def test_a_file_that_shows_no_vecnormalize_loads(name, space, tmp_path):
+    assert greedy(saved(built(name, RANGE, space).learn(8), tmp_path)).name == f"greedy {name}"
+
+
+def test_a_file_that_cannot_tell_needs_an_answer(tmp_path):
+    model = built("DQN", spaces.Discrete(3)).learn(8)
+    path = saved(model, tmp_path)
+    with pytest.raises(InputError, match="does not record whether"):
+        as_policy(path)
+    assert np.array_equal(greedy(path, vecnormalize="none")(SEEN), as_policy(model)(SEEN))
 
 
 def test_other_files_are_refused(tmp_path):
