@@ -1,6 +1,7 @@
 """Array types, and batch operations on observations that may be dicts or tuples of arrays."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from hashlib import blake2b
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -80,3 +81,23 @@ def divide(numerator: Array, denominator: Array, otherwise: float | Array = 0.0)
     """The quotient where the denominator is not 0, and `otherwise` where it is."""
     defined = denominator != 0
     return np.where(defined, numerator / np.where(defined, denominator, 1), otherwise)
+
+
+def scramble(keys: Array, salt: Array | int = 0) -> Array:
+    """SplitMix64: from unsigned 64-bit integers to others that look random."""
+    mixed = keys * np.uint64(0x9E3779B97F4A7C15) + np.asarray(salt, np.uint64)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        mixed = (mixed ^ mixed >> np.uint64(shift)) * np.uint64(factor)
+    return mixed
+
+
+def fingerprints(values: Array) -> Array:
+    """(n,) 64 bits for each row, which are the same in every process and all but never collide."""
+    rows = values.reshape(len(values), -1)
+    if rows.dtype.kind not in "biuf":
+        texts = ("\0".join(map(str, row)).encode() for row in rows.tolist())
+        return np.frombuffer(b"".join(blake2b(it, digest_size=8).digest() for it in texts), "<u8")
+    bits = (rows.astype(float) + 0.0).view(np.uint64) if rows.dtype.kind == "f" else rows
+    salts = scramble(np.arange(rows.shape[1], dtype=np.uint64), 1)
+    marks = scramble(bits.astype(np.uint64), salts)
+    return scramble(marks ^ marks >> np.uint64(31)).sum(axis=1)

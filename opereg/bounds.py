@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from opereg.arrays import Array
 from opereg.contracts import Need
-from opereg.crossfit import Nuisances
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, residuals
 
@@ -23,7 +23,7 @@ class Bounds(NamedTuple):
     Attributes:
         nmdp: when rewards and transitions may depend on the whole history.
         mdp: when they depend on the state, the action and the step.
-        pooled: when they depend on the state and the action alone.
+        pooled: when they depend on the state and the action alone; NaN if that is unknown.
     """
 
     nmdp: float
@@ -37,8 +37,8 @@ class BoundsEstimator:
     markov = True
 
     def needs(self, sample: Sample) -> list[str | Need]:
-        sample.require_whole_episodes()
-        poolable = sample.movable and sample.transitions.any()
+        sample.census.require_whole_episodes()
+        poolable = sample.target.movable and sample.transitions.any()
         pooled = [Need("pooled_q", optional=True)] if poolable else []
         return ["q", "ratio", "squared_ratio", "behavior", *pooled]
 
@@ -49,10 +49,11 @@ class BoundsEstimator:
         def bound(squared_weights: Array) -> float:
             return float(initial + squared_weights @ noise / sample.n_episodes)
 
-        pooled = float("inf")
-        if Need("pooled_q", optional=True) in nuisances.roles.needs_of(self):
+        pooled = float("nan")
+        if "pooled_q" in nuisances:
             fit = nuisances["pooled_q"]
-            if not fit.drift:
-                pooled = float(mean_score(sample, fit.terms, fit).influence.var())
+            pooled = float(
+                "inf" if fit.drift else mean_score(sample, fit.terms, fit).influence.var()
+            )
         squares = nuisances["squared_ratio"].action, nuisances.marginal_ratio.action**2
         return Bounds(bound(squares[0]), bound(squares[1]), pooled)

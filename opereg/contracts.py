@@ -7,10 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from opereg.arrays import Array
+from opereg.totals import Additive
 
 if TYPE_CHECKING:
+    from opereg.census import Census
     from opereg.continuous import ContinuousPolicy
-    from opereg.crossfit import Fold, Nuisances
+    from opereg.crossfit import Fold
+    from opereg.nuisances import Nuisances
     from opereg.policies import Policy
     from opereg.sample import Sample
     from opereg.trajectories import Trajectories
@@ -86,20 +89,44 @@ class PooledValues(Values):
 
 
 @dataclass(frozen=True, eq=False)
+class Fit(Additive):
+    """How well q fits: sums over rows of 1, e^2, y and y^2 with y = q + e, then of v_0 and 1."""
+
+    rows: int
+    squared_errors: float
+    outcomes: float
+    squared_outcomes: float
+    initial: float
+    starts: int
+
+
+class Support(Protocol):
+    """Sums over episodes that show how much of the target's behaviour the logs reach."""
+
+    def __add__(self, other: Any) -> Support: ...
+
+    def settle(self, estimate: Estimate, census: Census) -> Estimate:
+        """The whole logs' estimate, with its allowance, effective size and notes filled in."""
+
+
+@dataclass(frozen=True, eq=False)
 class Estimate:
     """What an estimator returns.
 
     Attributes:
         value: the estimate; NaN where the logs give this estimator no answer.
         influence: (n,) each episode's influence, such that value - truth is about their mean.
+            Only their differences count.
         bias: value minus the centre that `influence` describes, for a plug-in estimator.
         allowance: how far off it may be, past sampling error, because of what the target does
             and the logs never show. Infinite where they set no bound.
         unsupported: the share of the target's episodes that leave the logs' reach.
         effective_size: how many equally weighted episodes the weights are worth.
         sizes_by_step: the same for each step's weights.
-        weights: (N,) each row's weight in the estimate, for diagnostics.
-        values: the q behind the estimate, for diagnostics.
+        support: sums from which the core works out the last four, once it has every block's.
+        mass: (n,) each episode's total weight, for diagnostics.
+        fit: how well the q behind the estimate fits, for diagnostics.
+        approximate: whether its nuisances come from features that need not hold the truth.
         rivals: other estimates that may be the right one; the interval covers theirs too.
         choice: for an estimator that picks among others, what it chose and why.
         notes: plain sentences on reasons for doubt.
@@ -113,8 +140,10 @@ class Estimate:
     unsupported: float = 0.0
     effective_size: float | None = None
     sizes_by_step: tuple[float, ...] = ()
-    weights: Array | None = None
-    values: Values | None = None
+    support: Support | None = None
+    mass: Array | None = None
+    fit: Fit | None = None
+    approximate: bool = False
     rivals: tuple[Estimate, ...] = ()
     choice: str | None = None
     notes: tuple[str, ...] = ()
@@ -146,9 +175,23 @@ class Consumer(Protocol):
 
 
 class Estimator(Consumer, Protocol):
-    """Array maths over held-out nuisances. It fits nothing."""
+    """Array maths over held-out nuisances. It fits nothing.
+
+    With a true `streams` attribute, it is run on each block of long logs, and the mean of those
+    estimates must be the whole's.
+    """
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate: ...
+
+
+@runtime_checkable
+class Combiner(Protocol):
+    """An estimator that chooses among others, or blends them."""
+
+    def parts(self, sample: Sample, check: Callable[[Consumer], Any]) -> Mapping[str, Estimator]:
+        """The estimators that it reads. `check` raises `InputError` for one that cannot run."""
+
+    def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate: ...
 
 
 class Learner(Protocol):

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from opereg.arrays import Array
+from opereg.census import MOST_UNLOGGED, Census
 from opereg.contracts import Estimate
-from opereg.sample import MOST_UNLOGGED, Sample
-from opereg.score import residuals
+from opereg.nuisances import Nuisances
+from opereg.sample import Sample
 
 Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
 MOSTLY_UNSEEN = 0.2
@@ -41,11 +42,19 @@ class Overlap:
     mean_ratio_stderr: float
     largest_ratio: float
 
+    @staticmethod
+    def sums(sample: Sample, nuisances: Nuisances) -> tuple[Any, ...]:
+        """What `of` needs from each block."""
+        excess = np.expm1(nuisances.log_action_ratio)
+        possible = np.count_nonzero(nuisances.log_action_ratio > -np.inf)
+        return sample.n_steps, possible, excess.sum(), excess @ excess, excess.max() + 1
+
     @classmethod
-    def of(cls, log_action_ratio: Array) -> Overlap:
-        ratio = np.exp(log_action_ratio)
-        stderr = ratio.std() / math.sqrt(len(ratio))
-        return cls(*map(float, (np.mean(ratio > 0), ratio.mean(), stderr, ratio.max())))
+    def of(cls, blocks: Sequence[tuple[float, ...]]) -> Overlap:
+        rows, possible, excess, squares, _ = np.sum(blocks, axis=0)
+        variance = np.nan_to_num(squares / rows - (excess / rows) ** 2, nan=np.inf, posinf=np.inf)
+        stderr, largest = np.sqrt(max(variance, 0) / rows), max(block[-1] for block in blocks)
+        return cls(*map(float, (possible / rows, 1 + excess / rows, stderr, largest)))
 
 
 def judge(findings: Iterable[Finding]) -> tuple[Verdict, tuple[str, ...]]:
@@ -56,19 +65,19 @@ def judge(findings: Iterable[Finding]) -> tuple[Verdict, tuple[str, ...]]:
     return "unreliable" if ordered[0].grave else "caution", tuple(f.reason for f in ordered)
 
 
-def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iterator[Finding]:
+def check_logs(
+    census: Census, units: int | None, overlap: Overlap | None, estimated: bool
+) -> Iterator[Finding]:
     """What bears on every estimator. `estimated` says that the propensities were."""
-    if sample.n_episodes < 30:
-        yield Finding(
-            sample.n_episodes < 10,
-            f"{sample.n_episodes} episodes are too few to judge the error by. Log more.",
-        )
-    if not sample.reward_range.any():
+    n, noun = (units, "units") if units else (census.n_episodes, "episodes")
+    if n < 30:
+        yield Finding(n < 10, f"{n} {noun} are too few to judge the error by. Log more.")
+    if not census.reward_range.any():
         yield Finding(True, "Every logged reward is 0, so the logs cannot show what pays.")
-    if sample.horizon < math.inf and sample.unlogged > MOST_UNLOGGED:
+    if census.horizon < math.inf and census.unlogged > MOST_UNLOGGED:
         yield Finding(
             False,
-            f"The logs stop at step {sample.length}, so the later steps are extrapolated, as if "
+            f"The logs stop at step {census.length}, so the later steps are extrapolated, as if "
             "the dynamics stayed the same. Log longer episodes, or shorten the horizon.",
         )
     if overlap is None:
@@ -90,20 +99,20 @@ def check_logs(sample: Sample, overlap: Overlap | None, estimated: bool) -> Iter
         )
 
 
-def measure(estimate: Estimate, sample: Sample) -> dict[str, float]:
+def measure(estimate: Estimate) -> dict[str, float]:
     """The figures that `check_estimate` reads, after the estimator's own."""
     figures = {name: float(figure) for name, figure in estimate.diagnostics}
-    if estimate.weights is not None:
-        figures[TAIL] = _tail_index(sample.episode_sum(np.abs(estimate.weights)))
-    if estimate.values is not None:
-        figures[BELLMAN] = float(np.sqrt(np.mean(residuals(sample, estimate.values) ** 2)))
+    if estimate.mass is not None:
+        figures[TAIL] = _tail_index(estimate.mass)
+    if estimate.fit is not None:
+        figures[BELLMAN] = float(np.sqrt(estimate.fit.squared_errors / estimate.fit.rows))
     return figures
 
 
 def check_estimate(
-    estimate: Estimate, figures: Mapping[str, float], sample: Sample, episode_ids: Array
+    estimate: Estimate, figures: Mapping[str, float], census: Census, ids: Array, noun: str
 ) -> Iterator[Finding]:
-    """What bears on one estimator."""
+    """What bears on one estimator. `ids` name the episodes or units, as `noun` calls them."""
     if not math.isfinite(estimate.value):
         yield Finding(True, " ".join(estimate.notes) or "The estimator overflowed.")
         return
@@ -115,12 +124,12 @@ def check_estimate(
             "not reach, and the interval is widened for them. Log a policy nearer the target.",
         )
     size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
-    if size is not None and size < (enough := min(ENOUGH_EFFECTIVE, sample.n_episodes / 2)):
+    if size is not None and size < (enough := min(ENOUGH_EFFECTIVE, census.n_episodes / 2)):
         thin = np.flatnonzero((sizes < enough) & (len(sizes) > 1))
         when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
         yield Finding(
             size < FEWEST_EFFECTIVE,
-            f"The weights are worth about {size:.0f} of the {sample.n_episodes:,} episodes{when}. "
+            f"The weights are worth about {size:.0f} of the {census.n_episodes:,} episodes{when}. "
             "Log more, log a policy nearer the target, or shorten the horizon.",
         )
     if figures.get(TAIL, 0) > 1:
@@ -129,9 +138,9 @@ def check_estimate(
             f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
             "the estimate more than this one shows. Log a policy nearer the target.",
         )
-    if estimate.values is not None and figures[BELLMAN] > sample.rounding:
-        outcomes = estimate.values.q + residuals(sample, estimate.values)
-        if figures[BELLMAN] > 1.25 * outcomes.std():
+    if (fit := estimate.fit) is not None and figures[BELLMAN] > census.rounding:
+        variance = fit.squared_outcomes / fit.rows - (fit.outcomes / fit.rows) ** 2
+        if figures[BELLMAN] > 1.25 * math.sqrt(max(variance, 0)):
             yield Finding(
                 False,
                 f"The held-out Bellman error of q, {figures[BELLMAN]:.3g}, is more than that of a "
@@ -139,12 +148,10 @@ def check_estimate(
             )
     squares = estimate.influence**2
     top = np.argsort(squares)[:-4:-1]
-    if sample.n_episodes >= 30 and squares[top].sum() > max(
-        0.6 * squares.sum(), sample.rounding**2
-    ):
+    if len(ids) >= 30 and squares[top].sum() > max(0.6 * squares.sum(), census.rounding**2):
         yield Finding(
             False,
-            f"Episodes {', '.join(map(str, episode_ids[top]))} move the answer most, with "
+            f"{noun.title()} {', '.join(map(str, ids[top]))} move the answer most, with "
             f"{squares[top].sum() / squares.sum():.0%} of its variance. Check them, or log more.",
         )
 

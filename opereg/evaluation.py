@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
-from opereg import diagnostics, inference, registry
-from opereg.arrays import Array
+from opereg import merging
+from opereg.blocks import steady
 from opereg.bounds import BoundsEstimator
-from opereg.checks import check_count
-from opereg.contracts import Consumer, Estimate, Estimator, Need
-from opereg.crossfit import Nuisances, assign_folds
-from opereg.diagnostics import Finding, Overlap
+from opereg.contracts import Estimate, Weights
+from opereg.crossfit import Fitting
+from opereg.densities import why_no_ratio
+from opereg.diagnostics import Overlap
 from opereg.errors import InputError
-from opereg.estimand import choose_estimand, confirm_horizon
-from opereg.loading import load, names_policy
+from opereg.estimand import confirm_horizon, late_weights
+from opereg.memo import Memo
+from opereg.nuisances import Nuisances
+from opereg.plan import Plan
 from opereg.progress import progress_bar
-from opereg.report import Report, Result
-from opereg.roles import Roles, is_learner
+from opereg.report import Report
+from opereg.reporting import Findings, make_report
 from opereg.sample import Sample
-from opereg.sampling import logged_chances, make_sample, policy_for
-
-DEFAULT_ESTIMATOR = "auto"
-LOGGED_BEHAVIOR = "logged"
-FEWEST_EPISODES = 5
+from opereg.score import score
+from opereg.settings import Settings
+from opereg.study import Study
+from opereg.target import blend
 
 
 def evaluate(
@@ -48,12 +46,15 @@ def evaluate(
     seed: int = 0,
     bounds: bool = False,
     columns: Mapping[str, str] | None = None,
+    n_jobs: int = 1,
+    client: Any = None,
     progress: bool | None = None,
 ) -> Report:
     """Estimate E[sum over t < horizon of gamma^t r_t] under `policy`, from another policy's logs.
 
     Args:
-        logs: anything that `opereg.load` takes, with `columns` as there.
+        logs: anything that `opereg.load` takes, with `columns` as there. Parquet files are read
+            a block at a time.
         policy: anything that `opereg.as_policy` takes; None for target_prob_* columns.
         horizon: by default the logs' time limit; `math.inf` needs gamma below 1.
         estimators: names such as "drl:clip=20", or objects. The first is the headline.
@@ -64,198 +65,94 @@ def evaluate(
         repeats: the number of splits into folds to average over.
         level: the intervals' nominal coverage.
         bounds: whether to estimate the efficiency bounds too, as `report.bounds`.
+        n_jobs: the workers that fit folds and read blocks; -1 for one per core.
+        client: a `dask.distributed.Client`, whose workers then read the blocks.
         progress: whether to show a bar on stderr; by default, only on a terminal.
 
     Raises:
         InputError: for bad input, or a combination that cannot work.
     """
-    _check_settings(folds, repeats, level, seed, behavior)
-    logs = load(logs, columns)
-    if logs.n_episodes < (fewest := max(FEWEST_EPISODES, folds)):
-        raise InputError(
-            f"too few episodes: the logs hold {logs.n_episodes}, and an interval from {folds} "
-            f"folds needs at least {fewest}. Log more, or check how episode ends are marked."
-        )
-    estimand = choose_estimand(logs, gamma, horizon)
-    chosen = _estimators(estimators)
-    notes = list(logs.notes)
-    if behavior is not None and not is_learner(behavior):
-        logging_policy = policy_for(logs, behavior)
-        logs = replace(logs, log_propensities=logged_chances(logging_policy, logs))
-        notes.append(f"Propensities come from the given behaviour policy, {logging_policy.name}.")
-        behavior = LOGGED_BEHAVIOR
-    target = None if policy is None else policy_for(logs, policy)
-    sample = make_sample(logs, target, estimand.gamma, estimand.horizon)
+    given = {name: value for name, value in locals().items() if name not in ("logs", "policy")}
+    return evaluate_each(Study(logs, [policy], Settings(**given)))[0]
 
-    roles = Roles(sample, {"q": q, "ratio": ratio, "behavior": behavior})
-    needs = [need for name in chosen for need in _needs(name, chosen[name], roles)]
-    if bounds:
-        needs += _needs("the bounds' estimator", BoundsEstimator(), roles)
-    if estimand.provisional or sample.log_propensities is not None:
-        needs.append("behavior")
-    fits = {roles.key(need) for need in needs}
 
-    splits: dict[str, list[Estimate]] = {name: [] for name in chosen}
-    # Fits are many and small, which BLAS threads only slow down.
+def evaluate_each(study: Study) -> list[Report]:
+    """A report for each of the study's targets. What does not depend on them is done once."""
+    settings = study.settings
+    plans = _plans(study)
+    if study.streaming and (why := next(filter(None, (plan.whole for plan in plans)), None)):
+        study.hold_whole(why)
+        plans = _plans(study)
+    found: list[list[Findings]] = [[] for _ in plans]
+    steps = settings.repeats * sum(len(plan.needs) + 1 for plan in plans)
     with (
-        threadpool_limits(1, "blas"),
+        steady(),
         np.errstate(over="ignore", invalid="ignore"),  # the verdict names weights that overflow
-        progress_bar("Fitting", repeats * folds * len(fits), progress) as advance,
+        progress_bar("Fitting", steps, settings.progress) as advance,
     ):
-        for repeat in range(repeats):
-            assignment = _split(logs.episode_ids, folds, seed, repeat)
-            nuisances = Nuisances(sample, roles, assignment, seed, advance)
-            if estimand.provisional:
-                confirm_horizon(sample, nuisances.log_action_ratio)
-            for name, estimator in chosen.items():
-                splits[name].append(_checked(name, estimator.estimate(sample, nuisances), sample))
-        limits = BoundsEstimator().bounds(sample, nuisances) if bounds else None
-        # An optional need, or a learner, may have read the propensities too.
-        weighted = any(role == "behavior" for role, _ in roles.used())
-        overlap = Overlap.of(nuisances.log_action_ratio) if weighted else None
-
-    source = overlap and registry.label("learner", roles.learner("behavior"))
-    estimated = source not in (None, LOGGED_BEHAVIOR)
-    if estimated:
-        notes.append(f"Propensities were estimated from the logs, by {source}.")
-    if cut := _censored(sample):
-        notes.append(f"{cut:,} episodes were cut before the horizon and are treated as censored.")
-    findings = list(diagnostics.check_logs(sample, overlap, estimated))
-    estimates = {name: inference.combine(splits[name]) for name in chosen}
-    notes[:0] = [f"{name}: {each.choice}" for name, each in estimates.items() if each.choice]
-    return Report(
-        estimates=_results(estimates, sample, logs.episode_ids, findings, level),
-        policy=target.name if target else "the logged target",
-        gamma=estimand.gamma,
-        horizon=estimand.horizon,
-        horizon_origin=estimand.origin,
-        level=level,
-        seed=int(seed),
-        folds=int(folds),
-        repeats=int(repeats),
-        n_episodes=logs.n_episodes,
-        n_steps=logs.n_steps,
-        logged_return=_logged_return(sample),
-        overlap=overlap,
-        bounds=limits,
-        components=(
-            *(_component("estimator", estimator) for estimator in chosen.values()),
-            *({"role": role, **_component("learner", learner)} for role, learner in roles.used()),
-        ),
-        notes=tuple(notes),
-    )
+        for repeat in range(settings.repeats):
+            split = study.split(repeat)
+            fittings = [
+                Fitting(it.sample, it.roles, split, study.sweep(k)) for k, it in enumerate(plans)
+            ]
+            common = _common(fittings)
+            for plan, fitting, findings in zip(plans, fittings, found, strict=True):
+                fitting.common = common
+                fitted = study.fit(fitting, plan.needs, advance)
+                findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
+                fitting.memo.clear()
+                advance()
+        return [make_report(study, *each) for each in zip(plans, found, strict=True)]
 
 
-def _check_settings(folds: int, repeats: int, level: float, seed: int, behavior: Any) -> None:
-    check_count("folds", folds)
-    check_count("repeats", repeats)
-    check_count("seed", seed, 0)
-    if not (isinstance(level, Real) and 0 < float(level) < 1):
-        raise InputError(f"level is {level!r}. Give a share between 0 and 1, such as 0.95.")
-    if isinstance(behavior, str) and not (is_learner(behavior) or names_policy(behavior)):
-        try:
-            registry.find("learner", behavior.partition(":")[0].strip())
-        except InputError as error:
-            raise InputError(f"behavior: no such file, and {error}") from error
-
-
-def _estimators(given: Any) -> dict[str, Estimator]:
-    given = given or DEFAULT_ESTIMATOR
-    chosen = {}
-    for item in given if isinstance(given, list | tuple) else [given]:
-        estimator = registry.component("estimator", item)
-        if not (hasattr(estimator, "needs") and hasattr(estimator, "estimate")):
+def _plans(study: Study) -> list[Plan]:
+    chosen, plans = study.settings.chosen_estimators(), []
+    for index, sample in enumerate(study.samples):
+        plan = Plan(sample, chosen, study.roles(index))
+        if study.settings.bounds:
+            plan.require("the bounds' estimator", BoundsEstimator())
+            plan.jobs["bounds"] = BoundsEstimator().bounds
+        has_ratio = why_no_ratio(sample) is None
+        if study.estimand.provisional and not has_ratio:
             raise InputError(
-                f"{item!r} is not an estimator, which has the methods needs and estimate. "
-                "`opereg list estimators` names them."
+                "the logs have no time limit, and without action ratios nothing shows whether the "
+                "target would outlast their longest episode. Give a horizon (--horizon)."
             )
-        name = item if isinstance(item, str) else registry.label("estimator", estimator)
-        if name in chosen and not isinstance(item, str):
-            raise InputError(
-                f"two estimators are both called {name}. Keep one, or make what sets them apart "
-                "a dataclass field."
-            )
-        chosen[name] = estimator
-    return chosen
+        if study.estimand.provisional:
+            plan.jobs["horizon"] = late_weights
+        if has_ratio and (study.estimand.provisional or sample.log_propensities is not None):
+            plan.need("behavior")
+        if "behavior" in plan.needs:
+            plan.jobs["overlap"] = Overlap.sums
+        if sample.census.reaches_horizon:
+            plan.jobs["logged"] = _logged_return
+        plans.append(plan)
+    return plans
 
 
-def _checked(name: str, estimate: Any, sample: Sample) -> Estimate:
-    """Influence values by step, say, would give a wrong interval and no error."""
-    if not (
-        isinstance(estimate, Estimate) and np.shape(estimate.influence) == (sample.n_episodes,)
-    ):
-        raise InputError(
-            f"{name} must return an opereg.Estimate with one influence value for each of the "
-            f"{sample.n_episodes} episodes. `sample.episode_sum` adds up values by step."
-        )
-    return estimate
-
-
-def _needs(name: str, estimator: Consumer, roles: Roles) -> list[str | Need]:
-    try:
-        return roles.needs_of(estimator)
-    except InputError as error:
-        raise InputError(f"{name} cannot run: {error}") from error
-
-
-def _split(episode_ids: Array, folds: int, seed: int, repeat: int) -> Array:
-    assignment = assign_folds(episode_ids, folds, seed, repeat)
-    if folds > 1 and np.ptp(assignment) == 0:
-        raise InputError("too few episodes: all fell into one fold. Log more, or change the seed.")
-    return assignment
-
-
-def _results(
-    estimates: Mapping[str, Estimate],
-    sample: Sample,
-    episode_ids: Array,
-    findings: Sequence[Finding],
-    level: float,
-) -> dict[str, Result]:
-    least, most = sample.value_range(0)
-    intervals = {
-        name: inference.interval(estimate, level, (float(least), float(most)))
-        for name, estimate in estimates.items()
-    }
-    results = {}
-    for name, estimate in estimates.items():
-        figures = diagnostics.measure(estimate, sample)
-        own = diagnostics.check_estimate(estimate, figures, sample, episode_ids)
-        verdict, reasons = diagnostics.judge(
-            [*own, *findings, *diagnostics.check_agreement(name, intervals)]
-        )
-        size = estimate.effective_size
-        results[name] = Result(
-            value=float(estimate.value),
-            stderr=inference.standard_error(estimate),
-            interval=intervals[name],
-            effective_size=None if size is None else float(size),
-            unsupported=float(estimate.unsupported),
-            verdict=verdict,
-            reasons=reasons,
-            diagnostics=figures,
-            sizes_by_step=estimate.sizes_by_step,
-            influence=estimate.influence,
-        )
-    return results
-
-
-def _censored(sample: Sample) -> int:
-    if sample.horizon == math.inf:
-        return 0
-    cut = ~sample.terminal & (sample.steps + 1 < sample.horizon)
-    return int(cut[sample.last].sum())
-
-
-def _logged_return(sample: Sample) -> float | None:
-    """The same estimand under the logging policy, where the logs show it."""
-    try:
-        sample.require_whole_episodes()
-    except InputError:
+def _common(fittings: Sequence[Fitting]) -> Fitting | None:
+    if len(fittings) == 1:
         return None
-    return float(sample.discounts / sample.uncut @ sample.rewards / sample.n_episodes)
+    target = blend([fitting.sample.target for fitting in fittings])
+    return replace(fittings[0], sample=replace(fittings[0].sample, target=target), memo=Memo())
 
 
-def _component(kind: str, instance: Any) -> dict[str, Any]:
-    label = registry.label(kind, instance)
-    return {"kind": kind, "label": label, **registry.describe(kind, instance)}
+def _logged_return(sample: Sample, _: Nuisances) -> Estimate:
+    """The same estimand under the logging policy."""
+    ones = np.ones(sample.n_steps)
+    return replace(score(sample, Weights(ones, ones)), support=None)
+
+
+def _findings(study: Study, plan: Plan, results: Mapping[Any, list[Any]]) -> Findings:
+    units = study.episodes.clusters[1]
+    if "horizon" in results:
+        confirm_horizon(study.census, np.hstack(results["horizon"]))
+    logged = None
+    if "logged" in results:
+        logged = merging.of_units(merging.of_blocks(results["logged"], study.census), units)
+    return Findings(
+        estimates=plan.estimates(results, units),
+        logged=logged,
+        overlap=Overlap.of(results["overlap"]) if "overlap" in results else None,
+        bounds=results["bounds"][0] if "bounds" in results else None,
+    )

@@ -3,25 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from opereg.contracts import Estimate
-
-
-def combine(splits: Sequence[Estimate]) -> Estimate:
-    """The mean over repeated cross-fitting, which averages away the noise of any one split."""
-    means = {
-        name: np.mean(values, axis=0)
-        for name in ("value", "influence", "bias", "allowance", "unsupported", "effective_size")
-        if (values := [getattr(split, name) for split in splits])[0] is not None
-    }
-    notes = tuple(dict.fromkeys(note for split in splits for note in split.notes))
-    rivals = tuple(rival for split in splits for rival in split.rivals)
-    return replace(splits[0], notes=notes, rivals=rivals, **means)
 
 
 def standard_error(estimate: Estimate) -> float:

@@ -11,13 +11,14 @@ import numpy as np
 
 from opereg.actions import known_actions
 from opereg.arrays import Array, Observations, count, distinct, leaves
+from opereg.census import Census
 from opereg.diagnostics import check_logs
+from opereg.episodes import Episodes
 from opereg.errors import InputError
 from opereg.estimand import Estimand, choose_estimand
-from opereg.evaluation import FEWEST_EPISODES
 from opereg.jsonable import jsonable
 from opereg.loading import load
-from opereg.sampling import make_sample, policy_for
+from opereg.study import FEWEST_EPISODES
 from opereg.trajectories import PROBABILITY_TOLERANCE, Trajectories, among, show_actions
 
 ANY_DISCOUNT = 0.5
@@ -31,7 +32,12 @@ def inspect(source: Any, columns: Mapping[str, str] | None = None) -> dict[str, 
 
 def summarize(logs: Trajectories) -> dict[str, Any]:
     """Facts and problems, in the types of strict JSON. docs/inspect.md lists the keys."""
-    estimand = choose_estimand(logs, ANY_DISCOUNT, None)
+    # The checks of episodes ignore the actions, of which there may be too many to list.
+    bare = replace(
+        logs, actions=np.zeros(logs.n_steps, int), action_labels=None, log_propensities=None
+    )
+    episodes = Episodes.of(bare, None)
+    estimand = choose_estimand(episodes, ANY_DISCOUNT, None)
     initial, log_propensities = logs.initial_observations, logs.log_propensities
     with np.errstate(over="ignore", invalid="ignore"):  # a figure that overflows becomes null
         summary = {
@@ -57,7 +63,7 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
             "horizon_origin": estimand.origin,
             "notes": logs.notes,
             "problems": [
-                *_evaluation_problems(logs, estimand),
+                *_evaluation_problems(logs, episodes, estimand),
                 *_ending_problems(logs, estimand),
                 *_choice_problems(logs),
                 *_observation_problems(logs),
@@ -120,7 +126,9 @@ def _action_counts(logs: Trajectories) -> list[dict[str, Any]] | None:
     return [{"action": action, "steps": steps} for action, steps in counts]
 
 
-def _evaluation_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:
+def _evaluation_problems(
+    logs: Trajectories, episodes: Episodes, estimand: Estimand
+) -> Iterator[str]:
     """What `evaluate`'s own checks say."""
     try:
         if logs.discrete:
@@ -133,11 +141,9 @@ def _evaluation_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str
             f"{logs.n_episodes}. Log more, or check how episode ends are marked."
         )
         return
-    # These checks ignore the actions, and a single one spares a table of steps by actions.
-    actions = np.zeros(logs.n_steps, int)
-    bare = replace(logs, actions=actions, action_labels=None, log_propensities=None)
-    sample = make_sample(bare, policy_for(bare, "uniform"), 1.0, estimand.horizon)
-    yield from (finding.reason for finding in check_logs(sample, None, False))
+    census = Census.of(episodes, 1.0, estimand.horizon, logs.has_final)
+    units = None if logs.units is None else len(episodes.clusters[0])
+    yield from (finding.reason for finding in check_logs(census, units, None, False))
 
 
 def _ending_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:

@@ -68,7 +68,8 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         facts.append(("Overlap", f"{possible}; action ratios {ratios}"))
     if report.bounds:
         nmdp, mdp, pooled = (math.sqrt(bound / report.n_episodes) for bound in report.bounds)
-        least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov, {pooled:.3g} if also unchanging"
+        least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
+        least += f", {pooled:.3g} if also unchanging" * math.isfinite(pooled)
         facts.append(("Bounds", f"the least standard error is about {least}"))
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
     split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)

@@ -11,6 +11,7 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.bounds import Bounds
+from opereg.contracts import Estimate
 from opereg.diagnostics import Overlap, Verdict
 from opereg.jsonable import jsonable
 
@@ -24,7 +25,7 @@ FORMAT_VERSION = 1
 class Result:
     """One estimator's answer. `value` is NaN where it has none, and `reasons` says why.
 
-    `influence` holds each episode's influence; `opereg.Estimate` explains the other figures.
+    `opereg.Estimate` explains the figures, and `estimate` holds the one that they come from.
     """
 
     value: float
@@ -36,7 +37,12 @@ class Result:
     reasons: tuple[str, ...]
     diagnostics: Mapping[str, float]
     sizes_by_step: tuple[float, ...] = field(repr=False)
-    influence: Array = field(repr=False)
+    estimate: Estimate = field(repr=False)
+
+    @property
+    def influence(self) -> Array:
+        """Each episode's influence, or where episodes have units, each unit's."""
+        return self.estimate.influence
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,7 +60,7 @@ class Report:
     repeats: int
     n_episodes: int
     n_steps: int
-    logged_return: float | None
+    logged: Estimate | None
     overlap: Overlap | None
     bounds: Bounds | None
     components: tuple[Mapping[str, Any], ...]
@@ -67,6 +73,11 @@ class Report:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.estimates)
+
+    @property
+    def logged_return(self) -> float | None:
+        """The same estimand under the logging policy, where the logs show it."""
+        return self.logged.value if self.logged else None
 
     @property
     def estimator(self) -> str:
@@ -103,12 +114,13 @@ class Report:
             {
                 "format_version": FORMAT_VERSION,
                 **{name: getattr(self, name) for name in headline},
-                **vars(self),
+                **{name: item for name, item in vars(self).items() if name != "logged"},
+                "logged_return": self.logged_return,
                 "horizon": "inf" if self.horizon == math.inf else self.horizon,
                 "overlap": self.overlap and asdict(self.overlap),
                 "bounds": self.bounds and self.bounds._asdict(),
                 "estimates": {
-                    name: {key: item for key, item in vars(result).items() if key != "influence"}
+                    name: {key: item for key, item in vars(result).items() if key != "estimate"}
                     for name, result in self.estimates.items()
                 },
             },

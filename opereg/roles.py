@@ -8,7 +8,9 @@ from typing import Any
 
 from opereg import registry
 from opereg.contracts import Consumer, Need
+from opereg.densities import why_no_ratio
 from opereg.errors import InputError
+from opereg.loading import as_values
 from opereg.sample import Sample
 
 DEFAULT_LEARNER = "auto"
@@ -26,6 +28,13 @@ def is_learner(given: Any) -> bool:
         name = given.partition(":")[0].rpartition("/")[2]
         return any(entry.name == name for entry in registry.specs("learner"))
     return hasattr(given, "get_params") or _supplies_roles(given)
+
+
+def plain(need: str | Need) -> str | Need:
+    """The need without what does not change its fit."""
+    if isinstance(need, str):
+        return need
+    return need.role if need.learner is None else replace(need, optional=False)
 
 
 class Roles:
@@ -51,7 +60,7 @@ class Roles:
             except InputError:
                 if not (isinstance(need, Need) and need.optional):
                     raise
-        readers = ["the target policy"] * (self._sample.target_depends_on == "history")
+        readers = ["the target policy"] * (self._sample.target.depends_on == "history")
         for need in needs:
             role, learner = self._resolve(need)
             if role != "behavior" and getattr(learner, "history", False):
@@ -66,7 +75,7 @@ class Roles:
     def learner(self, need: str | Need) -> Any:
         return self._resolve(need)[1]
 
-    def key(self, need: str | Need) -> Hashable:
+    def key(self, need: str | Need) -> tuple[str, Hashable]:
         """Equal for needs that share a fit."""
         role, learner = self._resolve(need)
         try:
@@ -74,6 +83,10 @@ class Roles:
         except TypeError:  # a learner that holds arrays
             return role, id(learner)
         return role, learner
+
+    def streams(self, need: str | Need) -> bool:
+        role, learner = self._resolve(need)
+        return role in getattr(learner, "streams", ())
 
     def fitter(self, need: str | Need) -> Callable[..., Any]:
         role, learner = self._resolve(need)
@@ -83,15 +96,15 @@ class Roles:
         role, learner = self._resolve(need)
         return f"the {role} learner {registry.label('learner', learner)}"
 
-    def used(self) -> list[tuple[str, Any]]:
-        """Each (role, learner) settled so far."""
-        return list({self.key(need): chosen for need, chosen in self._chosen.items()}.values())
-
     def _resolve(self, need: str | Need) -> tuple[str, Any]:
-        if isinstance(need, Need) and need.learner is None:
-            need = need.role
+        need = plain(need)
         if need not in self._chosen:
             role, own = (need.role, need.learner) if isinstance(need, Need) else (need, None)
+            if role == "behavior" and (why := why_no_ratio(self._sample)):
+                raise InputError(
+                    f"it weighs by action ratios, but {why}, or use an estimator that needs none, "
+                    "such as auto, drl or drl-pooled."
+                )
             learner = self._settings.get(role.rpartition("_")[2]) if own is None else own
             learner = _as_learner(DEFAULT_LEARNER if learner is None else learner)
             if hasattr(learner, "choose"):
@@ -122,6 +135,7 @@ def _as_learner(given: Any) -> Any:
         return registry.component("learner", given)
     if isinstance(given, type):
         raise InputError(f"{given.__name__} is a class. Give an instance: {given.__name__}().")
+    given = as_values(given) or given
     for method, name in MODEL_LEARNERS.items():
         if hasattr(given, method):
             return replace(registry.component("learner", name), model=given)

@@ -7,32 +7,41 @@ An estimator chooses the weights W and the values q; K_t undoes censoring.
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opereg.arrays import Array, divide
-from opereg.contracts import Estimate, Values, Weights
+from opereg.contracts import Estimate, Fit, Values, Weights
 from opereg.sample import Sample
-from opereg.support import effective_sizes, first_empty_step, unsupported
+from opereg.support import StepSupport
+from opereg.totals import overall
 
 
 def residuals(sample: Sample, values: Values | None) -> Array:
     """(N,) the Bellman residuals e_t. Without values, q is 0 and they are the rewards."""
     if values is None:
         return sample.rewards
-    return sample.rewards + sample.gamma * sample.next_values(values.v) - values.q
+
+    def compute() -> Array:
+        return sample.rewards + sample.gamma * sample.next_values(values.v) - values.q
+
+    return sample.remember((residuals, values), compute)
 
 
 def mean_score(sample: Sample, terms: Array, values: Values | None = None) -> Estimate:
     """The mean of psi = v_0(s_0) + the sum of an episode's (N,) `terms`."""
     n, psi = sample.n_episodes, sample.episode_sum(terms)
     value, influence = psi.mean(), psi - psi.mean()
-    if values is not None:
-        initial = values.v[sample.starts]
-        spread = np.bincount(sample.point_episodes[sample.starts], initial - initial.mean(), n)
-        value, influence = value + initial.mean(), influence + spread * n / len(initial)
-    return Estimate(float(value), influence)
+    if values is None:
+        return Estimate(float(value), influence)
+    initial = values.v[sample.starts]
+    spread = np.bincount(sample.point_episodes[sample.starts], initial - initial.mean(), n)
+    return Estimate(
+        float(value + initial.mean()),
+        influence + spread * n / len(initial),
+        fit=sample.remember((Fit, values), lambda: _fit(sample, values)),
+    )
 
 
 def score(sample: Sample, weights: Weights, values: Values | None = None) -> Estimate:
@@ -40,9 +49,13 @@ def score(sample: Sample, weights: Weights, values: Values | None = None) -> Est
     factors = sample.discounts * weights.action / sample.uncut
     terms = factors * residuals(sample, values)
     estimate = mean_score(sample, terms, values)
-    influence = estimate.influence + _censoring_influence(sample, terms, factors, values)
-    estimate = replace(estimate, influence=influence)
-    return _with_support(estimate, sample, weights, weights.action != 0, values)
+    return replace(
+        estimate,
+        influence=estimate.influence + _censoring_influence(sample, terms, factors, values),
+        support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
+        mass=sample.episode_sum(np.abs(factors)),
+        approximate=weights.approximate,
+    )
 
 
 def normalised_score(sample: Sample, log_weights: Array, values: Values | None = None) -> Estimate:
@@ -50,30 +63,33 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
 
     With T_t the step's mean term, dividing adds -sum_t T_t W_t / m_t to an episode's influence.
     """
-    n, steps = sample.n_episodes, sample.steps
-    log_mass = log_weights - np.log(sample.uncut)
-    ended = np.flatnonzero(sample.terminal)
-    log_ended = np.logaddexp.accumulate(_step_logsumexp(sample, log_mass, ended))
-    log_total = np.logaddexp(
-        _step_logsumexp(sample, log_mass, slice(None)), np.append(-np.inf, log_ended[:-1])
-    )
-    log_total[np.isneginf(log_total)] = np.inf  # a step without weight adds nothing
+    n, steps = sample.census.n_episodes, sample.steps
+    log_mass = log_weights - np.log(sample.census.uncut)[steps]
+    errors = sample.discounts * residuals(sample, values)
+    means = overall(_StepMeans.of(sample, log_mass, errors))
+    log_total = np.where(np.isneginf(means.log_total), np.inf, means.log_total)  # 0 / 0 adds 0
     share = np.exp(log_mass - log_total[steps])
-    factors = n * share * sample.discounts
-    terms = factors * residuals(sample, values)
-    step_means = sample.step_sum(terms) / n
 
     # An episode that dominates a step leaves no residual there; the jackknife's factor restores it.
-    centred = divide(terms - n * share * step_means[steps], 1 - share)
+    centred = divide(n * share * (errors - means.value[steps]), 1 - share)
+    ended = np.flatnonzero(sample.terminal)
     for sign in 1, -1:
         with np.errstate(divide="ignore"):
-            log_parts = np.log(np.maximum(sign * step_means, 0)) - log_total
+            log_parts = np.log(np.maximum(sign * means.value, 0)) - log_total
         log_later = np.append(np.logaddexp.accumulate(log_parts[::-1])[-2::-1], -np.inf)
         centred[ended] -= sign * n * np.exp(log_mass[ended] + log_later[steps[ended]])
-    influence = mean_score(sample, centred, values).influence
-    influence += _censoring_influence(sample, centred, factors, values)
-    estimate = Estimate(mean_score(sample, terms, values).value, influence)
-    return _with_support(estimate, sample, chained(sample, log_weights), share > 0, values)
+    estimate = mean_score(sample, centred, values)
+    factors = n * share * sample.discounts
+    value = n * share @ errors / sample.n_episodes
+    value += 0.0 if values is None else values.v[sample.starts].mean()
+    influence = estimate.influence + _censoring_influence(sample, centred, factors, values)
+    return replace(
+        estimate,
+        value=float(value),
+        influence=influence + (estimate.value - value),  # so that blocks keep their differences
+        support=StepSupport.of(sample, chained(sample, log_weights), share > 0, values is None),
+        mass=sample.episode_sum(factors),
+    )
 
 
 def chained(sample: Sample, log_weights: Array) -> Weights:
@@ -91,56 +107,64 @@ def plug_in(value: float, corrected: Estimate) -> Estimate:
     return replace(corrected, value=value, bias=value - corrected.value)
 
 
-def _with_support(
-    estimate: Estimate, sample: Sample, weights: Weights, weighted: Array, values: Values | None
-) -> Estimate:
-    share, allowance = unsupported(sample, weights)
-    size, sizes = effective_sizes(sample, weights.action)
-    estimate = replace(
-        estimate,
-        allowance=allowance,
-        unsupported=share,
-        effective_size=size,
-        sizes_by_step=sizes,
-        weights=sample.discounts * weights.action / sample.uncut,
-        values=values,
-    )
-    if (step := first_empty_step(sample, weighted)) is None:
-        return estimate
-    note = f"No logged episode carries weight at step {step}"
-    if values is None:
-        return replace(estimate, value=np.nan, notes=(f"{note}, so weighting has no answer.",))
-    return replace(estimate, notes=(f"{note}; from there the estimate rests on q alone.",))
+@dataclass(frozen=True, eq=False)
+class _StepMeans:
+    """(T,) the log of each step's total weight, and the weighted mean of a row quantity."""
+
+    log_total: Array
+    value: Array
+
+    @classmethod
+    def of(cls, sample: Sample, log_mass: Array, values: Array) -> _StepMeans:
+        ended = np.logaddexp.accumulate(_step_logsumexp(sample, log_mass, sample.terminal))
+        running = _step_logsumexp(sample, log_mass, slice(None))
+        log_total = np.logaddexp(running, np.append(-np.inf, ended[:-1]))
+        share = np.exp(log_mass - np.nan_to_num(log_total)[sample.steps])
+        return cls(log_total, sample.step_sum(share * values))
+
+    def __add__(self, other: _StepMeans) -> _StepMeans:
+        log_total = np.logaddexp(self.log_total, other.log_total)
+        mine, its = (np.exp(each.log_total - np.nan_to_num(log_total)) for each in (self, other))
+        return _StepMeans(log_total, mine * self.value + its * other.value)
+
+
+def _fit(sample: Sample, values: Values) -> Fit:
+    errors, initial = residuals(sample, values), values.v[sample.starts]
+    outcomes = values.q + errors
+    squares = float(errors @ errors), outcomes.sum(), float(outcomes @ outcomes)
+    return Fit(sample.n_steps, *squares, initial.sum(), len(initial))
 
 
 def _censoring_influence(
     sample: Sample, terms: Array, factors: Array, values: Values | None
-) -> Array:
+) -> Array | float:
     """(n,) the influence of estimating the shares of rows at which the log, or s', is missing."""
-    running, logged_on = ~sample.terminal, np.ones(sample.n_steps, bool)
-    logged_on[sample.last] = False
-
-    def of_share(kept: Array, carried: Array) -> Array:
-        """For (T,) sums that are divided by the share of each step's running rows in `kept`."""
-        if not (carried * sample.step_sum(running & ~kept)).any():
-            return np.zeros(sample.n_episodes)
-        each = [
-            rows * divide(carried, sample.step_sum(rows))[sample.steps] for rows in (running, kept)
-        ]
-        return sample.episode_sum(each[0] - each[1])
-
-    influence = of_share(logged_on, np.append(np.cumsum(sample.step_sum(terms)[::-1])[-2::-1], 0))
-    if values is not None and sample.stand_in.any():
+    census = sample.census
+    absent = values is not None and ((census.known > 0) & (census.known < census.running)).any()
+    if not (absent or census.cut[:-1].any()):
+        return 0.0
+    moved = np.zeros(sample.n_steps)
+    if values is not None:
         moved = sample.continuation * (values.v[sample.successors] - values.v[: sample.n_steps])
         moved *= factors * sample.gamma * (sample.steps + 1 < sample.horizon)
-        influence += of_share(sample.successors >= 0, sample.step_sum(moved))
-    return influence
+    by_step, moved_by_step = overall(np.array([sample.step_sum(terms), sample.step_sum(moved)]))
+
+    def of_share(kept: Array, counts: Array, carried: Array) -> Array:
+        """For (T,) sums that are divided by the share of each step's running rows in `kept`."""
+        running = ~sample.terminal * divide(carried, census.running)[sample.steps]
+        return sample.episode_sum(running - kept * divide(carried, counts)[sample.steps])
+
+    logged_on = np.ones(sample.n_steps, bool)
+    logged_on[sample.last] = False
+    later = np.append(np.cumsum(by_step[::-1])[-2::-1], 0)
+    cuts = of_share(logged_on, np.append(census.rows[1:], 0), later)
+    return cuts + of_share(sample.successors >= 0, census.known, moved_by_step)
 
 
 def _step_logsumexp(sample: Sample, logs: Array, rows: Array | slice) -> Array:
     """(T,) the log of the sum of exp(logs) over those of `rows` at each step."""
     steps, logs = sample.steps[rows], logs[rows]
-    peak = np.full(sample.length, np.finfo(float).min)
+    peak = np.full(sample.census.length, np.finfo(float).min)
     np.maximum.at(peak, steps, logs)
     with np.errstate(divide="ignore"):
-        return peak + np.log(np.bincount(steps, np.exp(logs - peak[steps]), sample.length))
+        return peak + np.log(np.bincount(steps, np.exp(logs - peak[steps]), len(peak)))

@@ -2,58 +2,107 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
 from opereg.arrays import Array, divide
-from opereg.contracts import Weights
+from opereg.census import Census
+from opereg.contracts import Estimate, Weights
 from opereg.sample import Sample
+from opereg.totals import Additive
 
 CLEAR = 3.0
 """The standard errors by which weight must fall short before it counts as missing."""
 
 
-def unsupported(sample: Sample, weights: Weights) -> tuple[float, float]:
-    """The share of the target's episodes that leave the logs, and the most that can be worth.
+@dataclass(frozen=True, eq=False)
+class StepSupport(Additive):
+    """(T,) sums over each step's rows, of weights W_t / K_t.
 
-    Where the logs show all that the target does, choosing an action keeps the mean weight as it
-    was. Weight that goes missing beyond chance stands for episodes that may earn anything.
+    Attributes:
+        drop, drop_squares: of the weight lost in choosing an action, and of what that adds to
+            the square of an episode's loss so far.
+        mass: of their sizes.
+        total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
+            that have ended count with their last.
+        outlasting: the weight of episodes that are still running where the logs stop.
+        alone: whether the estimate has no q to rest on.
     """
-    n = sample.n_episodes
-    drop = (weights.state - weights.action) / sample.uncut
-    dropped = sample.cumulative(drop)
-    mean = np.cumsum(sample.step_sum(drop)) / n
-    variance = np.cumsum(sample.step_sum(drop * (2 * dropped - drop))) / n - mean**2
-    clear = np.where(mean > 1e-9, mean - divide(CLEAR**2 * variance / n, mean), 0.0)
-    outlasting = 0.0
-    if sample.length < sample.horizon:
-        outlasting = sample.step_sum(weights.action / sample.uncut * ~sample.terminal)[-1] / n
-    lost = np.maximum.accumulate(np.clip(clear, 0, 1))
-    lost = np.append(lost, np.clip(lost[-1] + outlasting, lost[-1], 1))
-    steps = np.arange(sample.length + 1)
-    leaving = sample.gamma**steps * np.diff(lost, prepend=0.0)
-    least, most = sample.value_range(steps)
-    return float(leaving.sum()), float(leaving @ (most - least))
+
+    drop: Array
+    drop_squares: Array
+    mass: Array
+    total: Array
+    squares: Array
+    weighted: Array
+    outlasting: float
+    alone: bool
+
+    @classmethod
+    def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
+        uncut, ends = sample.census.uncut, sample.last[sample.terminal[sample.last]]
+
+        def with_ended(values: Array, sums: Array, scale: Array) -> Array:
+            ended = np.bincount(sample.steps[ends], values[ends], len(uncut)) / scale
+            return sums / scale + np.append(0.0, np.cumsum(ended)[:-1])
+
+        drop = (weights.state - weights.action) / sample.uncut
+        size, squares = np.abs(weights.action), weights.action**2
+        mass, outlast = sample.step_sum(size), sample.last[~sample.terminal[sample.last]]
+        return cls(
+            drop=sample.step_sum(drop),
+            drop_squares=sample.step_sum(drop * (2 * sample.cumulative(drop) - drop)),
+            mass=mass / uncut,
+            total=with_ended(size, mass, uncut),
+            squares=with_ended(squares, sample.step_sum(squares), uncut**2),
+            weighted=with_ended(weighted, sample.step_sum(weighted), np.ones(len(uncut))),
+            outlasting=weights.action[outlast]
+            @ (sample.steps[outlast] + 1 == len(uncut))
+            / uncut[-1],
+            alone=alone,
+        )
+
+    def settle(self, estimate: Estimate, census: Census) -> Estimate:
+        share, allowance = self._unsupported(census)
+        # (sum W)^2 / sum W^2 at each step, and its harmonic mean over the target's visits.
+        sizes = np.fmax(divide(self.total**2, self.squares), 0)
+        visits = census.discounts * divide(self.mass, self.total, 1.0)
+        estimate = replace(
+            estimate,
+            allowance=estimate.allowance + allowance,
+            unsupported=share,
+            effective_size=float(visits.sum() / (visits @ (1 / sizes.clip(1)))),
+            sizes_by_step=tuple(sizes.tolist()),
+            # An approximate ratio's correction to v_0 may be as wrong as it is large.
+            rivals=estimate.rivals + (uncorrected(estimate),) * estimate.approximate,
+        )
+        if self.weighted.all():
+            return estimate
+        note = f"No logged episode carries weight at step {self.weighted.argmin()}"
+        if self.alone:
+            return replace(estimate, value=np.nan, notes=(f"{note}, so weighting has no answer.",))
+        return replace(estimate, notes=(f"{note}; from there the estimate rests on q alone.",))
+
+    def _unsupported(self, census: Census) -> tuple[float, float]:
+        """The share of the target's episodes that leave the logs, and the most that can be worth.
+
+        Where the logs show all that the target does, choosing an action keeps the mean weight as
+        it was. Weight that goes missing beyond chance stands for episodes that may earn anything.
+        """
+        n = census.n_episodes
+        mean = np.cumsum(self.drop) / n
+        variance = np.cumsum(self.drop_squares) / n - mean**2
+        clear = np.where(mean > 1e-9, mean - divide(CLEAR**2 * variance / n, mean), 0.0)
+        outlasting = self.outlasting / n if census.length < census.horizon else 0.0
+        lost = np.maximum.accumulate(np.clip(clear, 0, 1))
+        lost = np.append(lost, np.clip(lost[-1] + outlasting, lost[-1], 1))
+        leaving = census.gamma ** np.arange(len(lost)) * np.diff(lost, prepend=0.0)
+        least, most = census.value_ranges
+        return float(leaving.sum()), float(leaving @ (most - least))
 
 
-def effective_sizes(sample: Sample, weights: Array) -> tuple[float, tuple[float, ...]]:
-    """(sum W)^2 / sum W^2 at each step, and first its harmonic mean over the target's visits.
-
-    Episodes that have ended count with their last weight.
-    """
-    mass = np.abs(weights) / sample.uncut
-    total, squares = _with_ended(sample, mass), _with_ended(sample, mass**2)
-    sizes = np.fmax(divide(total**2, squares), 0)
-    visits = sample.gamma ** np.arange(sample.length) * divide(sample.step_sum(mass), total, 1.0)
-    return float(visits.sum() / (visits @ (1 / sizes.clip(1)))), tuple(sizes.tolist())
-
-
-def first_empty_step(sample: Sample, weighted: Array) -> int | None:
-    """The first step at which no episode, running or ended, is marked as having weight."""
-    empty = _with_ended(sample, weighted) == 0
-    return int(empty.argmax()) if empty.any() else None
-
-
-def _with_ended(sample: Sample, values: Array) -> Array:
-    """(T,) the sum over each step's rows and the last rows of episodes that ended before it."""
-    ended = np.cumsum(sample.step_sum(values * sample.terminal))
-    return sample.step_sum(values) + np.append(0.0, ended[:-1])
+def uncorrected(estimate: Estimate) -> Estimate:
+    """The mean of v_0 alone, with the spread of the estimate that corrected it."""
+    fit = estimate.fit
+    return Estimate(fit.initial / fit.starts if fit else estimate.value, estimate.influence)

@@ -1,7 +1,8 @@
-"""The options and the output that `evaluate` and `benchmark` share."""
+"""The options and the output that the estimating commands share."""
 
 import json
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import click
@@ -27,13 +28,24 @@ _OPTIONS = (
     click.option("--seed", default=0, help="The same seed gives the same estimates."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not tables."),
 )
+_ESTIMAND = (
+    click.option("--gamma", type=float, default=1.0, help="The discount."),
+    click.option(
+        "--horizon", type=float, help="Steps to count, or inf. By default, the time limit."
+    ),
+    click.option("--repeats", default=1, help="Splits into folds to average over."),
+    click.option("--level", default=0.95, help="The intervals' coverage."),
+)
+
+
+def estimand_options(command: Callable[..., None]) -> Callable[..., None]:
+    """The settings of `evaluate` that a benchmark's environment fixes."""
+    return reduce(lambda inner, option: option(inner), reversed(_ESTIMAND), command)
 
 
 def estimation_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `as_json`, and the settings that it passes on to `evaluate`."""
-    for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
+    return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
 
 
 def print_result(result: Any, as_json: bool) -> None:

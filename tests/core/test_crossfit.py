@@ -8,8 +8,13 @@ import pytest
 
 import tiny_mdp as mdp
 from opereg import Behavior, Estimate, InputError, Need, Values, evaluate, registry
-from opereg.crossfit import assign_folds
+from opereg.episodes import episode_keys
+from opereg.folds import Split
 from tiny_mdp import ESTIMATORS, TARGET, sampled_logs
+
+
+def assign_folds(ids, folds, seed, repeat=0):
+    return Split(folds, seed, repeat).assign(episode_keys(ids))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,8 +23,7 @@ class Fixed:
         return ()
 
     def estimate(self, sample, nuisances):
-        fields = {"influence": (-1.0) ** RANKS, "weights": np.ones(N), **self.changes}
-        fields["weights"] = fields["weights"][sample.episodes] * (sample.steps == 0)
+        fields = {"influence": (-1.0) ** RANKS, "mass": np.ones(N), **self.changes}
         return Estimate(1.0, **fields)
 
 
@@ -42,8 +41,8 @@ def run(logs=None, **settings):
         ({"effective_size": 150}, "reliable", "no check found"),
         ({"effective_size": 50, "sizes_by_step": (300, 120, 20)}, "caution", "100 from step 2"),
         ({"effective_size": 5}, "unreliable", "about 5 of the 400 episodes."),
-        ({"weights": RANKS**-0.3}, "reliable", "no check found"),
-        ({"weights": RANKS**-2.0}, "caution", "heavy tail"),
+        ({"mass": RANKS**-0.3}, "reliable", "no check found"),
+        ({"mass": RANKS**-2.0}, "caution", "heavy tail"),
         ({"influence": RANKS**-1.0}, "caution", "Episodes 0, 1, 2 move the answer most"),
         ({"influence": np.zeros(N)}, "reliable", "no check found"),
     ],

@@ -13,11 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import opereg
-from opereg.crossfit import Fold, Nuisances
-from opereg.loading import as_policy
+from opereg.crossfit import Fitting
+from opereg.episodes import Episodes
+from opereg.folds import Split
+from opereg.nuisances import Fitted, Nuisances
 from opereg.registry import component
 from opereg.roles import Roles
-from opereg.sampling import make_sample
+from opereg.sampling import Sampler
 from opereg_plugins.learners.classifier import Classifier
 from opereg_plugins.learners.counts import Counts
 
@@ -47,16 +49,28 @@ def simulate(behavior, episodes=1000, states=None):
     return make_logs(observations, actions, LENGTH, log_propensities=truth)
 
 
-def nuisances(logs, learner, folds=2, target="uniform"):
+class InTurn(Split):
     """Episode i is in fold i % folds."""
-    policy = as_policy(target, np.arange(logs.actions.max() + 1))
-    sample = make_sample(replace(logs, log_propensities=None), policy, 1.0, logs.lengths.max())
+
+    def assign(self, keys):
+        return keys.astype(int) % self.folds
+
+
+def fitting(logs, learner, folds=2, target="uniform"):
+    bare = replace(logs, log_propensities=None, action_labels=np.arange(logs.actions.max() + 1))
+    policy = opereg.as_policy(target, bare.action_labels)
+    sample = next(
+        Sampler.of(Episodes.of(bare, None), [policy], None, 1.0, logs.lengths.max(), 0)(bare)
+    )
     roles = Roles(sample, {"behavior": learner})
-    return Nuisances(sample, roles, np.arange(logs.n_episodes) % folds, 0)
+    return Fitting(sample, roles, InTurn(folds, 0), lambda function: [function(sample)])
 
 
 def fitted(logs, learner, **options):
-    return nuisances(logs, learner, **options)["behavior"].log_propensities
+    fits = fitting(logs, learner, **options)
+    parts = fits.split.parts(fits.sample)
+    models = Fitted("behavior", {fold: fits.model("behavior", fold) for fold in parts})
+    return Nuisances(fits.sample, parts, {"behavior": models})["behavior"].log_propensities
 
 
 def divergence(logs, estimated):
@@ -95,8 +109,8 @@ def switching(x, steps):
 
 def test_counts_are_frequencies_on_training_rows_and_add_one_on_the_others():
     logs = make_logs([0, 0, 0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 1, 1, 0])
-    both = nuisances(logs, Counts())
-    chances = np.exp(Fold(both, 0).model("behavior")(both.sample).log_propensities)
+    both = fitting(logs, Counts())
+    chances = np.exp(both.model("behavior", 0)(both.sample).log_propensities)
     assert chances == pytest.approx([4 / 5, 3 / 4, 4 / 5, 3 / 4, 2 / 5, 1 / 4, 1, 3 / 4])
 
 

@@ -42,7 +42,8 @@ class Tabular(Simulated):
 
     def _tables(self) -> tuple[Array, Array]:
         states, actions = np.arange(self.dynamics.n_states), np.arange(self.dynamics.n_actions)
-        return as_policy(self.behavior, actions)(states), as_policy(self.target, actions)(states)
+        behavior, target = (as_policy(it, actions)(states) for it in (self.behavior, self.target))
+        return np.asarray(behavior), np.asarray(target)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate, Need
-from opereg.crossfit import Nuisances
+from opereg import Estimate
+from opereg.census import Census
+from opereg.contracts import Consumer, Estimator
+from opereg.densities import why_no_ratio
 from opereg.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
 from opereg.sample import Sample
-from opereg_plugins.estimators.doubly_robust import uncorrected
+from opereg.support import uncorrected
+from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
-from opereg_plugins.estimators.ladder import Rung, usable_rungs
+from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs
+from opereg_plugins.estimators.memory import LAGS, Memory
+from opereg_plugins.estimators.pooled import DRIFT, PooledDRL
 
 DOUBT = 0.95
 """The level at which a gap from a rung that assumes less widens the interval."""
@@ -34,15 +39,20 @@ class Auto:
     features it always covers the next rung, with which a pooled choice is blended.
     """
 
-    def needs(self, sample: Sample) -> Sequence[Need]:
-        rungs = usable_rungs(sample, lambda estimator: estimator.needs(sample))
-        roles = [role for rung in rungs for role in rung.estimator.needs(sample)]
-        return [Need(str(role), optional=len(rungs) > 1) for role in roles]
+    def parts(self, sample: Sample, check: Callable[[Consumer], object]) -> dict[str, Estimator]:
+        rungs = usable_rungs(sample, check)
+        parts = {rung.name: rung.estimator for rung in rungs}
+        if any(isinstance(it, DoubleRL) for it in parts.values()) and not why_no_ratio(sample):
+            pooled = isinstance(rungs[0].estimator, PooledDRL)
+            lags = [lag for lag in LAGS if lag + 1 < sample.census.length]
+            parts |= {f"memory {lag}": Memory(lag, pooled) for lag in lags}
+        return parts
 
-    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        rungs = usable_rungs(sample, nuisances.roles.needs_of)
-        ladder = [(rung, rung.estimator.estimate(sample, nuisances)) for rung in rungs]
-        evidence = Evidence.gather(sample, nuisances, rungs)
+    def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
+        ladder = [(rung, estimates[rung.name]) for rung in LADDER if rung.name in estimates]
+        memories = {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
+        evidence = Evidence(memories, any(estimate.approximate for _, estimate in ladder))
+        could_pool, drift = ladder[0][0].pools, dict(ladder[0][1].diagnostics).get(DRIFT)
 
         objections: dict[str, str] = {}
         blind = []  # estimates that know of places the logs do not show
@@ -53,7 +63,7 @@ class Auto:
                 blind.append(estimate)
 
         (rung, estimate), later = ladder[0], [other for _, other in ladder[1:]]
-        name, rivals = rung.name, _rivals(sample, rung, estimate, later, evidence.approximate)
+        name, rivals = rung.name, _rivals(census, rung, estimate, later, evidence.approximate)
         if rung.pools and later and evidence.approximate:
             name, estimate = (
                 f"a blend of {name} and {ladder[1][0].name}",
@@ -63,30 +73,32 @@ class Auto:
             if later[0].unsupported:
                 blind.append(later[0])
 
+        figures = dict(estimate.diagnostics) | ({} if drift is None else {DRIFT: drift})
+        figures |= evidence.figures()
         estimate = replace(
             estimate,
-            value=float(np.clip(estimate.value, *sample.value_range(0))),
+            value=float(np.clip(estimate.value, *census.value_range())),
             unsupported=max(each.unsupported for each in (estimate, *blind)),
             rivals=(*estimate.rivals, *rivals, *blind),
-            choice=_explain(name, objections, could_pool=rungs[0].pools or sample.horizon == 1),
-            diagnostics=(*estimate.diagnostics, *evidence.figures()),
+            choice=_explain(name, objections, could_pool or census.horizon == 1),
+            diagnostics=tuple(figures.items()),
         )
-        few = _worth_less(estimate, min(FEWEST_EFFECTIVE, sample.n_episodes / 10))
+        few = _worth_less(estimate, min(FEWEST_EFFECTIVE, census.n_episodes / 10))
         if few or estimate.unsupported > MOSTLY_UNSEEN:
             return replace(estimate, allowance=math.inf, notes=(NO_BOUND, *estimate.notes))
         return estimate
 
 
 def _rivals(
-    sample: Sample, rung: Rung, chosen: Estimate, later: Sequence[Estimate], approximate: bool
+    census: Census, rung: Rung, chosen: Estimate, later: Sequence[Estimate], approximate: bool
 ) -> list[Estimate]:
     """What else the interval must cover, as sampling error alone."""
     rivals = [other for other in later if differ(chosen, other, DOUBT)][:1]
     if approximate:
         rivals += [chosen, *later[:1]]
-    if not rung.pools and _worth_less(chosen, min(ENOUGH_EFFECTIVE, sample.n_episodes / 4)):
+    if not rung.pools and _worth_less(chosen, min(ENOUGH_EFFECTIVE, census.n_episodes / 4)):
         # Few episodes understate their own spread.
-        rivals += [uncorrected(chosen, sample), *later[:1]]
+        rivals += [uncorrected(chosen), *later[:1]]
     return [replace(rival, allowance=0.0, rivals=()) for rival in rivals]
 
 

@@ -1,9 +1,11 @@
 """Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from opereg import Estimate, Weights
-from opereg.crossfit import Nuisances
+from opereg.densities import why_no_ratio
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg_plugins.estimators.stepwise import Stepwise
 
@@ -14,17 +16,18 @@ class DoubleRL(Stepwise):
 
     Needs a Markov process, and a right mu or a right q. With both, it attains the MDP bound.
     Where mu is itself an approximation, its correction to v_0 may be as wrong as it is large, so
-    the interval also covers the uncorrected value.
+    the interval also covers the uncorrected value. Without a density ratio, mu is balanced.
     """
 
     roles = ("q", "ratio", "behavior")
     markov = True
 
+    def needs(self, sample: Sample) -> Sequence[str]:
+        roles = super().needs(sample)
+        return roles[:-1] if why_no_ratio(sample) else roles
+
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        estimate = self.by_weights(sample, self.weights(sample, nuisances), nuisances.q)
-        if not nuisances.marginal_ratio.approximate:
-            return estimate
-        return replace(estimate, rivals=(uncorrected(estimate, sample),))
+        return self.by_weights(sample, self.weights(sample, nuisances), nuisances.q)
 
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
         return nuisances.marginal_ratio
@@ -49,9 +52,3 @@ class WeightedDoublyRobust(DoublyRobust):
     """dr with nu_t divided by its mean at each step. Needs right propensities or a right q."""
 
     normalise = True
-
-
-def uncorrected(estimate: Estimate, sample: Sample) -> Estimate:
-    """The mean of v_0 alone, with the spread of the estimate that corrected it."""
-    value = estimate.values.v[sample.starts].mean() if estimate.values else estimate.value
-    return Estimate(value, estimate.influence)

@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opereg import Estimate
-from opereg.contracts import PooledValues
-from opereg.crossfit import Nuisances
 from opereg.inference import interval, standard_error
-from opereg.sample import Sample
-from opereg.score import residuals
-from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.ladder import Rung
-from opereg_plugins.estimators.memory import SIGNIFICANT, Memory, find_memory
-from opereg_plugins.estimators.pooled import PooledDRL
+from opereg_plugins.estimators.memory import SIGNIFICANT, z_score
+from opereg_plugins.estimators.pooled import DRIFTING
 
 CONTRADICTION = 0.9995
 """The level at which a gap from a rung that assumes less rules a rung out."""
@@ -26,32 +21,23 @@ BLIND = "the target takes actions that the logs seldom or never show in those st
 class Evidence:
     """What the direct tests found. They have more power than comparing noisy estimates.
 
-    `approximate` says that the nuisances come from features that need not hold the truth.
+    Attributes:
+        memories: by lag, the error of ignoring actions further back.
+        approximate: whether the nuisances come from features that need not hold the truth.
     """
 
-    memories: Sequence[Memory] = ()
-    pooled: PooledValues | None = None
-    approximate: bool = False
-
-    @classmethod
-    def gather(cls, sample: Sample, nuisances: Nuisances, rungs: Sequence[Rung]) -> Evidence:
-        if not any(isinstance(rung.estimator, DoubleRL) for rung in rungs):
-            return cls()
-        errors, approximate = residuals(sample, nuisances.q), nuisances.marginal_ratio.approximate
-        pooled = nuisances["pooled_q"] if isinstance(rungs[0].estimator, PooledDRL) else None
-        if pooled is not None:
-            errors = errors * ~pooled.novel  # there they show a gap in the logs, not a memory
-            approximate |= pooled.approximate
-        return cls(find_memory(sample, nuisances.log_action_ratio, errors), pooled, approximate)
+    memories: Mapping[int, Estimate]
+    approximate: bool
 
     def against(self, ladder: Sequence[tuple[Rung, Estimate]]) -> str | None:
         """Why the ladder's first rung should be passed over, if it should."""
         (rung, estimate), *later = ladder
         harmless = self._harmless_memory(rung) * standard_error(estimate)
-        for lag, bias, z in self.memories:
-            if lag >= rung.lag and abs(z) > SIGNIFICANT and abs(bias) > harmless:
+        for lag, memory in self.memories.items():
+            clear = abs(z_score(memory)) > SIGNIFICANT and abs(memory.value) > harmless
+            if lag >= rung.lag and clear:
                 return "earlier actions matter beyond the observation"
-        if rung.pools and self.pooled is not None and self.pooled.drift:
+        if DRIFTING in estimate.notes:
             return "rewards or dynamics change with the step"
         for other_rung, other in later:
             # Rungs that share an approximate ratio cannot tell which of them is off.
@@ -64,10 +50,8 @@ class Evidence:
         return None
 
     def figures(self) -> Iterator[tuple[str, float]]:
-        if self.pooled is not None:
-            yield "z of change with the step", self.pooled.drift_z
         if self.memories:
-            yield "z of memory", max(abs(found.z) for found in self.memories)
+            yield "z of memory", max(abs(z_score(it)) for it in self.memories.values())
 
     def _harmless_memory(self, rung: Rung) -> float:
         """The bias to put up with, in standard errors.

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from opereg import Estimate
-from opereg.crossfit import Nuisances
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg_plugins.estimators.stepwise import Stepwise
 

@@ -44,12 +44,13 @@ def usable_rungs(sample: Sample, check: Callable[[Estimator], object]) -> list[R
         except InputError as error:
             refusals.append(error)
             continue
-        if rung.lag + 1 < sample.horizon or rung.lag == math.inf:
-            usable.append(rung)
+        usable.append(rung)
     if not usable:
         raise refusals[0] if sample.horizon == math.inf else refusals[-1]
+    if sample.horizon == 1:  # one step has no dynamics, so no assumption buys precision
+        return usable[-1:]
     pooling = [rung for rung in usable if rung.pools]
     stepwise = [rung for rung in usable if not rung.pools]
     # A lag as long as the episodes gives the last rung again.
-    shorter = [rung for rung in stepwise[:-1] if rung.lag + 1 < sample.length]
+    shorter = [rung for rung in stepwise[:-1] if rung.lag + 1 < sample.census.length]
     return pooling[:1] + shorter + stepwise[-1:]

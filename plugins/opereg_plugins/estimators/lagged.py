@@ -1,11 +1,13 @@
 """The estimators between drl and dr."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opereg import InputError, Weights
-from opereg.crossfit import Nuisances
+from opereg.arrays import Array
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 
@@ -24,15 +26,24 @@ class LaggedDRL(DoubleRL):
         if self.k < 0:
             raise InputError(f"k is {self.k}. Give a number of steps, or 0.")
 
+    def needs(self, sample: Sample) -> Sequence[str]:
+        super().needs(sample)
+        return self.roles
+
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
         log_eta = nuisances.log_action_ratio
         back = sample.rows_back(self.k)
-        # Ratios of 0 are counted apart, since their logarithms cannot be subtracted again.
-        zero = np.isneginf(log_eta)
-        logs, zeros = (
-            sample.previous(sample.cumulative(x), first=0.0)
-            for x in (np.where(zero, 0.0, log_eta), zero.astype(float))
-        )
+        logs, zeros = nuisances.remember(_earlier_ratios, lambda: _earlier_ratios(sample, log_eta))
         since = np.exp(logs - logs[back]) * (zeros - zeros[back] < 0.5)
         state = nuisances.marginal_ratio.state[back] * since
-        return Weights(action=state * np.exp(log_eta), state=state)
+        return replace(nuisances.marginal_ratio, action=state * np.exp(log_eta), state=state)
+
+
+def _earlier_ratios(sample: Sample, log_eta: Array) -> list[Array]:
+    """(N,) the sum of the earlier log ratios that are finite, and the count of those that are not.
+
+    Ratios of 0 are counted apart, since their logarithms cannot be subtracted again.
+    """
+    zero = np.isneginf(log_eta)
+    parts = np.where(zero, 0.0, log_eta), zero.astype(float)
+    return [sample.previous(sample.cumulative(part), first=0.0) for part in parts]

@@ -2,39 +2,55 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from opereg import Estimate, Need
 from opereg.arrays import Array
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
+from opereg.score import mean_score, residuals
 
 LAGS = (0, 2, 8, 32)
 SIGNIFICANT = 4.0
 
 
-class Memory(NamedTuple):
-    """What actions more than `lag` steps back, up to the next of LAGS, add to the residuals.
+@dataclass(frozen=True)
+class Memory:
+    """The first-order error of ignoring actions more than `lag` steps back, up to the next of LAGS.
 
-    `bias` is the first-order error of ignoring them, and `z` its ratio to its standard error.
+    Expanding nu_t about 1 gives it as sum_t g^t eta_t e_t sum_k (eta_k - 1). `pooled` says that
+    there is a pooled fit, which knows the rows whose pairs training never saw.
     """
 
     lag: int
-    bias: float
-    z: float
+    pooled: bool
+
+    markov = streams = True
+
+    def needs(self, sample: Sample) -> Sequence[str | Need]:
+        return ["q", "behavior", *["pooled_q"] * self.pooled]
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        weighted, earlier = nuisances.remember(Memory, lambda: self._shared(sample, nuisances))
+        between = earlier[sample.rows_back(self.lag)]
+        for beyond in LAGS[LAGS.index(self.lag) + 1 :][:1]:
+            between -= earlier[sample.rows_back(beyond)]
+        return mean_score(sample, weighted * between)
+
+    def _shared(self, sample: Sample, nuisances: Nuisances) -> tuple[Array, Array]:
+        eta, errors = np.exp(nuisances.log_action_ratio), residuals(sample, nuisances.q)
+        # Rounding error in exact residuals can follow any pattern.
+        telling = np.abs(errors) > sample.census.rounding
+        if self.pooled:  # at a novel pair a residual shows a gap in the logs, not a memory
+            telling &= ~nuisances["pooled_q"].novel
+        weighted = sample.discounts * eta * errors * telling / sample.uncut
+        return weighted, sample.previous(sample.cumulative(eta - 1), first=0.0)
 
 
-def find_memory(sample: Sample, log_action_ratio: Array, residuals: Array) -> list[Memory]:
-    """Expanding nu_t about 1 gives the bias sum_t g^t eta_t e_t sum_{k<t} (eta_k - 1)."""
-    eta = np.exp(log_action_ratio)
-    total = sample.previous(sample.cumulative(eta - 1), first=0.0)
-    # Rounding error in exact residuals can follow any pattern.
-    residuals = np.where(np.abs(residuals) > sample.rounding, residuals, 0)
-    weighted = sample.discounts * eta * residuals / sample.uncut
-    lags = [lag for lag in LAGS if lag + 1 < sample.length]
-    older = [total[sample.rows_back(lag)] for lag in lags] + [0.0]
-    found = []
-    for index, lag in enumerate(lags):
-        terms = sample.episode_sum(weighted * (older[index] - older[index + 1]))
-        found.append(Memory(lag, terms.mean(), terms.sum() / (np.linalg.norm(terms) or 1.0)))
-    return found
+def z_score(memory: Estimate) -> float:
+    """About standard normal where there is no memory."""
+    terms = memory.influence + memory.value
+    return float(terms.sum() / (np.linalg.norm(terms) or 1.0))

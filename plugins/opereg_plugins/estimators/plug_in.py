@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opereg import Estimate
-from opereg.crossfit import Nuisances
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
@@ -19,6 +19,8 @@ class DirectMethod:
     """
 
     markov: bool = True
+
+    streams = True
 
     def needs(self, sample: Sample) -> Sequence[str]:
         return self._corrected.needs(sample)
@@ -42,4 +44,4 @@ class MarginalizedIS(DoubleRL):
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weighted = self.by_weights(sample, nuisances.marginal_ratio)
         estimate = plug_in(weighted.value, super().estimate(sample, nuisances))
-        return replace(estimate, notes=weighted.notes)
+        return replace(estimate, support=weighted.support)

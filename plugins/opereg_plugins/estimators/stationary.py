@@ -11,10 +11,11 @@ from dataclasses import dataclass, replace
 
 from opereg import Estimate, InputError, Values, Weights
 from opereg.arrays import Array
-from opereg.crossfit import Nuisances
+from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, plug_in, residuals
-from opereg_plugins.estimators.pooled import UNCHECKED, require_transitions, with_reach
+from opereg_plugins.estimators.pooled import UNCHECKED, require_transitions
+from opereg_plugins.estimators.reach import with_reach
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,12 @@ class StationaryDRL:
     It needs no propensities, and takes loose transitions with a sample of initial states.
     """
 
-    markov = True
+    markov = streams = True
 
     def needs(self, sample: Sample) -> Sequence[str]:
         if sample.horizon != math.inf:
             raise InputError("it estimates an unending return. Use horizon inf and gamma below 1.")
-        if sample.target_depends_on != "observation":
+        if sample.target.depends_on != "observation":
             raise InputError("it needs a target that is a function of the observation alone.")
         require_transitions(sample)
         return "stationary_q", "stationary_ratio"
@@ -42,6 +43,7 @@ class StationaryDRL:
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
         return replace(
             with_reach(estimate, sample, q, weights, w.rare, w.unseen),
+            approximate=w.approximate,
             notes=(UNCHECKED,) * w.approximate,
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
         )
@@ -74,5 +76,6 @@ class MinimaxWeights(StationaryDRL):
 
 def _per_episode(sample: Sample, w: Weights) -> Array:
     """(N,) w / (1 - g), scaled so that a mean over episodes is one over transitions."""
-    scale = sample.n_episodes / sample.transitions.sum() / (1 - sample.gamma)
+    census = sample.census
+    scale = census.n_episodes / (census.rows @ census.transitions) / (1 - sample.gamma)
     return scale * sample.transitions * w.action

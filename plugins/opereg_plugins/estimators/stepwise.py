@@ -20,13 +20,14 @@ class Stepwise:
 
     roles: ClassVar[tuple[str, ...]]
     normalise: ClassVar[bool] = False
+    streams = True
 
     def __post_init__(self) -> None:
         if self.clip is not None and not self.clip > 0:
             raise InputError(f"clip is {self.clip}. Give a positive cap on the weights.")
 
     def needs(self, sample: Sample) -> Sequence[str]:
-        sample.require_whole_episodes()
+        sample.census.require_whole_episodes()
         return self.roles
 
     def by_weights(self, sample: Sample, weights: Weights, q: Values | None = None) -> Estimate:

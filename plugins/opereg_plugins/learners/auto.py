@@ -23,7 +23,7 @@ class Auto(Inputs):
         if role == "behavior" and sample.log_propensities is not None:
             return Logged()
         options: dict[str, Any] = vars(self).copy()
-        recurring = self.repeats_states(sample)
+        recurring = sample.discrete and self.repeats_states(sample)
         if role == "behavior":
             # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
             if recurring:
@@ -35,6 +35,6 @@ class Auto(Inputs):
             return Classifier(**options)
         fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS
         learner = Tabular(**options) if fits else Adaptive(**options)
-        if role == "q" and sample.length > 1 and learner.can_pool(sample):
+        if role == "q" and sample.census.length > 1 and learner.can_pool(sample):
             learner = replace(learner, pool=True)
         return learner.choose(role, sample)

@@ -13,6 +13,7 @@ from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.bases import squared_distances
+from opereg_plugins.learners.catalog import Catalog
 from opereg_plugins.learners.cells import Cells
 from opereg_plugins.learners.families import StateFamily
 from opereg_plugins.learners.forward import fit_chained, fit_on_states
@@ -26,7 +27,7 @@ class Histogram(Inputs):
     """w_t(s) = the mean of nu_{t-1} over the episodes with s_t = s."""
 
     def fit_ratio(self, fold: Fold) -> Model[Weights]:
-        cells = fold.shared(self, lambda: Cells(fold.sample, self.codes(fold.sample)))
+        cells = fold.shared(self, lambda: Cells(Catalog.of(self.inputs, fold)))
         return fit_on_states(cells, fold)
 
 

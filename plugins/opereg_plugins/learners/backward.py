@@ -11,7 +11,7 @@ from opereg import Values
 from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.sample import Sample
-from opereg_plugins.learners.families import Family, at_actions, under_target
+from opereg_plugins.learners.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
 """From a step, its states, actions and targets, and the next step's parameters, to its own."""
@@ -27,11 +27,11 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
         if len(rows):
             logged, here = states[: len(rows)], np.zeros(len(rows))
             if train.stand_in[rows].any():
-                here = under_target(_q(family, later, logged, train, step + 1), train, rows)
+                here = _v(family, later, logged, train, rows, step + 1)
             ahead = train.following(v[train.successors[rows]], here, rows)
             targets = train.rewards[rows] + train.gamma * ahead
             later = fitted[step] = fit(step, logged, train.actions[rows], targets, later)
-        v[points] = under_target(_q(family, later, states, train, step), train, points)
+        v[points] = _v(family, later, states, train, points, step)
     return lambda sample: predict_values(family, fitted, sample)
 
 
@@ -40,16 +40,20 @@ def predict_values(family: Family, fitted: Mapping[int, Any], sample: Sample) ->
     q, v = np.zeros(sample.n_steps), np.zeros(len(sample.points))
     last = max(step for step, parameters in fitted.items() if parameters is not None)
     for step, points in enumerate(sample.points_by_step):
-        rows = sample.rows_by_step[step]
-        values = _q(family, fitted[min(step, last)], family.encode(sample, points), sample, step)
-        q[rows] = at_actions(values, sample.actions[rows])
-        v[points] = under_target(values, sample, points)
+        rows, parameters = sample.rows_by_step[step], fitted[min(step, last)]
+        states = family.encode(sample, points)
+        v[points] = _v(family, parameters, states, sample, points, step)
+        if len(rows):
+            logged = family.at(parameters, states[: len(rows)], sample.actions[rows])
+            q[rows] = logged.clip(*sample.census.value_ranges[:, step])
     return Values(q, v)
 
 
-def _q(family: Family, parameters: Any, states: Array, sample: Sample, step: int) -> Array:
-    """(n, actions) q at a step, inside what the rewards allow."""
+def _v(
+    family: Family, parameters: Any, states: Array, sample: Sample, points: Array, step: int
+) -> Array:
+    """(n,) the target's mean of q at a step, with q inside what the rewards allow."""
     if parameters is None or step >= sample.horizon or len(states) == 0:
-        return np.zeros((len(states), sample.n_actions))
-    least, most = sample.value_ranges[:, min(step, sample.length)]
-    return family.predict(parameters, states).clip(least, most)
+        return np.zeros(len(states))
+    limits = sample.census.value_ranges[:, step]
+    return under_target(family, parameters, states, sample, points, limits)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -12,10 +11,11 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 from opereg import InputError
 from opereg.arrays import Array, chunks, distinct, divide
 from opereg.sample import Sample
-from opereg_plugins.learners.families import StateFamily, Sums
+from opereg_plugins.learners.catalog import Catalog
+from opereg_plugins.learners.families import Family, Sums
 
 
-class Cells(StateFamily):
+class Cells(Family):
     """theta is a flat (states, actions) table. G is diagonal, and held as the cells' counts.
 
     A cell without data is never valued at 0. It gets the mean of its state's other actions, or
@@ -24,14 +24,13 @@ class Cells(StateFamily):
 
     roughness, rows_to_test = 0.0, 200_000
 
-    def __init__(self, sample: Sample, codes: Array) -> None:
-        self._sample, self._codes = sample, codes
-        self._shape = int(codes.max()) + 1, sample.n_actions
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._shape = catalog, catalog.chances.shape
         self._targets: dict[int, sparse.csr_array] = {}
-        self.one = np.ones(self._shape[0] * self._shape[1])
+        self.one, self.examples = np.ones(catalog.chances.size), np.arange(self._shape[1])[None]
 
     def encode(self, sample: Sample, points: Array) -> Array:
-        return self._codes[sample.points[points]]
+        return self._catalog.states(sample, points)
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
         size = self._shape[0]
@@ -55,8 +54,8 @@ class Cells(StateFamily):
         means = _Means(counts.reshape(self._shape))
         return means.of(np.bincount(cells, residuals, len(self.one))), int(np.count_nonzero(counts))
 
-    def predict(self, parameters: Array, states: Array) -> Array:
-        return parameters.reshape(self._shape)[states]
+    def predict(self, parameters: Array, states: Array, menu: Array) -> Array:
+        return parameters[self._cells(states[:, None], menu)]
 
     def sums(self, sample: Sample) -> Sums:
         """It counts next states, which `successors` spreads over their actions."""
@@ -67,16 +66,15 @@ class Cells(StateFamily):
         ahead = np.append(self.encode(sample, sample.successors[rows]), states)
         used = weights != 0
         where = np.tile(cells, 2)[used], ahead[used]
+        starts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
         return Sums(
             gram=np.bincount(cells, minlength=size),
             successors=sparse.csr_array((weights[used], where), (size, self._shape[0])),
             rewards=np.bincount(cells, sample.rewards[rows], size),
             count=len(rows),
+            starts=self._target(0).T @ starts,
+            n_starts=len(sample.starts),
         )
-
-    def start(self, sample: Sample) -> Array:
-        counts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
-        return self._target(0).T @ counts / len(sample.starts)
 
     def inverse(self, sums: Sums) -> LinearOperator:
         means = _Means(sums.gram.reshape(self._shape))
@@ -118,7 +116,7 @@ class Cells(StateFamily):
         thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
         never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
         # A pair that draws no more than a few episodes' worth of visits is missed by chance too.
-        excused = 2 * totals @ once + totals @ (never & (totals * sample.n_episodes < 3))
+        excused = 2 * totals @ once + totals @ (never & (totals * sample.census.n_episodes < 3))
         rare = min(excused, totals @ never)
         return rare, totals @ (never | thin) - rare
 
@@ -140,17 +138,12 @@ class Cells(StateFamily):
 
     def _target(self, step: int) -> sparse.csr_array:
         """(states, cells) from theta to v."""
-        step *= self._sample.target_depends_on == "step"
+        step *= self._catalog.policy is not None
         if step not in self._targets:
             cells = np.arange(len(self.one) + 1)
-            chances = self._sample.target_at(self._examples, step).ravel()
+            chances = self._catalog.chances_at(step).ravel()
             self._targets[step] = sparse.csr_array((chances, cells[:-1], cells[:: self._shape[1]]))
         return self._targets[step]
-
-    @cached_property
-    def _examples(self) -> Array:
-        """A point in each state."""
-        return distinct(self._codes)[0]
 
 
 class _Means:

@@ -61,6 +61,11 @@ class Classifier(Inputs):
                 "predict_proba or decision_function."
             )
 
+    def choose(self, role: str, sample: Sample) -> Classifier:
+        if not sample.discrete:
+            raise InputError("a classifier needs discrete actions. Use the density learner.")
+        return self
+
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         rows = fold.shared(("classifier", id(self)), lambda: self._rows(fold.sample, fold.seed))
         trained = fold.trained_on(fold.sample)
@@ -77,7 +82,7 @@ class Classifier(Inputs):
     def _rows(self, sample: Sample, seed: int) -> Choices:
         further = [sample.steps]
         if self.model is None and sample.n_actions <= FEW_ACTIONS:
-            further += list(np.log(sample.target(slice(sample.n_steps)).T + 1e-3))
+            further += list(np.log(sample.target.chances(slice(sample.n_steps)).T + 1e-3))
         columns = list(self.matrix(sample)[: sample.n_steps].T)
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)

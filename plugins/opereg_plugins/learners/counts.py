@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from opereg import Behavior
-from opereg.arrays import Array, distinct
+from opereg import Behavior, InputError
+from opereg.arrays import Array, distinct, scramble
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
+from opereg_plugins.learners.catalog import Tally
 from opereg_plugins.learners.inputs import Inputs
 
 CONCENTRATIONS = 4.0 ** np.arange(-4, 5)
@@ -34,32 +35,56 @@ class Counts(Inputs):
 
     by_step: bool | None = None
 
+    streams = ("behavior",)
+
+    def choose(self, role: str, sample: Sample) -> Counts:
+        if not sample.discrete:
+            raise InputError("counting needs discrete actions. Use the density learner.")
+        return self
+
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
-        cells, choices = fold.shared(("counts", id(self)), lambda: self._number(fold.sample))
-        trained = fold.trained_on(fold.sample)
-        visits, taken = np.bincount(cells, trained), np.bincount(choices, trained)
+        by_step, trained_on = fold.shared(self, lambda: self._splits(fold.sample)), fold.trained_on
+
+        def keys(sample: Sample) -> tuple[Array, Array]:
+            """(2, C) the keys of the block's choices and of their cells, and each row's choice."""
+
+            def of_block(block: Sample) -> tuple[Array, Array]:
+                steps = block.steps * by_step
+                rows, codes = distinct(
+                    _pairs(_pairs(self.codes(block)[: block.n_steps], steps), block.actions)
+                )
+                cells = scramble(self.marks(block)[rows], steps[rows])
+                return np.array([scramble(cells, block.actions[rows]), cells]), codes
+
+            marks, codes = sample.of_block((self, by_step), of_block)
+            return marks, codes[sample.points[: sample.n_steps]]
+
+        def count(sample: Sample) -> Tally:
+            marks, codes = keys(sample)
+            return Tally.of(marks.ravel(), np.tile(np.bincount(codes, minlength=len(marks[0])), 2))
+
+        tally = fold.total((self, "tally"), count)
 
         def predict(sample: Sample) -> Behavior:
-            rows = sample.points[: sample.n_steps]
-            itself = ~trained[rows]
-            return Behavior(
-                np.log((taken[choices[rows]] + itself) / (visits[cells[rows]] + itself))
-            )
+            marks, codes = keys(sample)
+            taken, visits = tally[marks][:, codes] + ~trained_on(sample)
+            return Behavior(np.log(taken / visits))
 
         return predict
 
-    def _number(self, sample: Sample) -> tuple[Array, Array]:
-        """(N,) each row's cell, and its (cell, action), both numbered from 0."""
-        actions = distinct(sample.actions)[1]
-        states = self.codes(sample)[: sample.n_steps]
-        pooled = states, _pairs(states, actions)
-        if self.by_step is False:
-            return pooled
-        cells = _pairs(states, sample.steps)
-        split = cells, _pairs(cells, actions)
-        n_actions = actions.max() + 1
-        gain = _log_evidence(*split, n_actions) - _log_evidence(*pooled, n_actions)
-        return split if self.by_step or gain > np.log(ODDS_TO_SPLIT) else pooled
+    def _splits(self, sample: Sample) -> bool:
+        """Whether to count each step apart."""
+        if self.by_step is not None:
+            return self.by_step
+        actions, states = (
+            distinct(sample.actions)[1],
+            distinct(self.codes(sample)[: sample.n_steps])[1],
+        )
+        pooled, split = (
+            _log_evidence(cells, _pairs(cells, actions), actions.max() + 1)
+            for cells in (states, _pairs(states, sample.steps))
+        )
+        return split - pooled > np.log(ODDS_TO_SPLIT)
 
 
 def _pairs(first: Array, second: Array) -> Array:

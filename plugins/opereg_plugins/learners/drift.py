@@ -9,11 +9,7 @@ from scipy.special import fdtrc, ndtri
 
 from opereg.arrays import Array, divide, group
 from opereg.sample import Sample
-from opereg_plugins.learners.families import (
-    LinearFamily,
-    at_actions,
-    shuffled_episodes,
-)
+from opereg_plugins.learners.families import LinearFamily, shuffled_episodes
 
 PERIODS = 4
 SIGNIFICANT = 4.0
@@ -39,17 +35,17 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
     if not moves.any():
         return Drift()
     states, actions = family.encode(sample, rows), sample.actions[rows]
-    smooth = family.refit(states, actions, at_actions(family.predict(theta, states), actions))[0]
-    # The target is held at one step, or its own changes would look like drift.
+    smooth = family.refit(states, actions, family.at(theta, states, actions))[0]
+    # Any function of the state will do, and the target's own may change with the step.
     here, there = (
-        np.einsum("na,na->n", family.predict(smooth, encoded), sample.target_at(points, 0))
-        for points, encoded in ((rows, states), (ahead, family.encode(sample, ahead)))
+        family.predict(smooth, encoded, family.examples).mean(axis=1)
+        for encoded in (states, family.encode(sample, ahead))
     )
     gains = sample.following(there, here, rows) - here
     halves, found = episodes[rows] // stride % 2, [Drift()]
     for outcome, kept in (sample.rewards[rows], slice(None)), (gains, moves):
         pooled = family.fit(states[moves], actions[moves], outcome[moves])
-        errors = outcome - at_actions(family.predict(pooled, states), actions)
+        errors = outcome - family.at(pooled, states, actions)
         if errors[kept].var() > 1e-10 * np.mean(outcome**2):
             steps = sample.steps[rows][kept]
             found.append(_glaring(errors[kept], steps, outcome[kept].var()))
@@ -90,6 +86,6 @@ def _held_out_products(
         fit, test = block[halves[block] == 0], block[halves[block] == 1]
         if min(len(fit), len(test)) >= 10:
             theta, _ = family.refit(states[fit], actions[fit], errors[fit])
-            predicted = at_actions(family.predict(theta, states[test]), actions[test])
+            predicted = family.at(theta, states[test], actions[test])
             products.append(errors[test] * predicted)
     return np.concatenate(products)

@@ -10,6 +10,9 @@ import numpy as np
 
 from opereg.arrays import Array, chunks
 from opereg.sample import Sample
+from opereg.totals import Additive
+
+CHUNK = 16_384
 
 
 class StateFamily(Protocol):
@@ -39,12 +42,16 @@ class Family(StateFamily, Protocol):
     def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
         """The parameters of E[target | state, action]; where the data are silent, `guess`'s."""
 
-    def predict(self, parameters: Any, states: Array) -> Array:
-        """(n, actions) a fitted function at every action."""
+    def predict(self, parameters: Any, states: Array, menu: Array) -> Array:
+        """(n, k) a fitted function at each row's k actions, or at the k of a menu of one row."""
+
+    def at(self, parameters: Any, states: Array, actions: Array) -> Array:
+        """(n,) the same at one action for each row."""
+        return self.predict(parameters, states, actions[:, None])[:, 0]
 
 
-@dataclass(frozen=True)
-class Sums:
+@dataclass(frozen=True, eq=False)
+class Sums(Additive):
     """All that a linear family needs of the transitions. They add over episodes.
 
     With f the features of (s, a), and F their mean under the target:
@@ -54,15 +61,20 @@ class Sums:
         successors: sum f(s, a) F(s')^T, where F is 0 after termination.
         rewards: sum f r.
         count: the number of transitions.
+        starts, n_starts: sum F over the initial states, and their number.
     """
 
     gram: Any
     successors: Any
     rewards: Array
     count: int
+    starts: Any = 0.0
+    n_starts: int = 0
 
-    def __add__(self, other: Sums) -> Sums:
-        return Sums(**{name: value + getattr(other, name) for name, value in vars(self).items()})
+    @property
+    def start(self) -> Array:
+        """(d,) m_0, the mean of F over the initial states."""
+        return self.starts / self.n_starts
 
 
 class LinearFamily(Family, Protocol):
@@ -70,6 +82,8 @@ class LinearFamily(Family, Protocol):
 
     one: Array
     """The theta of the function that is 1 everywhere."""
+    examples: Array
+    """A menu of typical actions."""
     rows_to_test: int
     """How many rows a test of drift can afford."""
 
@@ -77,9 +91,6 @@ class LinearFamily(Family, Protocol):
         """The theta that fits `residuals`, and the degrees of freedom it spends."""
 
     def sums(self, sample: Sample) -> Sums: ...
-
-    def start(self, sample: Sample) -> Array:
-        """(d,) m_0, the mean of F over the initial states."""
 
     def inverse(self, sums: Sums) -> Any:
         """P, which turns sum f y into the theta that fits y."""
@@ -111,17 +122,25 @@ def shuffled_episodes(sample: Sample) -> Array:
     return np.random.default_rng(0).permutation(sample.n_episodes)[sample.episodes]
 
 
-def predict_all(family: Family, parameters: Any, sample: Sample) -> Array:
-    """(M, actions) one fitted function at every point."""
-    pieces = chunks(np.arange(len(sample.points)), 16_384)
-    return np.vstack([family.predict(parameters, family.encode(sample, at)) for at in pieces])
+def at_rows(family: Family, parameters: Any, sample: Sample) -> Array:
+    """(N,) one fitted function at every logged step."""
+    pieces = chunks(np.arange(sample.n_steps), CHUNK)
+    return np.concatenate(
+        [
+            family.at(parameters, family.encode(sample, rows), sample.actions[rows])
+            for rows in pieces
+        ]
+    )
 
 
-def at_actions(values: Array, actions: Array) -> Array:
-    """(n,) each row's entry for its action, from the first n rows of a (rows, actions) array."""
-    return values[np.arange(len(actions)), actions]
-
-
-def under_target(values: Array, sample: Sample, points: Array | slice) -> Array:
-    """(n,) each row's mean under the target."""
-    return np.einsum("na,na->n", values, sample.target(points))
+def under_target(
+    family: Family,
+    parameters: Any,
+    states: Array,
+    sample: Sample,
+    points: Array,
+    limits: Any = (-np.inf, np.inf),
+) -> Array:
+    """(n,) the target's mean of a fitted function, kept within `limits`, at the points' states."""
+    values = family.predict(parameters, states, sample.target.menu(points))
+    return sample.target.mean(values.clip(*limits), points)

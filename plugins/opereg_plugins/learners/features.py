@@ -1,7 +1,7 @@
 """The dense linear family: f(s, a) = (phi(s), c(a) x psi(s)), fitted with a ridge.
 
-phi is shared by all actions, so an action without data is valued like the state's others. c holds
-contrasts between actions, and psi is as much of phi as may differ between them.
+phi is shared by all actions, so an action without data is valued like the state's others. c codes
+the action, and psi is as much of phi as may vary with it.
 """
 
 from __future__ import annotations
@@ -14,41 +14,57 @@ from scipy import linalg
 
 from opereg.arrays import Array, chunks, group
 from opereg.sample import Sample
+from opereg_plugins.learners.action_codes import ActionCode
 from opereg_plugins.learners.bases import Basis
-from opereg_plugins.learners.families import StateFamily, Sums
+from opereg_plugins.learners.families import Family, Sums
+from opereg_plugins.learners.inputs import Encoding
 
 MOST_INTERACTIONS = 400
 CHUNK = 1024
 NEWTON_STEPS = 6
+MOST_KEPT = 2**24
+"""The most values of phi that are kept for a block, and not computed again for each use."""
 
 
 @dataclass(eq=False)
-class Features(StateFamily):
-    """`inputs` has a row for each point. The intercept is free of the ridge."""
+class Features(Family):
+    """The intercept is free of the ridge.
 
-    n_actions: int
-    inputs: Array
+    Attributes:
+        interactions: about the most terms in which the state and the action multiply.
+        keep: whether phi is used often enough to be worth keeping.
+    """
+
+    inputs: Encoding
     basis: Basis
+    code: ActionCode
     ridge: float
-    interactions: bool
+    interactions: int
+    keep: bool = True
 
     rows_to_test = 12_000
 
     def __post_init__(self) -> None:
-        others = self.n_actions - 1
-        room = MOST_INTERACTIONS // max(others, 1) if self.interactions else 1
-        self._shared = self.basis.blocks[-1]
-        self._differing = max(size for size in self.basis.blocks if size <= max(room, 1))
-        self._contrasts = linalg.helmert(self.n_actions).T
-        # f(s, a) is phi(s)[terms] * factors[a].
-        self._terms = np.append(
-            np.arange(self._shared), np.tile(np.arange(self._differing), others)
+        def width(count: int, room: int) -> int:
+            return max(size for size in self.basis.blocks if size <= max(room // max(count, 1), 1))
+
+        leading, size, room = self.code.leading, self.code.size, self.interactions
+        self._shared, self.examples = self.basis.blocks[-1], self.code.examples
+        # Each run of c multiplies its own leading part of phi.
+        self._runs = [(slice(leading), width(leading, room))]
+        if size > leading:
+            self._runs.append((slice(leading, size), width(size - leading, room // 2)))
+        # f(s, a) is phi(s)[terms], times a factor of the action's.
+        self._terms = self._features(np.arange(self._shared)[None], np.ones((1, size)))[0].astype(
+            int
         )
-        self._factors = self._features(np.ones((self.n_actions, self._shared)), self._contrasts)
         self.one = np.eye(1, len(self._terms))[0]
 
     def encode(self, sample: Sample, points: Array) -> Array:
-        return self.basis(self.inputs[sample.points[points]])
+        inputs = self.inputs.of_block(sample)
+        if not self.keep or len(inputs) * self._shared > MOST_KEPT:
+            return self.basis(inputs[sample.points[points]])
+        return sample.of_block(self.basis, lambda _: self.basis(inputs))[sample.points[points]]
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
         theta = self.solve(states.T @ states, states.T @ targets)
@@ -89,14 +105,20 @@ class Features(StateFamily):
         theta[self._terms < polynomial] = inverse @ (f.T @ residuals)
         return theta, float(np.vdot(inverse, gram))
 
-    def predict(self, parameters: Array, states: Array) -> Array:
-        shared, differing = parameters[: self._shared], parameters[self._shared :]
-        by_contrast = states[:, : self._differing] @ differing.reshape(-1, self._differing).T
-        return (states @ shared)[:, None] + by_contrast @ self._contrasts.T
+    def predict(self, parameters: Array, states: Array, menu: Array) -> Array:
+        slopes, at = [], self._shared
+        for run, width in self._runs:
+            count = run.stop - (run.start or 0)
+            slopes.append(
+                states[:, :width] @ parameters[at : at + count * width].reshape(-1, width).T
+            )
+            at += count * width
+        shared = states @ parameters[: self._shared]
+        return shared[:, None] + self.code.combine(np.hstack(slopes), menu)
 
     def logged(self, phi: Array, actions: Array) -> Array:
         """(n, d) f(s, a)."""
-        return self._features(phi, self._contrasts[actions])
+        return self._features(phi, self.code.of(actions))
 
     def following(self, sample: Sample, rows: Array) -> Array:
         """(n, d) F(s')."""
@@ -106,22 +128,25 @@ class Features(StateFamily):
         return np.multiply(ahead, sample.continuation[rows, None], out=ahead)
 
     def sums(self, sample: Sample) -> Sums:
-        size, terms = len(self.one), self._terms
+        size = len(self.one)
         gram, successors, rewards = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
-        for factors, pieces in self._by_action(sample):
-            own, onward = np.zeros((self._shared,) * 2), np.zeros((self._shared, size))
-            for rows in pieces:
-                phi = self.encode(sample, rows)
-                own += phi.T @ phi
-                onward += phi.T @ self.following(sample, rows)
-                rewards += factors * (sample.rewards[rows] @ phi)[terms]
+        for terms, factors, pieces in self._alike(sample):
+            own, onward, earned = np.zeros((terms.max() + 1,) * 2), 0.0, 0.0
+            for rows, short in pieces:
+                own += short.T @ short
+                onward += short.T @ self.following(sample, rows)
+                earned += sample.rewards[rows] @ short
             gram += np.outer(factors, factors) * own[terms][:, terms]
-            successors += factors[:, None] * onward[terms]
-        return Sums(gram, successors, rewards, int(sample.transitions.sum()))
+            successors += factors[:, None] * np.take(onward, terms, axis=0)
+            rewards += factors * np.take(earned, terms)
+        count = int(sample.transitions.sum())
+        return Sums(gram, successors, rewards, count, self.start(sample), len(sample.starts))
 
     def start(self, sample: Sample) -> Array:
-        totals = [self._expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)]
-        return np.sum(totals, axis=0) / len(sample.starts)
+        """(d,) the sum of F over the initial states."""
+        return np.sum(
+            [self._expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)], axis=0
+        )
 
     def inverse(self, sums: Sums) -> Array:
         return self._inverse(sums.gram)
@@ -138,15 +163,16 @@ class Features(StateFamily):
         kept = sizes > 1e-7 * sizes[0]
         times, directions = (times * sizes)[:, kept], directions[kept].T
         now, later = thetas[:-1].T @ times, sample.gamma * thetas[1:].T @ times
-        terms, fold = np.zeros(sample.n_steps), np.eye(self._shared)[:, self._terms]
-        for factors, pieces in self._by_action(sample):
-            on_phi = (fold * factors) @ np.hstack([directions, now])
-            for rows in pieces:
-                weights, q = np.split(self.encode(sample, rows) @ on_phi, 2, axis=1)
+        weighted = np.zeros(sample.n_steps)
+        for terms, factors, pieces in self._alike(sample):
+            on_short = np.zeros((terms.max() + 1, 2 * len(now.T)))
+            np.add.at(on_short, terms, factors[:, None] * np.hstack([directions, now]))
+            for rows, short in pieces:
+                weights, q = np.split(short @ on_short, 2, axis=1)
                 residuals = self.following(sample, rows) @ later - q
                 residuals += np.outer(sample.rewards[rows], times.sum(axis=0))
-                terms[rows] = np.einsum("nk,nk->n", weights, residuals)
-        return terms
+                weighted[rows] = np.einsum("nk,nk->n", weights, residuals)
+        return weighted
 
     def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
         """Visits are beyond the logs when even their mean is stranger than 99% of logged rows."""
@@ -182,22 +208,42 @@ class Features(StateFamily):
         stacked = np.vstack([root @ system, penalty]), np.append(root @ goal, 0 * goal)
         return linalg.lstsq(*stacked, cond=1e-12)[0]
 
-    def _features(self, phi: Array, contrasts: Array) -> Array:
-        shared, differing = phi.shape[1], min(phi.shape[1], self._differing)
-        f = np.empty((len(phi), shared + differing * contrasts.shape[1]))
-        f[:, :shared] = phi
-        blocks = f[:, shared:].reshape(len(phi), contrasts.shape[1], differing)
-        np.multiply(contrasts[:, :, None], phi[:, None, :differing], out=blocks)
+    def _features(self, phi: Array, codes: Array) -> Array:
+        n, at = phi.shape
+        runs = [(codes[:, run], phi[:, :width]) for run, width in self._runs]
+        f = np.empty((n, at + sum(code.shape[1] * psi.shape[1] for code, psi in runs)))
+        f[:, :at] = phi
+        for code, psi in runs:
+            shape = n, code.shape[1], psi.shape[1]
+            products = f[:, at : (at := at + shape[1] * shape[2])].reshape(shape)
+            np.multiply(code[:, :, None], psi[:, None], out=products)
         return f
 
-    def _by_action(self, sample: Sample) -> Iterator[tuple[Array, list[Array]]]:
-        """Each action's factors and transitions. Among those, f is as short as phi."""
-        for action, rows in enumerate(group(sample.actions, self.n_actions)):
-            if len(rows := rows[sample.transitions[rows]]):
-                yield self._factors[action], chunks(rows, CHUNK)
+    def _alike(
+        self, sample: Sample
+    ) -> Iterator[tuple[Array, Array, Iterator[tuple[Array, Array]]]]:
+        """Groups of transitions, each in pieces of (rows, x) such that f = x[terms] * factors.
+
+        Among the rows of one discrete action, x is phi, which is shorter than f.
+        """
+
+        def pieces(rows: Array) -> Iterator[tuple[Array, Array]]:
+            for at in chunks(rows, CHUNK):
+                phi = self.encode(sample, at)
+                yield at, phi if self.code.discrete else self.logged(phi, sample.actions[at])
+
+        kinds = sample.actions if self.code.discrete else np.zeros(sample.n_steps, int)
+        for action, rows in enumerate(group(kinds, kinds.max() + 1)):
+            if len(rows := rows[sample.transitions[rows]]) == 0:
+                continue
+            if self.code.discrete:
+                factors = self.logged(np.ones((1, self._shared)), np.array([action]))[0]
+                yield self._terms, factors, pieces(rows)
+            else:
+                yield np.arange(len(self.one)), np.ones(len(self.one)), pieces(rows)
 
     def _expected(self, sample: Sample, points: Array) -> Array:
-        return self._features(self.encode(sample, points), sample.target(points) @ self._contrasts)
+        return self._features(self.encode(sample, points), self.code.expected(sample, points))
 
     def _penalties(self, size: int) -> Array:
         return self.ridge * (np.arange(size) > 0)

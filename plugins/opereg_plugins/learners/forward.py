@@ -15,11 +15,11 @@ from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import Family, StateFamily, at_actions
+from opereg_plugins.learners.families import Family, StateFamily
 
 HUGE = 1e100
 """Keeps the weights from absurd propensities finite, so that the report can name the fault."""
-RatioFit: TypeAlias = Literal["chained", "state", "state-action"]
+RatioFit: TypeAlias = Literal["chained", "state", "state-action", "balanced"]
 StateRatio: TypeAlias = Callable[[Array], Array]
 
 
@@ -30,8 +30,8 @@ def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weight
     saw, where q is least sure, it is then the whole weight, and the correction is unbiased.
     With `power` 2, the same recursion gives E[nu_t^2 | s_t, a_t].
     """
-    train = fold.train
-    eta = np.exp(power * log_action_ratio(fold, train))
+    train, log_eta, trained_on = fold.train, log_action_ratio(fold), fold.trained_on
+    eta = np.exp(power * log_eta(train))
     mu, fitted = np.ones(train.n_steps), []
     for step, rows in enumerate(train.rows_by_step[:-1]):
         states = family.encode(train, rows)
@@ -44,7 +44,7 @@ def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weight
         mu[rows] = np.minimum(after, HUGE)
 
     def predict(sample: Sample) -> Weights:
-        eta, new = np.exp(power * log_action_ratio(fold, sample)), ~fold.trained_on(sample)
+        eta, new = np.exp(power * log_eta(sample)), ~trained_on(sample)
         w = np.ones(sample.n_steps)
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
             w[rows] = np.minimum(w[rows - 1] * eta[rows - 1], HUGE)
@@ -59,7 +59,7 @@ def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weight
 
 def fit_on_states(family: StateFamily, fold: Fold) -> Model[Weights]:
     """Regress nu_{t-1} on s_t."""
-    train = fold.train
+    train, log_eta = fold.train, log_action_ratio(fold)
     before = train.previous(_cumulative_ratio(fold), first=1.0)
     steps = train.rows_by_step[:-1]
     fitted = [family.regress(family.encode(train, rows), before[rows]) for rows in steps]
@@ -68,7 +68,7 @@ def fit_on_states(family: StateFamily, fold: Fold) -> Model[Weights]:
         w = np.empty(sample.n_steps)
         for step, rows in enumerate(sample.rows_by_step[:-1]):
             w[rows] = fitted[min(step, len(fitted) - 1)](family.encode(sample, rows))
-        return Weights(action=w * np.exp(log_action_ratio(fold, sample)), state=w)
+        return Weights(action=w * np.exp(log_eta(sample)), state=w)
 
     return predict
 
@@ -88,18 +88,19 @@ def fit_on_states_and_actions(family: Family, fold: Fold) -> Model[Weights]:
 def _by_action(family: Family, fitted: Sequence[Any], sample: Sample) -> Array:
     mu = np.empty(sample.n_steps)
     for step, rows in enumerate(sample.rows_by_step[:-1]):
-        values = family.predict(fitted[min(step, len(fitted) - 1)], family.encode(sample, rows))
-        mu[rows] = at_actions(values, sample.actions[rows])
+        parameters = fitted[min(step, len(fitted) - 1)]
+        mu[rows] = family.at(parameters, family.encode(sample, rows), sample.actions[rows])
     return mu
 
 
-def log_action_ratio(fold: Fold, sample: Sample) -> Array:
+def log_action_ratio(fold: Fold) -> Model[Array]:
     """(N,) log eta_t, by this fold's own model of the behaviour."""
-    return sample.log_target - fold.model("behavior")(sample).log_propensities
+    behavior = fold.model("behavior")
+    return lambda sample: sample.target.log_chances - behavior(sample).log_propensities
 
 
 def _cumulative_ratio(fold: Fold) -> Array:
-    return np.exp(fold.train.cumulative(log_action_ratio(fold, fold.train)))
+    return np.exp(fold.train.cumulative(log_action_ratio(fold)(fold.train)))
 
 
 def _nonnegative_regression(family: StateFamily, states: Array, targets: Array) -> StateRatio:

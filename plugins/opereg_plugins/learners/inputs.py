@@ -1,5 +1,7 @@
 """Observations as learners need them: numbered states, or a matrix of standardised numbers."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -7,14 +9,11 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array, Observations, count, distinct, divide, leaves
+from opereg.arrays import Array, Observations, count, distinct, fingerprints, leaves, scramble
 from opereg.sample import Sample
+from opereg_plugins.learners.encoding import MOST_LEVELS, Coder, fit_coder
 
-WIDEST = 2048
-"""The most numbers in one observation."""
 FEW_LEVELS = 16
-MOST_LEVELS = 512
-"""Labels past this many, the rarest first, get no column of their own."""
 
 
 @dataclass(frozen=True)
@@ -33,29 +32,39 @@ class Inputs:
         if self.history < 0:
             raise InputError(f"history is {self.history}. Give a number of earlier steps, or 0.")
 
+    @property
+    def inputs(self) -> Inputs:
+        """These options alone, which are equal for learners that see the same."""
+        return Inputs(self.history, self.encoder)
+
+    def states(self, sample: Sample) -> tuple[Array, Array]:
+        """The state at each point of the sample's block, from 0, and each state's fingerprint."""
+        return sample.of_block((Inputs.states, self.inputs), self._states)
+
     def codes(self, sample: Sample) -> Array:
-        """(M,) each point's state, numbered from 0."""
-        codes = np.zeros(len(sample.points), np.intp)
-        for column, known in self._columns(sample):
-            part = np.where(known, distinct(column)[1] + 1, 0)
-            codes = distinct(codes * (part.max() + 1) + part)[1]
-        return codes
+        """(M,) each point's state, numbered within its block."""
+        return self.states(sample)[0][sample.points]
+
+    def marks(self, sample: Sample) -> Array:
+        """(M,) each point's state, as a number that is the same in every block."""
+        return self.states(sample)[1][self.codes(sample)]
+
+    def encoding(self, sample: Sample) -> Encoding:
+        """The way from observations to numbers, with its scales and labels from this block."""
+
+        def fit(block: Sample) -> Encoding:
+            most = MOST_LEVELS if len(list(leaves(block.source))) == 1 else FEW_LEVELS
+            return Encoding(self.inputs, [fit_coder(it, most) for it, _ in self.columns(block)])
+
+        return sample.of_block((Encoding, self.inputs), fit)
 
     def matrix(self, sample: Sample) -> Array:
-        """(M, d) numbers with mean 0 and spread 1, and an indicator for each label.
-
-        Columns that never change are left out. A missing number is 0, beside an indicator.
-        """
-        alone = len(list(leaves(sample.source))) == 1
-        blocks = [np.empty((len(sample.points), 0))]
-        for column, known in self._columns(sample):
-            block = _numbers(column, MOST_LEVELS if alone else FEW_LEVELS)
-            blocks.append(block[:, np.ptp(block, axis=0) > 0] * known[:, None])
-        return np.hstack(blocks)
+        """(M, d) standardised numbers, and an indicator for each label."""
+        return self.encoding(sample).at(sample, slice(None))
 
     def repeats_states(self, sample: Sample) -> bool:
         """Whether states recur often enough for a table of them to be filled."""
-        columns = list(leaves(self._observations(sample)))
+        columns = list(leaves(self.encoded(sample)))
         probe = np.linspace(0, len(sample.points) - 1, min(len(sample.points), 4096), dtype=int)
         if any(
             c.dtype.kind == "f" and len(distinct(c[probe])[0]) > len(probe) / 3 for c in columns
@@ -64,51 +73,64 @@ class Inputs:
         one_label = len(columns) == 1 and columns[0][0].size == 1 and not self.history
         return one_label or self.codes(sample).max() < len(sample.points) / 5
 
-    def _observations(self, sample: Sample) -> Observations:
-        if self.encoder is None:
-            return sample.observations
-        encoded = self.encoder(sample.observations)
-        encoded = encoded if isinstance(encoded, dict | tuple) else np.asarray(encoded)
-        if count(encoded) != len(sample.points):
-            raise InputError("the encoder must give one row for each observation in its batch.")
-        return encoded
+    def encoded(self, sample: Sample) -> Observations:
+        """The encoder's output at each point of the sample's block."""
 
-    def _columns(self, sample: Sample) -> Iterator[tuple[Array, Array]]:
-        """Arrays with a row for each point, and where they are known: not before step 0."""
-        now = list(leaves(self._observations(sample)))
+        def encode(block: Sample) -> Observations:
+            if self.encoder is None:
+                return block.observations
+            encoded = self.encoder(block.observations)
+            encoded = encoded if isinstance(encoded, dict | tuple) else np.asarray(encoded)
+            if count(encoded) != len(block.points):
+                raise InputError("the encoder must give one row for each observation in its batch.")
+            return encoded
+
+        return sample.of_block((Inputs.encoded, self.encoder), encode)
+
+    def columns(self, sample: Sample) -> Iterator[tuple[Array, Array]]:
+        """Arrays over a block's points, and where they are known: not before step 0."""
+        now = list(leaves(self.encoded(sample)))
         yield from ((column, np.ones(len(column), bool)) for column in now)
         if self.history:
             earlier = np.full(len(sample.points) + 1, -1)
             earlier[sample.successors] = np.arange(sample.n_steps)
             earlier[-1] = -1
             rows = np.arange(len(sample.points))
-            for _ in range(min(self.history, sample.length)):
+            for _ in range(min(self.history, sample.census.length)):
                 rows = earlier[rows]
                 for column in (*now, sample.actions, sample.rewards):
                     yield column[rows], rows >= 0
 
-
-def _numbers(column: Array, most_integer_levels: int) -> Array:
-    column = column.reshape(len(column), -1)
-    if column.shape[1] > WIDEST:
-        raise InputError(
-            f"an observation holds {column.shape[1]:,} numbers, past the limit of {WIDEST:,}. "
-            "Give the learners an encoder that makes it shorter."
-        )
-    if column.dtype.kind not in "biuf":
-        return np.hstack([_indicators(distinct(labels)[1]) for labels in column.T])
-    if column.dtype.kind != "f" and column.shape[1] == 1:
-        positions, codes = distinct(column)
-        if len(positions) <= most_integer_levels:
-            return _indicators(codes)
-    missing = ~np.isfinite(column)
-    present = len(column) - missing.sum(axis=0)
-    values = np.where(missing, 0.0, column.astype(float))
-    values = np.where(missing, 0.0, values - divide(values.sum(axis=0), present))
-    values = divide(values, np.sqrt(divide((values**2).sum(axis=0), present)))
-    return np.hstack([values, missing[:, missing.any(axis=0)]])
+    def _states(self, block: Sample) -> tuple[Array, Array]:
+        codes, marks = np.zeros(len(block.points), np.intp), np.zeros(1, np.uint64)
+        for column, known in self.columns(block):
+            positions, part = distinct(column)
+            own = np.append(np.uint64(0), fingerprints(column[positions]))
+            part = np.where(known, part + 1, 0)
+            examples, joint = distinct(codes * len(own) + part)
+            codes, marks = joint, scramble(marks[codes[examples]], own[part[examples]])
+        return codes, marks
 
 
-def _indicators(codes: Array) -> Array:
-    commonest = np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]
-    return (codes[:, None] == commonest).astype(float)
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """A coder for each of the `inputs`' columns."""
+
+    inputs: Inputs
+    coders: list[Coder]
+
+    def at(self, sample: Sample, points: Array | slice) -> Array:
+        """(len(points), d)."""
+        return self.of_block(sample)[sample.points[points]]
+
+    def of_block(self, sample: Sample) -> Array:
+        """The same at every point of the sample's block."""
+
+        def encode(block: Sample) -> Array:
+            blocks = []
+            for code, (column, known) in zip(self.coders, self.inputs.columns(block), strict=True):
+                blocks.append(code(column))
+                blocks[-1][~known] = 0
+            return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+
+        return sample.of_block(self, encode)

@@ -8,19 +8,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import InputError, Values, Weights
+from opereg.arrays import Array
 from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
+from opereg.densities import why_no_ratio
 from opereg.sample import Sample
+from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.backward import fit_backward
+from opereg_plugins.learners.balancing import fit_balanced
 from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+from opereg_plugins.learners.catalog import Catalog
 from opereg_plugins.learners.cells import Cells
 from opereg_plugins.learners.drift import Drift, find_drift
 from opereg_plugins.learners.families import Sums
-from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
 from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled, pooled_steps
 from opereg_plugins.learners.stepwise import StepwiseLearner
-from opereg_plugins.learners.tuning import ratio_features, tuned_features
+from opereg_plugins.learners.tuning import balancing_features, ratio_features, tuned_features
 
 MOST_CELLS = 50_000_000
 """The most steps x states x actions in a table."""
@@ -33,9 +38,14 @@ class LeastSquares(StepwiseLearner):
 
     pool: bool = False
 
+    @property
+    def streams(self) -> tuple[str, ...]:
+        """The pooled fits read only sums. The ratio is fitted on a pilot, and q corrects it."""
+        return "pooled_q", "stationary_q", "stationary_ratio", "ratio", *["q"] * self.pool
+
     def can_pool(self, sample: Sample) -> bool:
         """Whether the sums of all steps can serve each step."""
-        return sample.target_depends_on == "observation" and not self.history
+        return sample.target.depends_on == "observation" and not self.history
 
     def choose(self, role: str, sample: Sample) -> LeastSquares:
         if (role == "pooled_q" or (role == "q" and self.pool)) and not self.can_pool(sample):
@@ -44,13 +54,30 @@ class LeastSquares(StepwiseLearner):
                 "the observation, or with the tabular learner the step as well."
             )
         steps = pooled_steps(sample)
-        outlasting = sample.unlogged ** (steps / sample.length) * (steps < sample.horizon)
+        outlasting = sample.census.unlogged ** (steps / sample.census.length) * (
+            steps < sample.horizon
+        )
         if role == "pooled_q" and outlasting > 0.01:
             raise InputError(
                 f"the horizon lies more than {MOST_EXTRA_STEPS:,} steps past the longest episode, "
                 "with episodes still running. Shorten it, or discount."
             )
+        return self._for_ratio(role, sample) if role in ("ratio", "squared_ratio") else self
+
+    def _for_ratio(self, role: str, sample: Sample) -> LeastSquares:
+        """Where there are no action ratios to regress, it balances."""
+        if role == "ratio" and (self.regress == "balanced" or why_no_ratio(sample)):
+            return replace(self, regress="balanced")
+        super().choose(role, sample)
         return self
+
+    def fit_ratio(self, fold: Fold) -> Model[Weights]:
+        if self.regress != "balanced":
+            return super().fit_ratio(fold)
+        return fit_balanced(self.balancing_family(fold), fold)
+
+    def balancing_family(self, fold: Fold) -> Features:
+        return self.family(fold)
 
     def fit_q(self, fold: Fold) -> Model[Values]:
         if not self.pool or self._sums(fold).count == 0:
@@ -69,7 +96,8 @@ class LeastSquares(StepwiseLearner):
         return fit_minimax_q(self.family(fold), self._sums(fold), fold)
 
     def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
-        return fit_minimax_weights(self.family(fold), self._sums(fold), fold)
+        start = self._sums(fold, held_out=True).start
+        return fit_minimax_weights(self.family(fold), self._sums(fold), start, fold)
 
     @property
     def family_key(self) -> Hashable:
@@ -98,6 +126,10 @@ class Tabular(LeastSquares):
     """
 
     def choose(self, role: str, sample: Sample) -> LeastSquares:
+        if not sample.discrete:
+            raise InputError("a table needs discrete actions. Use the adaptive learner.")
+        if role == "ratio" and self.regress == "balanced":
+            StepwiseLearner.choose(self, role, sample)
         if (cells := self.cells(role, sample)) > MOST_CELLS:
             raise InputError(
                 f"a table would have {cells:,} cells, past the limit of {MOST_CELLS:,}. "
@@ -106,14 +138,18 @@ class Tabular(LeastSquares):
         return super().choose(role, sample)
 
     def can_pool(self, sample: Sample) -> bool:
-        return sample.movable and not self.history
+        return sample.target.movable and not self.history
 
     def cells(self, role: str, sample: Sample) -> int:
         steps = 1 if role.startswith("stationary") else pooled_steps(sample)
-        return steps * (int(self.codes(sample).max()) + 1) * sample.n_actions
+        return steps * len(self.states(sample)[1]) * sample.n_actions
 
-    def make_family(self, sample: Sample, seed: int) -> Cells:
-        return Cells(sample, self.codes(sample))
+    def family(self, fold: Fold) -> Cells:
+        """A table holds its target, so each has its own."""
+        return fold.shared(("family", self.family_key), lambda: self.make_family(fold))
+
+    def make_family(self, fold: Fold) -> Cells:
+        return Cells(Catalog.of(self.inputs, fold))
 
 
 @dataclass(frozen=True)
@@ -132,11 +168,13 @@ class Linear(LeastSquares):
         if not 0 <= self.ridge < float("inf"):
             raise InputError(f"ridge is {self.ridge}. Give a penalty of 0 or more.")
 
-    def make_family(self, sample: Sample, seed: int) -> Features:
-        inputs = self.matrix(sample)
-        return Features(
-            sample.n_actions, inputs, Basis(inputs.shape[1]), self.ridge, self.interactions
-        )
+    def make_family(self, fold: Fold) -> Features:
+        inputs = self.encoding(fold.sample)
+        basis, code = self.bases(typical(inputs.of_block(fold.sample), fold.seed), fold)
+        return Features(inputs, basis, code, self.ridge, MOST_INTERACTIONS * self.interactions)
+
+    def bases(self, points: Array, fold: Fold) -> tuple[Basis, ActionCode]:
+        return Basis(points.shape[1]), action_code(fold.sample, "linear", fold.seed)
 
 
 @dataclass(frozen=True)
@@ -156,11 +194,10 @@ class Kernel(Linear):
         if not (0 <= self.features <= MOST_BUMPS and self.bandwidth > 0):
             raise InputError(f"give 0 to {MOST_BUMPS:,} features, and a positive bandwidth.")
 
-    def make_family(self, sample: Sample, seed: int) -> Features:
-        inputs = self.matrix(sample)
-        points, plain = typical(inputs, seed), np.eye(inputs.shape[1])
+    def bases(self, points: Array, fold: Fold) -> tuple[Basis, ActionCode]:
+        plain = np.eye(points.shape[1])
         basis = with_bumps(quadratic_basis(points), points, plain, self.features, self.bandwidth)
-        return Features(sample.n_actions, inputs, basis, self.ridge, self.interactions)
+        return basis, action_code(fold.sample, "bumps" if self.features else "quadratic", fold.seed)
 
 
 @dataclass(frozen=True)
@@ -170,9 +207,14 @@ class Adaptive(LeastSquares):
     It has no units or bandwidth to set. Options: those of tabular.
     """
 
-    def make_family(self, sample: Sample, seed: int) -> Features:
-        return tuned_features(sample, self.matrix(sample), seed)
+    def make_family(self, fold: Fold) -> Features:
+        return tuned_features(fold.sample, self.encoding(fold.sample), fold.seed)
 
     def ratio_family(self, fold: Fold) -> Features:
-        key = "ratio family", self.family_key
-        return fold.shared(key, lambda: ratio_features(self.family(fold), fold.sample, fold.seed))
+        key, common = ("ratio family", self.family_key), fold.common
+        return common.shared(
+            key, lambda: ratio_features(self.family(fold), common.sample, fold.seed)
+        )
+
+    def balancing_family(self, fold: Fold) -> Features:
+        return balancing_features(self.ratio_family(fold))

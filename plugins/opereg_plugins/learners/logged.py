@@ -16,6 +16,8 @@ from opereg.sample import Sample
 class Logged:
     """The propensities that came with the logs, or from the behaviour policy that was given."""
 
+    streams = ("behavior",)
+
     def choose(self, role: str, sample: Sample) -> Logged:
         if role == "behavior" and sample.log_propensities is None:
             raise InputError(

@@ -11,39 +11,41 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from opereg import Values, Weights
-from opereg.arrays import Array
+from opereg.arrays import Array, chunks
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
-from opereg_plugins.learners.families import (
-    LinearFamily,
-    Sums,
-    at_actions,
-    predict_all,
-    under_target,
-)
+from opereg_plugins.learners.families import CHUNK, LinearFamily, Sums, at_rows, under_target
 
 
 def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:
     gamma = fold.sample.gamma
     theta = family.minimax_q(sums, gamma)
-    least, most = fold.sample.value_range(0)
+    limits = fold.sample.census.value_range()
 
     def predict(sample: Sample) -> Values:
         own = family.sums(sample)
         backup = own.rewards + gamma * (family.successors(own) @ theta)
         gap = (backup - family.apply_gram(own, theta)) / max(own.count, 1)
-        values = predict_all(family, theta, sample).clip(least, most)
-        q, v = at_actions(values, sample.actions), under_target(values, sample, slice(None))
+        q = at_rows(family, theta, sample).clip(*limits)
+        v = np.concatenate(
+            [
+                under_target(family, theta, family.encode(sample, at), sample, at, limits)
+                for at in chunks(np.arange(len(sample.points)), CHUNK)
+            ]
+        )
         return Values(q, v, loss=_largest(family, sums, gap) / (1 - gamma))
 
     return predict
 
 
-def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Weights]:
+def fit_minimax_weights(
+    family: LinearFamily, sums: Sums, start: Array, fold: Fold
+) -> Model[Weights]:
     gamma = fold.sample.gamma
-    start = family.start(fold.sample)
     alpha, visits = family.minimax_weights(sums, gamma, start)
     rare, beyond = family.unseen(sums, visits[None], fold.sample)
 
@@ -51,8 +53,7 @@ def fit_minimax_weights(family: LinearFamily, sums: Sums, fold: Fold) -> Model[W
         own = family.sums(sample)
         inflow = gamma * (family.successors(own).T @ alpha) - family.apply_gram(own, alpha)
         gap = start + inflow * sums.count / max(own.count, 1)
-        values = sums.count * (1 - gamma) * predict_all(family, alpha, sample)
-        w = at_actions(values, sample.actions)
+        w = sums.count * (1 - gamma) * at_rows(family, alpha, sample)
         loss, rough = _largest(family, sums, gap), family.roughness > 0
         return Weights(w, w, loss=loss, approximate=rough, rare=rare, unseen=min(beyond, 1.0))
 

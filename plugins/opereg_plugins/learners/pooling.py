@@ -19,7 +19,7 @@ from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.backward import predict_values
 from opereg_plugins.learners.drift import Drift
-from opereg_plugins.learners.families import LinearFamily, Sums, at_actions, predict_all
+from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
 
 PROBES = 256
 MOST_EXTRA_STEPS = 2000
@@ -29,7 +29,7 @@ MOST_EXTRA_STEPS = 2000
 def pooled_steps(sample: Sample) -> int:
     """The steps of the recursion: up to the horizon, or until the discount has forgotten them."""
     forgotten = math.log(1e-6) / math.log(sample.gamma) if 0 < sample.gamma < 1 else math.inf
-    return int(min(sample.horizon, sample.length + min(forgotten, MOST_EXTRA_STEPS)))
+    return int(min(sample.horizon, sample.census.length + min(forgotten, MOST_EXTRA_STEPS)))
 
 
 class Pooled:
@@ -39,9 +39,9 @@ class Pooled:
         self._family, self._gamma, self.sums = family, sample.gamma, sums
         self._solve, self._first = family.inverse(sums), family.successors(sums)
         self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
-        least, most = sample.value_range(0)
+        least, most = sample.census.value_range()
         self._limit = 2 * (most - least)
-        self._changing = sample.target_depends_on == "step"
+        self._changing = sample.target.depends_on == "step"
         self.steps = pooled_steps(sample)
         self.diverged = False
 
@@ -51,7 +51,10 @@ class Pooled:
         theta = self._solve @ (
             self.sums.rewards + self._gamma * (self._successors(step + 1) @ later)
         )
-        if np.abs(self._family.predict(theta, self._probes)).max() <= self._limit:
+        if (
+            np.abs(self._family.predict(theta, self._probes, self._family.examples)).max()
+            <= self._limit
+        ):
             return theta
         self.diverged = True
         return later
@@ -61,7 +64,8 @@ class Pooled:
         return self.thetas(self.steps)
 
     def values(self, sample: Sample) -> Values:
-        return predict_values(self._family, dict(enumerate(self.every_theta)), sample)
+        fitted = dict(enumerate(self.every_theta))
+        return sample.remember(self, lambda: predict_values(self._family, fitted, sample))
 
     def thetas(self, steps: int) -> Array:
         """(steps + 1, d) theta_t for the last `steps` steps, and then 0."""
@@ -86,14 +90,14 @@ class Pooled:
     ) -> Array:
         """The backup, plus the step's own shift and shape as far as they are significant."""
         family, theta, n = self._family, self.backup(step, later), len(targets)
-        residuals = targets - at_actions(family.predict(theta, states), actions)
+        residuals = targets - family.at(theta, states, actions)
         shift = residuals.mean()
         residuals = residuals - shift
         theta = theta + shift * _believed(n * shift**2, 1, residuals, n - 1) * family.one
         if n <= 4:
             return theta
         shape, spent = family.refit(states, actions, residuals)
-        fitted = at_actions(family.predict(shape, states), actions)
+        fitted = family.at(shape, states, actions)
         return theta + shape * _believed(fitted @ residuals, spent, residuals - fitted, n - spent)
 
     def _successors(self, step: int) -> Any:
@@ -112,8 +116,8 @@ def fit_pooled(
     add up to its visits, however few they are and in whichever folds.
     """
     everything = fold.sample
-    thetas, visits = pooled.every_theta, pooled.visits(family.start(everything))
-    alphas = everything.n_episodes * (family.inverse(whole).T @ visits.T).T
+    thetas, visits = pooled.every_theta, pooled.visits(whole.start)
+    alphas = everything.census.n_episodes * (family.inverse(whole).T @ visits.T).T
     weighed = family.apply_gram(whole, alphas)
     sizes = divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
     rare, beyond = family.unseen(whole, visits, everything)
@@ -123,7 +127,7 @@ def fit_pooled(
 
     def predict(sample: Sample) -> PooledValues:
         values = pooled.values(sample)
-        weights = at_actions(predict_all(family, alphas.sum(axis=0), sample), sample.actions)
+        weights = at_rows(family, alphas.sum(axis=0), sample)
         return PooledValues(
             q=values.q,
             v=values.v,

@@ -11,7 +11,9 @@ from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from opereg.arrays import Array
+from opereg.crossfit import Fold
 from opereg.sample import Sample
+from opereg_plugins.learners.action_codes import action_code
 from opereg_plugins.learners.families import Family
 from opereg_plugins.learners.stepwise import StepwiseLearner
 
@@ -24,14 +26,14 @@ class Regressor(StepwiseLearner):
     """A fresh copy of `model` for each step and action; by default, extremely randomised trees.
 
     In Python, pass the regressor itself: `evaluate(logs, policy, q=Ridge())`. It sees standardised
-    numbers, and indicators for labels.
+    numbers, and indicators for labels. A continuous action is among them, for one copy a step.
     """
 
     model: Any = None
 
-    def make_family(self, sample: Sample, seed: int) -> _Regressions:
+    def make_family(self, fold: Fold) -> _Regressions:
         model = ExtraTreesRegressor(20, min_samples_leaf=5) if self.model is None else self.model
-        return _Regressions(seeded(model, seed), self.matrix(sample), sample.n_actions)
+        return _Regressions(seeded(model, fold.seed), self.matrix(fold.sample), fold.sample)
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Boosting(StepwiseLearner):
 
     trees: int = 100
 
-    def make_family(self, sample: Sample, seed: int) -> _Regressions:
+    def make_family(self, fold: Fold) -> _Regressions:
         model = HistGradientBoostingRegressor(
             max_iter=self.trees,
             learning_rate=0.15,
@@ -52,9 +54,9 @@ class Boosting(StepwiseLearner):
             early_stopping=True,
             validation_fraction=0.2,
             n_iter_no_change=5,
-            random_state=seed,
+            random_state=fold.seed,
         )
-        return _Regressions(model, self.matrix(sample), sample.n_actions)
+        return _Regressions(model, self.matrix(fold.sample), fold.sample)
 
 
 def seeded(model: Any, seed: int) -> Any:
@@ -71,8 +73,9 @@ def _settings(model: Any, name: str) -> dict[str, Any]:
 
 
 class _Regressions(Family):
-    def __init__(self, model: Any, inputs: Array, n_actions: int) -> None:
-        self._model, self._inputs, self._n_actions = model, inputs, n_actions
+    def __init__(self, model: Any, inputs: Array, sample: Sample) -> None:
+        self._model, self._inputs, self._n_actions = model, inputs, sample.n_actions
+        self._code = None if sample.discrete else action_code(sample, "linear").of
         self._fewest = max([FEWEST_ROWS, *filter(None, _settings(model, "n_neighbors").values())])
 
     def encode(self, sample: Sample, points: Array) -> Array:
@@ -88,6 +91,8 @@ class _Regressions(Family):
 
     def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
         """An action that was not logged is valued like the state's others."""
+        if self._code:
+            return self.regress(np.hstack([states, self._code(actions)]), targets)
         fitted = {
             action: self.regress(states[actions == action], targets[actions == action])
             for action in np.unique(actions)
@@ -95,5 +100,13 @@ class _Regressions(Family):
         others = self.regress(states, targets) if len(fitted) < self._n_actions else None
         return [fitted.get(action, others) for action in range(self._n_actions)]
 
-    def predict(self, parameters: Any, states: Array) -> Array:
-        return np.column_stack([regression(states) for regression in parameters])
+    def predict(self, parameters: Any, states: Array, menu: Array) -> Array:
+        menu = np.broadcast_to(menu, (len(states), *menu.shape[1:]))
+        if self._code:
+            codes = self._code(menu).reshape(-1, menu.shape[2])
+            inputs = np.hstack([np.repeat(states, menu.shape[1], axis=0), codes])
+            return parameters(inputs).reshape(menu.shape[:2])
+        values = np.empty(menu.shape)
+        for action in np.unique(menu):
+            values[menu == action] = parameters[action](states[(menu == action).any(axis=1)])
+        return values

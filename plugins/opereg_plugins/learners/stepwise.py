@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from opereg import Values, Weights
+from opereg import InputError, Values, Weights
 from opereg.contracts import Model
 from opereg.crossfit import Fold
+from opereg.densities import why_no_ratio
 from opereg.sample import Sample
 from opereg_plugins.learners import forward
 from opereg_plugins.learners.backward import fit_backward
@@ -29,8 +30,15 @@ class StepwiseLearner(Inputs, ABC):
 
     regress: forward.RatioFit = "chained"
 
+    def choose(self, role: str, sample: Sample) -> StepwiseLearner:
+        if role in ("ratio", "squared_ratio") and self.regress == "balanced":
+            raise InputError("only the linear, kernel and adaptive learners can balance weights.")
+        if role in ("ratio", "squared_ratio") and (why := why_no_ratio(sample)):
+            raise InputError(f"its {role} learner regresses action ratios, but {why}.")
+        return self
+
     @abstractmethod
-    def make_family(self, sample: Sample, seed: int) -> Family: ...
+    def make_family(self, fold: Fold) -> Family: ...
 
     @property
     def family_key(self) -> Hashable:
@@ -38,8 +46,8 @@ class StepwiseLearner(Inputs, ABC):
         return id(self)
 
     def family(self, fold: Fold) -> Any:
-        return fold.shared(
-            ("family", self.family_key), lambda: self.make_family(fold.sample, fold.seed)
+        return fold.common.shared(
+            ("family", self.family_key), lambda: self.make_family(fold.common)
         )
 
     def ratio_family(self, fold: Fold) -> Any:

@@ -12,35 +12,38 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.sample import Sample
+from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, typical, with_bumps
 from opereg_plugins.learners.families import Sums, shuffled_episodes
 from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
+from opereg_plugins.learners.inputs import Encoding
 from opereg_plugins.learners.pooling import Pooled
 
 MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
-RATIO_BUMPS = 64
+RATIO_BUMPS, BALANCED_INTERACTIONS = 64, 40
 BANDWIDTH = 2.0
 """Bumps twice as wide as they are apart overlap enough to follow a smooth q closely."""
 SIGNIFICANT = 2.0
 """The standard errors by which a richer class must do better."""
 
 
-def tuned_features(sample: Sample, inputs: Array, seed: int) -> Features:
+def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
     rng = np.random.default_rng(seed)
     rows = np.flatnonzero(sample.transitions | (sample.steps + 1 == sample.horizon))
     rows = np.sort(rng.permutation(rows)[:MOST_ROWS])
-    points = typical(inputs, seed)
-    linear, quadratic = Basis(inputs.shape[1]), quadratic_basis(points)
+    points = typical(inputs.of_block(sample), seed)
+    linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
+    plain, curved = (action_code(sample, shape, seed) for shape in ("linear", "quadratic"))
 
-    def trial(basis: Basis, interactions: bool = True) -> Trial:
-        return Trial(Features(sample.n_actions, inputs, basis, 0.1, interactions), sample, rows)
+    def trial(basis: Basis, code: ActionCode = curved, room: int = MOST_INTERACTIONS) -> Trial:
+        return Trial(Features(inputs, basis, code, 0.1, room, keep=False), sample, rows)
 
-    ladder = [trial(linear, interactions=False), trial(linear), trial(quadratic)]
-    room = MOST_INTERACTIONS // max(sample.n_actions - 1, 1) - quadratic.blocks[-1]
-    bumps = min(MOST_BUMPS, sample.n_steps // (ROWS_PER_FEATURE * min(sample.n_actions, 4)))
+    ladder = [trial(linear, plain, room=0), trial(linear), trial(quadratic)]
+    room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.blocks[-1]
+    bumps = min(MOST_BUMPS, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))
     bumps = min(bumps, room) if room >= PILOT_BUMPS else bumps
     if quadratic.products.size and bumps >= 4:
         # A pilot fit shows along which directions q changes; the bumps are narrow along those.
@@ -48,10 +51,14 @@ def tuned_features(sample: Sample, inputs: Array, seed: int) -> Features:
         pilot = trial(with_bumps(quadratic, points, whitening, min(bumps, PILOT_BUMPS), 1.5))
         metric = stretching(pilot.settled().gradient_spread(points[:512]), 0.5, 1e-4)
         ladder.append(trial(with_bumps(quadratic, points, metric, bumps, BANDWIDTH)))
-    for rung, simple in enumerate(ladder[:-1]):
-        if not any(richer.predicts(simple.residuals()) for richer in ladder[rung + 1 :]):
-            return simple.family
-    return ladder[-1].settled().family
+    if not sample.discrete:
+        ladder.append(trial(ladder[-1].family.basis, action_code(sample, "bumps", seed)))
+    for rung, chosen in enumerate(ladder):
+        if rung > 2 or rung + 1 == len(ladder):
+            chosen.settled()
+        if not any(richer.predicts(chosen.residuals()) for richer in ladder[rung + 1 :]):
+            break
+    return replace(chosen.family, keep=True)
 
 
 def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
@@ -60,13 +67,17 @@ def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
     Quadratic terms give the ratio of two Gaussians. Where q needed bumps, the ratio gets fewer
     and sharper ones, to correct what q's still miss.
     """
-    points = typical(of_q.inputs, seed)
-    basis = quadratic_basis(points)
-    if len(of_q.basis.centres) == 0:
-        return Features(sample.n_actions, of_q.inputs, basis, 1.0, interactions=False)
-    bumps = min(RATIO_BUMPS, sample.n_episodes // 8)
-    basis = with_bumps(basis, points, of_q.basis.metric, bumps, bandwidth=1.0)
-    return Features(sample.n_actions, of_q.inputs, basis, 0.01, interactions=False)
+    points = typical(of_q.inputs.of_block(sample), seed)
+    basis, ridge = quadratic_basis(points), 1.0
+    if len(of_q.basis.centres):
+        bumps = min(RATIO_BUMPS, sample.n_episodes // 8)
+        basis, ridge = with_bumps(basis, points, of_q.basis.metric, bumps, bandwidth=1.0), 0.01
+    return Features(of_q.inputs, basis, action_code(sample, "quadratic", seed), ridge, 0)
+
+
+def balancing_features(of_ratio: Features) -> Features:
+    """The same states for linear weights, which must also follow the target's choice of action."""
+    return replace(of_ratio, ridge=1.0, interactions=BALANCED_INTERACTIONS)
 
 
 class Trial:
@@ -109,7 +120,9 @@ class Trial:
         """The mean outer product of the gradients of q, over `points` and actions."""
 
         def q(inputs: Array) -> Array:
-            return self.family.predict(self._theta, self.family.basis(inputs)).ravel()
+            return self.family.predict(
+                self._theta, self.family.basis(inputs), self.family.examples
+            ).ravel()
 
         steps = 0.02 * np.eye(points.shape[1])
         gradients = np.array([q(points + step) - q(points - step) for step in steps])
@@ -117,7 +130,7 @@ class Trial:
 
     def _solve(self) -> bool:
         pooled = Pooled(self.family, self._sums, self._sample)
-        thetas = pooled.thetas(min((self._sample.length + 1) // 2, 200))
+        thetas = pooled.thetas(min((self._sample.census.length + 1) // 2, 200))
         self._theta, self._later = thetas[:2]
         return not pooled.diverged
 

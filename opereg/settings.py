@@ -1,0 +1,79 @@
+"""How to evaluate, apart from which logs and policies. Checked once, when built."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+from opereg import registry
+from opereg.checks import check_count
+from opereg.contracts import Combiner, Estimator
+from opereg.errors import InputError
+from opereg.estimand import check_estimand
+from opereg.loading import names_policy
+from opereg.roles import is_learner
+
+DEFAULT_ESTIMATOR = "auto"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Settings:
+    """`opereg.evaluate` explains each."""
+
+    gamma: float = 1.0
+    horizon: float | None = None
+    estimators: Any = None
+    q: Any = None
+    ratio: Any = None
+    behavior: Any = None
+    folds: int = 5
+    repeats: int = 1
+    level: float = 0.95
+    seed: int = 0
+    bounds: bool = False
+    columns: Mapping[str, str] | None = None
+    n_jobs: int = 1
+    client: Any = None
+    progress: bool | None = None
+
+    def __post_init__(self) -> None:
+        check_estimand(self.gamma, self.horizon)
+        check_count("folds", self.folds)
+        check_count("repeats", self.repeats)
+        check_count("seed", self.seed, 0)
+        if self.n_jobs != -1:
+            check_count("n_jobs", self.n_jobs)
+        if not (isinstance(self.level, Real) and 0 < float(self.level) < 1):
+            raise InputError(
+                f"level is {self.level!r}. Give a share between 0 and 1, such as 0.95."
+            )
+        if self.client is not None and not hasattr(self.client, "submit"):
+            raise InputError(f"client is {self.client!r}. Give a dask.distributed.Client.")
+        behavior = self.behavior
+        if isinstance(behavior, str) and not (is_learner(behavior) or names_policy(behavior)):
+            try:
+                registry.find("learner", behavior.partition(":")[0].strip())
+            except InputError as error:
+                raise InputError(f"behavior: no such file, and {error}") from error
+
+    def chosen_estimators(self) -> dict[str, Estimator | Combiner]:
+        """The estimators, by the names that a report gives them."""
+        given, chosen = self.estimators or DEFAULT_ESTIMATOR, {}
+        for item in given if isinstance(given, list | tuple) else [given]:
+            estimator = registry.component("estimator", item)
+            plain = hasattr(estimator, "needs") and hasattr(estimator, "estimate")
+            if not (plain or isinstance(estimator, Combiner)):
+                raise InputError(
+                    f"{item!r} is not an estimator, which has the methods needs and estimate. "
+                    "`opereg list estimators` names them."
+                )
+            name = item if isinstance(item, str) else registry.label("estimator", estimator)
+            if name in chosen and not isinstance(item, str):
+                raise InputError(
+                    f"two estimators are both called {name}. Keep one, or make what sets them "
+                    "apart a dataclass field."
+                )
+            chosen[name] = estimator
+        return chosen

@@ -1,0 +1,95 @@
+"""How much of the target's behaviour the pooled transitions show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opereg import Estimate, Values
+from opereg.arrays import Array
+from opereg.census import Census
+from opereg.sample import Sample
+from opereg.score import residuals
+from opereg.totals import Additive
+
+MARGIN = 0.1
+"""How far past the logged range, as a share of it, a continuous action counts as never logged."""
+TAILS = 1e-3
+"""The share of continuous actions that may lie there just because no log reaches a whole tail."""
+
+
+def with_reach(
+    estimate: Estimate,
+    sample: Sample,
+    values: Values,
+    weights: Array,
+    rare: float,
+    unseen: float,
+    novel: Array | bool = False,
+) -> Estimate:
+    """Allow for the target's visits to pairs (s, a) that no transition shows.
+
+    `rare` visits are to pairs missed by chance, where q may be off by as much as actions differ,
+    or as much as it is on the `novel` rows, whose pairs their folds missed in the same way.
+    With chance `unseen` the target goes beyond the logs, where it may earn anything.
+    """
+    errors, alike, n = residuals(sample, values), weights * novel, sample.n_steps
+    advantages = values.q + errors - values.v[:n]
+    reach = Reach(
+        *_choices(sample),
+        per_row=np.array([1, rare, unseen, advantages @ advantages / n]) * n,
+        novel=np.array([alike.sum(), alike @ errors, alike @ alike]),
+    )
+    return replace(estimate, support=reach, mass=sample.episode_sum(np.abs(weights)))
+
+
+@dataclass(frozen=True, eq=False)
+class Reach(Additive):
+    """Sums over episodes.
+
+    Attributes:
+        logged, wanted: how often each kind of action was logged, and the target would take it.
+        per_row: over rows, of 1, `rare`, `unseen` and the squared advantage.
+        novel: over novel rows, of the weight, the weighted residual and the squared weight.
+    """
+
+    logged: Array
+    wanted: Array
+    per_row: Array
+    novel: Array
+
+    def settle(self, estimate: Estimate, census: Census) -> Estimate:
+        rare, unseen, squared_advantage = self.per_row[1:] / self.per_row[0]
+        least, most = census.value_range()
+        # Where the fit has nothing to stand on, it may have run away.
+        value = np.clip(estimate.value, least, most) if unseen else estimate.value
+        chance = self.wanted @ (self.logged == 0) / self.wanted.sum()
+        if chance > (0 if census.action_range is None else TAILS):
+            # Features may lend a value to an action that was never logged, but nothing shows it.
+            stay = census.gamma * (1 - chance)
+            unseen = max(unseen, chance * (1 - stay**census.horizon) / (1 - stay))
+        error, (weight, weighted_error, squares) = np.sqrt(squared_advantage), self.novel
+        if weight:
+            error = (abs(weighted_error) + error * np.sqrt(squares)) / weight
+        mass = np.asarray(estimate.mass)
+        return replace(
+            estimate,
+            value=float(value),
+            unsupported=min(unseen, 1.0),
+            allowance=estimate.allowance + float(rare * error + unseen * (most - least)),
+            effective_size=float(mass.sum() ** 2 / (mass @ mass)) if mass.any() else 0.0,
+        )
+
+
+def _choices(sample: Sample) -> tuple[Array, Array]:
+    """The kinds are the discrete actions, or else inside and outside the logged range."""
+    target, bounds = sample.target, sample.census.action_range
+    if target.draws is None or bounds is None:
+        uses = np.bincount(target.rows, minlength=len(target.table))
+        return np.bincount(sample.actions, minlength=sample.n_actions), uses @ target.table
+    margin = MARGIN * (bounds[1] - bounds[0])
+    outside = ((target.draws < bounds[0] - margin) | (target.draws > bounds[1] + margin)).any(
+        axis=2
+    )
+    return np.array([sample.n_steps, 0]), np.array([np.sum(~outside), np.sum(outside)])

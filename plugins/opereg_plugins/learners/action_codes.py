@@ -1,0 +1,75 @@
+"""c(a), the numbers by which an action enters the dense features."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy import linalg
+
+from opereg.arrays import Array, divide
+from opereg.sample import Sample
+from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+
+BUMPS_AN_AXIS, MOST_BUMPS = 6, 24
+
+
+@dataclass(frozen=True, eq=False)
+class ActionCode:
+    """Contrasts between discrete actions, or a basis over continuous ones.
+
+    Attributes:
+        of: from actions (...) or (..., d) to their codes (..., c).
+        leading: how many of the c come first in importance: contrasts, or linear terms.
+        examples: a menu of typical actions; where they are discrete, of all.
+    """
+
+    of: Callable[[Array], Array]
+    leading: int
+    examples: Array
+
+    @property
+    def discrete(self) -> bool:
+        return self.examples.ndim == 2
+
+    @property
+    def size(self) -> int:
+        return self.of(self.examples[:, :1]).shape[-1]
+
+    def combine(self, slopes: Array, menu: Array) -> Array:
+        """(n, k) each row's (n, c) slopes times the codes of its menu."""
+        codes = self.of(menu)
+        return slopes @ codes[0].T if len(codes) == 1 else np.einsum("nc,nkc->nk", slopes, codes)
+
+    def expected(self, sample: Sample, points: Array) -> Array:
+        """(n, c) the mean code under the target."""
+        codes = self.of(sample.target.menu(points))
+        if len(codes) == 1:
+            return sample.target.chances(points) @ codes[0]
+        return sample.target.mean(codes, points)
+
+
+def action_code(
+    sample: Sample, shape: Literal["linear", "quadratic", "bumps"], seed: int = 0
+) -> ActionCode:
+    """`shape` says how rich a basis continuous actions get."""
+    if sample.discrete:
+        contrasts = linalg.helmert(sample.n_actions).T
+        return ActionCode(
+            contrasts.__getitem__, sample.n_actions - 1, np.arange(len(contrasts))[None]
+        )
+    actions = typical(sample.actions, seed)
+    mean, width = actions.mean(axis=0), actions.shape[1]
+    scale = divide(np.ones(width), actions.std(axis=0))
+    points = (actions - mean) * scale
+    basis = Basis(width) if shape == "linear" else quadratic_basis(points)
+    if shape == "bumps":
+        basis = with_bumps(basis, points, np.eye(width), min(BUMPS_AN_AXIS**width, MOST_BUMPS), 1.0)
+
+    def code(actions: Array) -> Array:
+        terms = basis(((actions - mean) * scale).reshape(-1, width))[:, 1:]
+        return terms.reshape(*actions.shape[:-1], terms.shape[1])
+
+    return ActionCode(code, width, actions[None, :4])

@@ -1,0 +1,34 @@
+"""The marginal ratio without action ratios: the least weights that balance the target's features.
+
+    mu_t = f . alpha_t,     alpha_t = G_t^-1 m_t,     m_{t+1} = sum of mu_t F(s_{t+1})
+
+G_t sums f f^T over the rows at step t, and m_0 sums F over the initial states.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opereg import Weights
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners.features import Features
+
+
+def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:
+    train = fold.train
+    moments, alphas = family.start(train), []
+    for rows in train.rows_by_step[:-1]:
+        f = family.logged(family.encode(train, rows), train.actions[rows])
+        alphas.append(family.solve(f.T @ f, moments))
+        moments = f @ alphas[-1] @ family.following(train, rows)
+
+    def predict(sample: Sample) -> Weights:
+        mu = np.zeros(sample.n_steps)
+        for alpha, rows in zip(alphas, sample.rows_by_step[:-1], strict=False):
+            mu[rows] = family.logged(family.encode(sample, rows), sample.actions[rows]) @ alpha
+        mu *= sample.uncut  # balancing has made up for cuts, as the score will again
+        return Weights(action=mu, state=mu, approximate=True)
+
+    return predict

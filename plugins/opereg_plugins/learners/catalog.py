@@ -1,0 +1,90 @@
+"""The states of a whole log, and counts by state, as sums that add over its blocks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opereg.arrays import Array, Observations, concatenate, distinct, take
+from opereg.crossfit import Fold
+from opereg.policies import Policy
+from opereg.sample import Sample
+from opereg_plugins.learners.inputs import Inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    """Every state, in the order of its fingerprint.
+
+    Attributes:
+        chances: (states, actions) what the target does there.
+        examples: an observation of each state, for a `policy` whose choice depends on the step.
+    """
+
+    inputs: Inputs
+    marks: Array
+    chances: Array
+    policy: Policy | None
+    examples: Observations | None
+
+    @classmethod
+    def of(cls, inputs: Inputs, fold: Fold) -> Catalog:
+        def of_part(sample: Sample) -> Catalog:
+            points, policy = distinct(inputs.codes(sample))[0], sample.target.policy
+            marks, chances = inputs.marks(sample)[points], sample.target.chances(points)
+            if sample.target.depends_on != "step" or not isinstance(policy, Policy):
+                return cls(inputs, marks, chances, None, None)._sorted()
+            examples = take(sample.source, sample.points[points])
+            return cls(inputs, marks, chances, policy, examples)._sorted()
+
+        return fold.total(("catalog", inputs), of_part, held_out=True)
+
+    def __len__(self) -> int:
+        return len(self.marks)
+
+    def __add__(self, other: Catalog) -> Catalog:
+        marks, chances = concatenate([(it.marks, it.chances) for it in (self, other)])
+        examples = self.policy and concatenate([self.examples, other.examples])
+        return Catalog(self.inputs, marks, chances, self.policy, examples)._sorted()
+
+    def states(self, sample: Sample, points: Array | slice) -> Array:
+        """The place in the catalog of the state at each of `points`."""
+
+        def of_block(block: Sample) -> Array:
+            codes, marks = self.inputs.states(block)
+            return self.marks.searchsorted(marks)[codes]
+
+        key = Catalog, self.inputs, len(self)
+        return sample.remember(key, lambda: sample.of_block(key, of_block)[sample.points])[points]
+
+    def chances_at(self, step: int) -> Array:
+        """(states, actions) what the target would do at `step`."""
+        if self.policy is None:
+            return self.chances
+        return self.policy(self.examples, np.full(len(self), step))
+
+    def _sorted(self) -> Catalog:
+        marks, kept = np.unique(self.marks, return_index=True)
+        examples = self.policy and take(self.examples, kept)
+        return Catalog(self.inputs, marks, self.chances[kept], self.policy, examples)
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """How often each of the sorted `keys` occurs."""
+
+    keys: Array
+    counts: Array
+
+    @classmethod
+    def of(cls, keys: Array, counts: Array | None = None) -> Tally:
+        positions, codes = distinct(keys)
+        return cls(keys[positions], np.bincount(codes, counts))
+
+    def __add__(self, other: Tally) -> Tally:
+        return Tally.of(*concatenate([(it.keys, it.counts) for it in (self, other)]))
+
+    def __getitem__(self, keys: Array) -> Array:
+        places = self.keys.searchsorted(keys).clip(max=len(self.keys) - 1)
+        return self.counts[places] * (self.keys[places] == keys)
