@@ -24,6 +24,7 @@ class Census:
         running: (T,) those that are not terminal.
         known: (T,) those whose next observation is known.
         reward_range: the least and greatest reward of (non-terminal, terminal) rows.
+        reward_tails: how far below and above those a reward that was not logged may lie.
         action_range: the (2, d) extremes of continuous actions, or None.
         loose: whether the logs are pieces of experience, with initial states of their own.
     """
@@ -34,6 +35,7 @@ class Census:
     running: Array
     known: Array
     reward_range: Array
+    reward_tails: Array
     action_range: Array | None
     loose: bool
 
@@ -50,6 +52,7 @@ class Census:
             running=rows - np.bincount(lengths - 1, ended),
             known=np.append(rows[1:], 0) + np.bincount(lengths - 1, finals),
             reward_range=np.nan_to_num(episodes.reward_range),
+            reward_tails=episodes.reward_tails,
             action_range=episodes.action_range,
             loose=episodes.loose,
         )
@@ -112,11 +115,14 @@ class Census:
         return float(self.gamma**self.length * self.running[-1] / self.uncut[-1] / self.n_episodes)
 
     @cached_property
-    def value_ranges(self) -> Array:
-        """(2, T + 1) `value_range` at each step from 0 to T."""
-        return np.array(self.value_range(np.arange(self.length + 1)))
+    def limits(self) -> Array:
+        """(2, T + 1) the least and most that a value may be, at each step from 0 to T.
 
-    def value_range(self, steps: Array | int = 0) -> tuple[Array, Array]:
+        They leave room for honest extrapolation, where the logged rewards end in a tail.
+        """
+        return np.array(self.value_range(np.arange(self.length + 1), self.reward_tails))
+
+    def value_range(self, steps: Array | int = 0, tails: Array | float = 0) -> tuple[Array, Array]:
         """The least and most that the logged rewards allow an episode to earn from a step on."""
         rest = np.maximum(self.horizon - np.asarray(steps, float) - 1, 0)
         span = rest if self.gamma == 1 else (1 - self.gamma**rest) / (1 - self.gamma)
@@ -125,7 +131,7 @@ class Census:
             to_the_end = running * span + self.gamma**rest * max(running, terminal)
             return np.maximum(to_the_end, max(terminal, 0.0))
 
-        least, greatest = self.reward_range.T
+        least, greatest = (self.reward_range + tails).T
         return -most(*-least), most(*greatest)
 
     @property

@@ -12,6 +12,9 @@ from opereg.actions import known_actions
 from opereg.arrays import Array, distinct, fingerprints
 from opereg.trajectories import Trajectories
 
+TIES = 2
+"""How often an extreme reward must occur to count as a bound, and not as the end of a tail."""
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Episodes:
@@ -21,6 +24,7 @@ class Episodes:
         known_actions: every discrete action, or None if the actions are continuous.
         action_range: the (2, d) extremes of continuous actions, or None.
         reward_range: the least and greatest reward of (non-terminal, terminal) steps, or NaN.
+        outermost: the few least and the few greatest rewards, in order.
         loose: whether the logs are pieces of experience, with initial states of their own.
     """
 
@@ -32,6 +36,7 @@ class Episodes:
     known_actions: Array | None
     action_range: Array | None
     reward_range: Array
+    outermost: Array
     loose: bool
     time_limit: int | None
     notes: tuple[str, ...]
@@ -53,6 +58,7 @@ class Episodes:
             known_actions=known_actions(logs) if logs.discrete else None,
             action_range=None if logs.discrete else _extremes(actions.reshape(len(actions), -1)),
             reward_range=np.array([_extremes(rewards[~terminal]), _extremes(rewards[terminal])]),
+            outermost=_outermost(rewards),
             loose=logs.initial_observations is not None,
             time_limit=logs.time_limit,
             notes=logs.notes,
@@ -74,6 +80,7 @@ class Episodes:
         return replace(
             first,
             reward_range=_extremes(np.hstack([part.reward_range for part in parts]).T).T,
+            outermost=_outermost(np.concatenate([part.outermost for part in parts])),
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             **joined,  # type: ignore[arg-type]
         )
@@ -84,6 +91,12 @@ class Episodes:
     @property
     def discrete(self) -> bool:
         return self.known_actions is not None
+
+    @property
+    def reward_tails(self) -> Array:
+        """(2,) how far below the least and above the greatest logged reward others may lie."""
+        open_ended = [np.ptp(self.outermost[:TIES]) > 0, np.ptp(self.outermost[-TIES:]) > 0]
+        return np.ptp(self.outermost) * np.array([-1, 1]) * open_ended
 
     @cached_property
     def clusters(self) -> tuple[Array, Array | None]:
@@ -98,6 +111,13 @@ def episode_keys(ids: Array, units: Array | None = None) -> Array:
     """(n,) what an episode's fold is drawn from: its id, or its unit's."""
     keys = ids if units is None else units
     return keys.astype(np.uint64) if keys.dtype.kind in "iu" else fingerprints(keys)
+
+
+def _outermost(values: Array) -> Array:
+    if len(values) <= 2 * TIES:
+        return np.sort(values)
+    ordered = np.partition(values, [TIES - 1, -TIES])
+    return np.sort(np.append(ordered[:TIES], ordered[-TIES:]))
 
 
 def _extremes(values: Array) -> Array:

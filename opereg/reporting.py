@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from opereg import diagnostics, inference, merging, registry
-from opereg.bounds import Bounds
 from opereg.contracts import Estimate
 from opereg.densities import why_no_ratio
 from opereg.diagnostics import Finding, Overlap
@@ -17,12 +16,12 @@ from opereg.study import LOGGED_BEHAVIOR, Study
 
 
 class Findings(NamedTuple):
-    """What one split into folds gave. `logged` is the logging policy's value."""
+    """What one split into folds gave: the logging policy's value too, and analyses' measures."""
 
     estimates: Mapping[str, Estimate]
     logged: Estimate | None
     overlap: Overlap | None
-    bounds: Bounds | None
+    measured: Mapping[str, Any]
 
 
 def make_report(study: Study, plan: Plan, splits: Sequence[Findings]) -> Report:
@@ -62,7 +61,6 @@ def make_report(study: Study, plan: Plan, splits: Sequence[Findings]) -> Report:
         n_steps=int(study.episodes.lengths.sum()),
         logged=last.logged,
         overlap=last.overlap,
-        bounds=last.bounds,
         components=(
             *(_component("estimator", estimator) for estimator in plan.chosen.values()),
             *({"role": role, **_component("learner", it)} for role, it in plan.learners()),
@@ -75,7 +73,7 @@ def _results(
     study: Study, estimates: Mapping[str, Estimate], findings: Sequence[Finding]
 ) -> dict[str, Result]:
     census, (ids, units) = study.census, study.episodes.clusters
-    least, most = census.value_range()
+    least, most = census.limits[:, 0]
     intervals = {
         name: inference.interval(estimate, study.settings.level, (float(least), float(most)))
         for name, estimate in estimates.items()

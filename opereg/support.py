@@ -98,7 +98,7 @@ class StepSupport(Additive):
         lost = np.maximum.accumulate(np.clip(clear, 0, 1))
         lost = np.append(lost, np.clip(lost[-1] + outlasting, lost[-1], 1))
         leaving = census.gamma ** np.arange(len(lost)) * np.diff(lost, prepend=0.0)
-        least, most = census.value_ranges
+        least, most = census.value_range(np.arange(len(lost)))
         return float(leaving.sum()), float(leaving @ (most - least))
 
 

@@ -77,7 +77,7 @@ class Auto:
         figures |= evidence.figures()
         estimate = replace(
             estimate,
-            value=float(np.clip(estimate.value, *census.value_range())),
+            value=float(np.clip(estimate.value, *census.limits[:, 0])),
             unsupported=max(each.unsupported for each in (estimate, *blind)),
             rivals=(*estimate.rivals, *rivals, *blind),
             choice=_explain(name, objections, could_pool or census.horizon == 1),

@@ -63,7 +63,7 @@ class Reach(Additive):
         rare, unseen, squared_advantage = self.per_row[1:] / self.per_row[0]
         least, most = census.value_range()
         # Where the fit has nothing to stand on, it may have run away.
-        value = np.clip(estimate.value, least, most) if unseen else estimate.value
+        value = np.clip(estimate.value, *census.limits[:, 0]) if unseen else estimate.value
         chance = self.wanted @ (self.logged == 0) / self.wanted.sum()
         if chance > (0 if census.action_range is None else TAILS):
             # Features may lend a value to an action that was never logged, but nothing shows it.

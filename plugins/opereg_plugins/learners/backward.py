@@ -45,7 +45,7 @@ def predict_values(family: Family, fitted: Mapping[int, Any], sample: Sample) ->
         v[points] = _v(family, parameters, states, sample, points, step)
         if len(rows):
             logged = family.at(parameters, states[: len(rows)], sample.actions[rows])
-            q[rows] = logged.clip(*sample.census.value_ranges[:, step])
+            q[rows] = logged.clip(*sample.census.limits[:, step])
     return Values(q, v)
 
 
@@ -55,5 +55,5 @@ def _v(
     """(n,) the target's mean of q at a step, with q inside what the rewards allow."""
     if parameters is None or step >= sample.horizon or len(states) == 0:
         return np.zeros(len(states))
-    limits = sample.census.value_ranges[:, step]
+    limits = sample.census.limits[:, step]
     return under_target(family, parameters, states, sample, points, limits)

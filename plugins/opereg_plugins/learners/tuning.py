@@ -23,9 +23,11 @@ MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
-RATIO_BUMPS, BALANCED_INTERACTIONS = 64, 40
+RATIO_BUMPS = 64
 BANDWIDTH = 2.0
 """Bumps twice as wide as they are apart overlap enough to follow a smooth q closely."""
+NEGLIGIBLE = 1e-6
+"""A gain under this share of the squared rewards is only what the ridge left."""
 SIGNIFICANT = 2.0
 """The standard errors by which a richer class must do better."""
 
@@ -42,6 +44,9 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
         return Trial(Features(inputs, basis, code, 0.1, room, keep=False), sample, rows)
 
     ladder = [trial(linear, plain, room=0), trial(linear), trial(quadratic)]
+    if not sample.discrete:  # before any higher powers, a quadratic in the state and action together
+        ladder.insert(2, trial(quadratic, room=_bilinear(linear, plain)))
+    polynomials = len(ladder)
     room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.blocks[-1]
     bumps = min(MOST_BUMPS, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))
     bumps = min(bumps, room) if room >= PILOT_BUMPS else bumps
@@ -54,7 +59,7 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
     if not sample.discrete:
         ladder.append(trial(ladder[-1].family.basis, action_code(sample, "bumps", seed)))
     for rung, chosen in enumerate(ladder):
-        if rung > 2 or rung + 1 == len(ladder):
+        if rung >= polynomials or rung + 1 == len(ladder):
             chosen.settled()
         if not any(richer.predicts(chosen.residuals()) for richer in ladder[rung + 1 :]):
             break
@@ -77,7 +82,12 @@ def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
 
 def balancing_features(of_ratio: Features) -> Features:
     """The same states for linear weights, which must also follow the target's choice of action."""
-    return replace(of_ratio, ridge=1.0, interactions=BALANCED_INTERACTIONS)
+    return replace(of_ratio, ridge=1.0, interactions=_bilinear(of_ratio.basis, of_ratio.code))
+
+
+def _bilinear(basis: Basis, code: ActionCode) -> int:
+    """The number of products of a linear term in the state and one in the action."""
+    return basis.blocks[1] * code.leading
 
 
 class Trial:
@@ -103,7 +113,7 @@ class Trial:
     def predicts(self, residuals: Array) -> bool:
         """Whether this class lowers their held-out squared error beyond chance."""
         gains = (residuals**2 - self._errors(residuals, ridge) for ridge in RIDGES[1:])
-        floor = 1e-12 * self._rewards @ self._rewards
+        floor = NEGLIGIBLE * self._rewards @ self._rewards
         return any(gain.sum() > SIGNIFICANT * np.linalg.norm(gain) + floor for gain in gains)
 
     def settled(self) -> Trial:
