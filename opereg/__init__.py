@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from opereg.benchmarking import benchmark as benchmark
     from opereg.collection import collect as collect
+    from opereg.comparison import Comparison as Comparison
+    from opereg.comparison import compare as compare
     from opereg.continuous import ContinuousPolicy as ContinuousPolicy
     from opereg.contracts import Behavior as Behavior
     from opereg.contracts import Estimate as Estimate
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Behavior": "contracts",
+    "Comparison": "comparison",
     "ContinuousPolicy": "continuous",
     "Environment": "environment",
     "Estimate": "contracts",
@@ -51,6 +54,7 @@ _HOMES = {
     "as_policy": "loading",
     "benchmark": "benchmarking",
     "collect": "collection",
+    "compare": "comparison",
     "epsilon_greedy": "forms",
     "evaluate": "evaluation",
     "greedy": "forms",

@@ -136,6 +136,11 @@ def as_values(given: Any) -> Callable[..., Array] | None:
     return None if adapter is None else adapter.values(given)
 
 
+def policy_adapter(path: Path) -> Any:
+    """The adapter that would read this file as a policy, or None."""
+    return _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(path))[0]
+
+
 def names_policy(text: str) -> bool:
     """Whether `text` is `uniform`, `module:attribute`, a path that exists or has an extension."""
     # Up to a colon only, since the options of a component may hold a decimal point.

@@ -10,6 +10,7 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from opereg.differences import Difference
 from opereg.report import Report, Result
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
@@ -17,23 +18,24 @@ STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
 
 def render(report: Report) -> RenderableType:
     """The answer and its verdict first, then each estimate, then what it all rests on."""
-    value, interval, _ = _figures(report[report.estimator])
+    value, interval, _ = digits(report[report.estimator])
+    method = f" {report.interval_method}" * (report.interval_method != "normal")
     headline = Text.assemble(
         (f"Value of {report.policy}: {value}", "bold"),
-        f"  ({report.level * 100:g}% interval {interval}, by {report.estimator})\nVerdict: ",
+        f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})\nVerdict: ",
         (report.verdict, f"bold {STYLES[report.verdict]}"),
     )
-    reasons = _grid([("  -", reason) for reason in report.reasons])
-    return Group(headline, reasons, _estimates(report), _grid(_facts(report)))
+    reasons = fact_grid([("  -", reason) for reason in report.reasons])
+    return Group(headline, reasons, _estimates(report), fact_grid(_facts(report)))
 
 
-def as_text(report: Report) -> str:
+def as_text(result: RenderableType) -> str:
     output = io.StringIO()
-    Console(file=output, width=100, color_system=None, force_jupyter=False).print(render(report))
+    Console(file=output, width=100, color_system=None, force_jupyter=False).print(result)
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def _figures(result: Result) -> tuple[str, str, str]:
+def digits(result: Result | Difference) -> tuple[str, str, str]:
     """The value, interval and standard error, to the digits that the error warrants."""
     if not math.isfinite(result.value):
         return "no answer", "-", "-"
@@ -51,7 +53,7 @@ def _estimates(report: Report) -> Table:
     table.add_column("verdict", no_wrap=True)
     for name, result in report.estimates.items():
         size = "-" if result.effective_size is None else f"{result.effective_size:,.0f}"
-        cells = (name, *_figures(result), size, f"{1 - result.unsupported:.0%}")
+        cells = (name, *digits(result), size, f"{1 - result.unsupported:.0%}")
         table.add_row(*map(Text, cells), Text(result.verdict, STYLES[result.verdict]))
     return table
 
@@ -71,6 +73,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
         least += f", {pooled:.3g} if also unchanging" * math.isfinite(pooled)
         facts.append(("Bounds", f"the least standard error is about {least}"))
+    facts += [(name.title(), "\n".join(it.lines())) for name, it in report.sections.items()]
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
     split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
     facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))
@@ -85,7 +88,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
     return facts + [("Note", note) for note in report.notes]
 
 
-def _grid(rows: list[tuple[str, str]]) -> Table:
+def fact_grid(rows: list[tuple[str, str]]) -> Table:
     grid = Table.grid(padding=(0, 1))
     grid.add_column(style="dim", overflow="fold")
     grid.add_column(overflow="fold")

@@ -14,11 +14,17 @@ from opereg.bounds import Bounds
 from opereg.contracts import Estimate
 from opereg.diagnostics import Overlap, Verdict
 from opereg.jsonable import jsonable
+from opereg.sizing import Sizing, episodes_for
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from opereg.analyses.base import Section
+    from opereg.analyses.distribution import Risk
+    from opereg.analyses.results import Sensitivity, Subgroups
+
 FORMAT_VERSION = 1
+SECTIONS = ("risk", "subgroups", "sensitivity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,9 +68,13 @@ class Report:
     n_steps: int
     logged: Estimate | None
     overlap: Overlap | None
-    bounds: Bounds | None
     components: tuple[Mapping[str, Any], ...]
     notes: tuple[str, ...]
+    interval_method: str = "normal"
+    bounds: Bounds | None = None
+    risk: Risk | None = None
+    subgroups: Subgroups | None = None
+    sensitivity: Sensitivity | None = None
 
     def __getitem__(self, name: str) -> Result:
         if name not in self.estimates:
@@ -104,6 +114,16 @@ class Report:
     def reasons(self) -> tuple[str, ...]:
         return self[self.estimator].reasons
 
+    def episodes_for(self, width: float) -> Sizing:
+        """How many episodes would narrow the headline's interval to `width`."""
+        estimate = self[self.estimator].estimate
+        return episodes_for(estimate, self.interval, self.level, self.n_episodes, width)
+
+    @property
+    def sections(self) -> dict[str, Section]:
+        """The results of the analyses that were asked for."""
+        return {name: it for name in SECTIONS if (it := getattr(self, name)) is not None}
+
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON's types: a missing number is None, and an infinite horizon is "inf".
 
@@ -119,12 +139,13 @@ class Report:
                 "horizon": "inf" if self.horizon == math.inf else self.horizon,
                 "overlap": self.overlap and asdict(self.overlap),
                 "bounds": self.bounds and self.bounds._asdict(),
+                **{name: section.to_dict() for name, section in self.sections.items()},
                 "estimates": {
                     name: {key: item for key, item in vars(result).items() if key != "estimate"}
                     for name, result in self.estimates.items()
                 },
             },
-            _json_scalar,
+            json_scalar,
         )
 
     def __rich__(self) -> RenderableType:
@@ -138,7 +159,7 @@ class Report:
         return as_text(self)
 
 
-def _json_scalar(item: Any) -> Any:
+def json_scalar(item: Any) -> Any:
     if isinstance(item, np.generic):
         item = item.item()
     if isinstance(item, float):
