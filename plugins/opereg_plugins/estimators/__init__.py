@@ -18,6 +18,12 @@ _ESTIMATORS = {
     "mql": ("stationary:MinimaxQ", "Minimax q learning; infinite horizon"),
     "mwl": ("stationary:MinimaxWeights", "Minimax weight learning; infinite horizon"),
     "drl-stationary": ("stationary:StationaryDRL", "DRL for an infinite horizon"),
+    "magic": ("magic:Magic", "A blend of returns between dm and wdr"),
+    "mrdr": ("mrdr:MoreRobust", "dr with a q fitted to minimise its variance"),
+    "model-based": ("model_based:ModelBased", "The value in a fitted model of the process"),
+    "dualdice": ("dice:DualDice", "DualDICE weights; infinite horizon"),
+    "gendice": ("dice:GenDice", "GenDICE weights; infinite horizon"),
+    "bestdice": ("dice:BestDice", "BestDICE weights; infinite horizon"),
 }
 
 

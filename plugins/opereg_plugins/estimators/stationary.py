@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 from opereg import Estimate, InputError, Values, Weights
 from opereg.arrays import Array
+from opereg.contracts import Need
 from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, plug_in, residuals
@@ -27,17 +28,22 @@ class StationaryDRL:
 
     markov = streams = True
 
-    def needs(self, sample: Sample) -> Sequence[str]:
+    @property
+    def ratio(self) -> str | Need:
+        """Where w comes from."""
+        return "stationary_ratio"
+
+    def needs(self, sample: Sample) -> Sequence[str | Need]:
         if sample.horizon != math.inf:
             raise InputError("it estimates an unending return. Use horizon inf and gamma below 1.")
         if sample.target.depends_on != "observation":
             raise InputError("it needs a target that is a function of the observation alone.")
         require_transitions(sample)
-        return "stationary_q", "stationary_ratio"
+        return "stationary_q", self.ratio
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         q: Values = nuisances["stationary_q"]
-        w: Weights = nuisances["stationary_ratio"]
+        w: Weights = nuisances[self.ratio]
         weights = _per_episode(sample, w)
         estimate = mean_score(sample, weights * residuals(sample, q), q)
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
@@ -69,7 +75,7 @@ class MinimaxWeights(StationaryDRL):
     """
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        weights = _per_episode(sample, nuisances["stationary_ratio"])
+        weights = _per_episode(sample, nuisances[self.ratio])
         value = mean_score(sample, weights * sample.rewards).value
         return plug_in(value, super().estimate(sample, nuisances))
 

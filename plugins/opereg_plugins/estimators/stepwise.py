@@ -14,38 +14,66 @@ from opereg.score import chained, normalised_score, score
 
 @dataclass(frozen=True)
 class Stepwise:
-    """`clip` caps every weight: less variance, for a bias that the interval allows for."""
+    """Three options tame large weights W: less variance, for a bias that the interval allows for.
+
+    Attributes:
+        clip: min(W, clip).
+        switch: 0 where W > switch, so that q alone speaks there (Wang et al. 2017).
+        shrink: W shrink / (W^2 + shrink) (Su et al. 2020).
+    """
 
     clip: float | None = None
+    switch: float | None = None
+    shrink: float | None = None
 
     roles: ClassVar[tuple[str, ...]]
     normalise: ClassVar[bool] = False
     streams = True
 
     def __post_init__(self) -> None:
-        if self.clip is not None and not self.clip > 0:
-            raise InputError(f"clip is {self.clip}. Give a positive cap on the weights.")
+        for name, level in self._taming.items():
+            if not level > 0:
+                raise InputError(f"{name} is {level}. Give a positive cap on the weights.")
+        if len(self._taming) > 1:
+            raise InputError(f"{' and '.join(self._taming)} each tame the weights. Keep one.")
 
     def needs(self, sample: Sample) -> Sequence[str]:
         sample.census.require_whole_episodes()
         return self.roles
 
     def by_weights(self, sample: Sample, weights: Weights, q: Values | None = None) -> Estimate:
-        """The score with these weights, capped."""
-        if self.clip is None:
+        """The score with these weights, tamed."""
+        if not self._taming:
             return score(sample, weights, q)
-        capped = replace(weights, action=np.minimum(weights.action, self.clip))
-        return _noting_clipped(score(sample, capped, q), weights.action > self.clip)
+        with np.errstate(divide="ignore"):
+            tamed, figures = self._tame(np.log(np.abs(weights.action)))
+        weights = replace(weights, action=np.copysign(np.exp(tamed), weights.action))
+        return replace(score(sample, weights, q), diagnostics=figures)
 
     def by_product(self, sample: Sample, log_weights: Array, q: Values | None = None) -> Estimate:
-        """The score with a product of action ratios as weights, capped."""
-        capped = np.minimum(log_weights, np.log(self.clip or np.inf))
+        """The score with a product of action ratios as weights, tamed."""
+        tamed, figures = self._tame(log_weights)
         if self.normalise:
-            estimate = normalised_score(sample, capped, q)
+            return replace(normalised_score(sample, tamed, q), diagnostics=figures)
+        return replace(score(sample, chained(sample, tamed), q), diagnostics=figures)
+
+    @property
+    def _taming(self) -> dict[str, float]:
+        levels = {"clip": self.clip, "switch": self.switch, "shrink": self.shrink}
+        return {name: level for name, level in levels.items() if level is not None}
+
+    def _tame(self, logs: Array) -> tuple[Array, tuple[tuple[str, float], ...]]:
+        """The (N,) logs of the tamed weights, and the share that this touches."""
+        if self.clip:
+            tamed = np.minimum(logs, np.log(self.clip))
+            how, touched = "clipped", tamed < logs
+        elif self.switch:
+            how, touched = "switched off", logs > np.log(self.switch)
+            tamed = np.where(touched, -np.inf, logs)
+        elif self.shrink:
+            excess = 2 * logs - np.log(self.shrink)
+            tamed = logs - np.logaddexp(0, excess)
+            how, touched = "shrunk by over half", excess > 0
         else:
-            estimate = score(sample, chained(sample, capped), q)
-        return estimate if self.clip is None else _noting_clipped(estimate, capped < log_weights)
-
-
-def _noting_clipped(estimate: Estimate, clipped: Array) -> Estimate:
-    return replace(estimate, diagnostics=(("share of weights clipped", float(clipped.mean())),))
+            return logs, ()
+        return tamed, ((f"share of weights {how}", float(touched.mean())),)

@@ -10,12 +10,17 @@ _LEARNERS = {
     "adaptive": ("least_squares:Adaptive", "Features tuned on held-out episodes"),
     "boosting": ("regressor:Boosting", "Gradient-boosted trees, for wide tables"),
     "sklearn": ("regressor:Regressor", "Any scikit-learn regressor"),
+    "neural": ("neural:Neural", "A network, for images and wide observations"),
     "histogram": ("averages:Histogram", "Ratio: mean cumulative ratio in each state"),
     "epanechnikov": ("averages:Epanechnikov", "Ratio: kernel average of cumulative ratios"),
+    "retrace": ("traces:Retrace", "q: multi-step returns, cut by action ratios"),
+    "tree-backup": ("traces:TreeBackup", "q: multi-step returns, without propensities"),
+    "dice": ("dice:Dice", "Stationary ratio: the DICE family"),
     "given": ("given:Given", "A known table or function"),
     "logged": ("logged:Logged", "Behaviour: the logged propensities"),
     "counts": ("counts:Counts", "Behaviour: action counts in each state"),
     "classifier": ("classifier:Classifier", "Behaviour: a calibrated classifier"),
+    "density": ("density:Density", "Behaviour: a density of continuous actions"),
 }
 
 

@@ -1,0 +1,42 @@
+"""Learners that fit another learner's class of functions by a loss of their own."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+from opereg import InputError, registry
+from opereg.sample import Sample
+
+
+@dataclass(frozen=True)
+class Borrower:
+    """`family` is the learner that lends its functions, or its name."""
+
+    family: str | Any = "auto"
+
+    lender: ClassVar[type]
+    lenders: ClassVar[str]
+    """What `family` must be an instance of, and the same in words."""
+
+    @property
+    def history(self) -> int:
+        return getattr(self.family, "history", 0)
+
+    @property
+    def lent(self) -> Any:
+        """The learner itself, once `choose` has settled it."""
+        return self.family
+
+    def choose(self, role: str, sample: Sample) -> Self:
+        if not hasattr(self, f"fit_{role}"):
+            return self
+        learner = registry.component("learner", self.family)
+        if getattr(learner, "pool", False):
+            raise InputError("family only lends its functions, so leave out its option pool.")
+        learner = learner.choose(role, sample) if hasattr(learner, "choose") else learner
+        if not isinstance(learner, self.lender):
+            name = registry.label("learner", learner)
+            raise InputError(f"family is {name}. Give {self.lenders}.")
+        unpooled = {"pool": False} if hasattr(learner, "pool") else {}
+        return replace(self, family=replace(learner, **unpooled))  # type: ignore[type-var]

@@ -1,0 +1,67 @@
+"""The q that minimises the variance of dr, for the estimator mrdr.
+
+Adding f . delta to q takes sum_t x_t . delta from dr's score, where
+
+    x_t = g^t (nu_t f(s_t, a_t) - nu_{t-1} F(s_t))
+
+has mean 0 given the past. So the steps' x are uncorrelated, and the variance is least where delta
+is the regression of what the score has yet to add, sum_{k >= t} g^k nu_k e_k, on x_t. This is the
+paper's objective, with the logged action in place of a mean over the behaviour's.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from opereg import Values
+from opereg.arrays import Array
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg.score import chained, residuals
+from opereg_plugins.learners.borrowing import Borrower
+from opereg_plugins.learners.families import at_rows, under_target
+from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.forward import log_action_ratio
+from opereg_plugins.learners.least_squares import Adaptive, Linear
+
+RIDGES = np.logspace(-6, 3, 10)
+"""The penalties to choose from by leaving one row out, for x whose squares sum to 1."""
+
+
+@dataclass(frozen=True)
+class LeastVariance(Borrower):
+    """The evaluation's own q, plus one function of the `family` for all steps."""
+
+    lender, lenders = Linear | Adaptive, "linear, kernel or adaptive"
+
+    def fit_q(self, fold: Fold) -> Model[Values]:
+        family, train, plain = self.lent.family(fold), fold.train, fold.model("q")
+        nu = chained(train, train.cumulative(log_action_ratio(fold)(train)))
+        scale = train.discounts / train.uncut
+        terms = scale * nu.action * residuals(train, plain(train))
+        to_come = train.episode_sum(terms)[train.episodes] - train.cumulative(terms) + terms
+        logged, expected = _features(family, train)
+        x = (scale * nu.action)[:, None] * logged - (scale * nu.state)[:, None] * expected
+        size = np.linalg.norm(x) or 1.0
+        delta = RidgeCV(RIDGES, fit_intercept=False).fit(x / size, to_come).coef_ / size
+
+        def predict(sample: Sample) -> Values:
+            values, points = plain(sample), np.arange(len(sample.points))
+            added = under_target(family, delta, family.encode(sample, points), sample, points)
+            return Values(values.q + at_rows(family, delta, sample), values.v + added)
+
+        return predict
+
+
+def _features(family: Features, sample: Sample) -> tuple[Array, Array]:
+    """(N, d) f(s, a) at each row, and F(s), its mean under the target."""
+    rows = np.arange(sample.n_steps)
+    phi, chances = family.encode(sample, rows), sample.target.chances(rows)
+    menu = sample.target.menu(rows)
+    menu = np.broadcast_to(menu, (len(rows), *menu.shape[1:]))
+    expected = sum(chances[:, [k]] * family.logged(phi, menu[:, k]) for k in range(menu.shape[1]))
+    return family.logged(phi, sample.actions), np.asarray(expected)

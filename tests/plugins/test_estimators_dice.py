@@ -1,0 +1,78 @@
+"""The DICE family."""
+
+import math
+
+import numpy as np
+import pytest
+
+import tiny_mdp as mdp
+from opereg import InputError, evaluate
+from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs
+
+GAMMA = 0.9
+NAMES = ["dualdice", "gendice", "bestdice"]
+families = pytest.mark.parametrize("family", ["tabular", "linear:ridge=0"])
+
+
+def run(logs, *estimators, **settings):
+    settings = {"gamma": GAMMA, "horizon": math.inf, "folds": 1, **settings}
+    return evaluate(logs, TARGET, estimators=estimators, **settings)
+
+
+@families
+@pytest.mark.parametrize("ending", [True, False])
+@pytest.mark.parametrize("finals", ["present", "mixed"])
+def test_exact_logs_give_the_truth_with_or_without_termination(family, ending, finals):
+    logs = exact_logs(finals=finals, ending=ending)
+    report = run(logs, *(f"{name}:family={family}" for name in NAMES))
+    assert_all_equal(report, mdp.stationary(GAMMA, ending)[0], 1e-9)
+
+
+def test_dualdice_is_mwl():
+    report = run(sampled_logs(), "mwl", "dualdice", folds=3)
+    assert report["dualdice"].interval == pytest.approx(report["mwl"].interval)
+
+
+@families
+@pytest.mark.parametrize("normalise", [False, True])
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize(("dual", "reward"), [(0.5, False), (0, True), (0.5, True)])
+def test_the_weights_solve_the_lagrangian(family, normalise, positive, dual, reward):
+    """Against the best of the quadratic's stationary points, with each set of w held at 0."""
+    primal, logged = 2.0, mdp.occupancy(mdp.BEHAVIOR).sum(axis=0).ravel()
+    data = np.diag(logged / logged.sum())
+    onward = (mdp.transitions()[..., None] * TARGET).reshape(4, 4)
+    flow, start = (GAMMA * onward.T - np.eye(4)) @ data, mdp.occupancy(TARGET)[0].ravel()
+    earned, mass = data @ mdp.REWARDS.mean(axis=2).ravel(), -flow.sum(axis=0) / (1 - GAMMA)
+    metric = flow.T @ np.linalg.inv(data) / primal
+    curvature, slope = metric @ flow + dual * data, reward * earned - (1 - GAMMA) * metric @ start
+    candidates = []
+    for code in range(15 if positive else 1):
+        held = [row for bit, row in enumerate(np.eye(4)) if code >> bit & 1]
+        rules = np.reshape(held + [mass] * normalise, (-1, 4))
+        system = np.block([[curvature, rules.T], [rules, np.zeros((len(rules),) * 2)]])
+        w = np.linalg.solve(system, [*slope, *[0] * len(held), *[1] * normalise])[:4]
+        if not positive or w.min() > -1e-12:
+            candidates.append(w)
+    best = min(candidates, key=lambda w: w @ curvature @ w / 2 - slope @ w)
+
+    options = f"{primal=},{dual=},{reward=},{positive=},{normalise=},family={family}"
+    report = run(exact_logs(), "mwl", ratio=f"dice:{options}")
+    assert report.value == pytest.approx(best @ earned / (1 - GAMMA), rel=1e-4)
+    truth = mdp.stationary(GAMMA)[0]
+    assert abs(report.value - truth) > 0.01
+    assert report.interval[0] < truth < report.interval[1]
+
+
+@pytest.mark.parametrize(
+    ("estimator", "settings", "message"),
+    [
+        ("bestdice", {"horizon": 3}, "Use horizon inf"),
+        ("gendice:family=boosting", {}, "Give tabular, linear, kernel or adaptive"),
+        ("mwl", {"ratio": "dice:primal=-1"}, "0 or more"),
+        ("drl", {"horizon": 3, "ratio": "dice"}, "cannot fill the role ratio"),
+    ],
+)
+def test_refusals(estimator, settings, message):
+    with pytest.raises(InputError, match=message):
+        run(sampled_logs(), estimator, **settings)
