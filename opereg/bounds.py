@@ -8,13 +8,20 @@ E[nu_t^2 | s_t, a_t]. Both take held-out residuals, so an error in q raises them
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 from opereg.arrays import Array
 from opereg.contracts import Need
 from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score, residuals
+
+if TYPE_CHECKING:
+    from opereg.analyses.base import Context
+    from opereg.report import Report
+    from opereg.settings import Settings
 
 
 class Bounds(NamedTuple):
@@ -32,9 +39,13 @@ class Bounds(NamedTuple):
 
 
 class BoundsEstimator:
-    """Declares its nuisances as an estimator does, so that it shares their fits."""
+    """The analysis behind `report.bounds`."""
 
     markov = True
+
+    @classmethod
+    def asked(cls, settings: Settings) -> BoundsEstimator | None:
+        return cls() if settings.bounds else None
 
     def needs(self, sample: Sample) -> list[str | Need]:
         sample.census.require_whole_episodes()
@@ -42,7 +53,7 @@ class BoundsEstimator:
         pooled = [Need("pooled_q", optional=True)] if poolable else []
         return ["q", "ratio", "squared_ratio", "behavior", *pooled]
 
-    def bounds(self, sample: Sample, nuisances: Nuisances) -> Bounds:
+    def measure(self, sample: Sample, nuisances: Nuisances) -> Bounds:
         noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.uncut
         initial = nuisances.q.v[sample.starts].var()
 
@@ -57,3 +68,6 @@ class BoundsEstimator:
             )
         squares = nuisances["squared_ratio"].action, nuisances.marginal_ratio.action**2
         return Bounds(bound(squares[0]), bound(squares[1]), pooled)
+
+    def conclude(self, report: Report, measured: Sequence[Bounds], context: Context) -> Report:
+        return replace(report, bounds=measured[-1])

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from opereg import merging
+from opereg.analyses.base import Context
+from opereg.analyses.selection import chosen_analyses
 from opereg.blocks import steady
-from opereg.bounds import BoundsEstimator
 from opereg.contracts import Estimate, Weights
 from opereg.crossfit import Fitting
 from opereg.densities import why_no_ratio
@@ -73,7 +74,11 @@ def evaluate(
         InputError: for bad input, or a combination that cannot work.
     """
     given = {name: value for name, value in locals().items() if name not in ("logs", "policy")}
-    return evaluate_each(Study(logs, [policy], Settings(**given)))[0]
+    return _evaluate_one(logs, policy, Settings(**given))
+
+
+def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
+    return evaluate_each(Study(logs, [policy], settings))[0]
 
 
 def evaluate_each(study: Study) -> list[Report]:
@@ -102,16 +107,23 @@ def evaluate_each(study: Study) -> list[Report]:
                 findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
                 fitting.memo.clear()
                 advance()
-        return [make_report(study, *each) for each in zip(plans, found, strict=True)]
+        return [_report(study, index, plan, found[index]) for index, plan in enumerate(plans)]
+
+
+def _report(study: Study, target: int, plan: Plan, splits: Sequence[Findings]) -> Report:
+    report, context = make_report(study, plan, splits), Context(study, target, _evaluate_one)
+    for name, analysis in chosen_analyses(study.settings).items():
+        report = analysis.conclude(report, [split.measured[name] for split in splits], context)
+    return report
 
 
 def _plans(study: Study) -> list[Plan]:
     chosen, plans = study.settings.chosen_estimators(), []
     for index, sample in enumerate(study.samples):
         plan = Plan(sample, chosen, study.roles(index))
-        if study.settings.bounds:
-            plan.require("the bounds' estimator", BoundsEstimator())
-            plan.jobs["bounds"] = BoundsEstimator().bounds
+        for name, analysis in chosen_analyses(study.settings).items():
+            plan.require(name, analysis)
+            plan.jobs[name] = analysis.measure
         has_ratio = why_no_ratio(sample) is None
         if study.estimand.provisional and not has_ratio:
             raise InputError(
@@ -154,5 +166,5 @@ def _findings(study: Study, plan: Plan, results: Mapping[Any, list[Any]]) -> Fin
         estimates=plan.estimates(results, units),
         logged=logged,
         overlap=Overlap.of(results["overlap"]) if "overlap" in results else None,
-        bounds=results["bounds"][0] if "bounds" in results else None,
+        measured={name: results[name][0] for name in chosen_analyses(study.settings)},
     )

@@ -22,7 +22,8 @@ def render(report: Report) -> RenderableType:
     method = f" {report.interval_method}" * (report.interval_method != "normal")
     headline = Text.assemble(
         (f"Value of {report.policy}: {value}", "bold"),
-        f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})\nVerdict: ",
+        f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})",
+        "\nVerdict: ",
         (report.verdict, f"bold {STYLES[report.verdict]}"),
     )
     reasons = fact_grid([("  -", reason) for reason in report.reasons])

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from opereg import registry
-from opereg.checks import check_count
+from opereg.checks import check_count, check_level
 from opereg.contracts import Combiner, Estimator
 from opereg.errors import InputError
 from opereg.estimand import check_estimand
@@ -16,6 +15,10 @@ from opereg.loading import names_policy
 from opereg.roles import is_learner
 
 DEFAULT_ESTIMATOR = "auto"
+
+
+def _of_analysis(default: Any) -> Any:
+    return field(default=default, metadata={"analysis": True})
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -32,7 +35,7 @@ class Settings:
     repeats: int = 1
     level: float = 0.95
     seed: int = 0
-    bounds: bool = False
+    bounds: bool = _of_analysis(False)
     columns: Mapping[str, str] | None = None
     n_jobs: int = 1
     client: Any = None
@@ -45,10 +48,7 @@ class Settings:
         check_count("seed", self.seed, 0)
         if self.n_jobs != -1:
             check_count("n_jobs", self.n_jobs)
-        if not (isinstance(self.level, Real) and 0 < float(self.level) < 1):
-            raise InputError(
-                f"level is {self.level!r}. Give a share between 0 and 1, such as 0.95."
-            )
+        check_level(self.level)
         if self.client is not None and not hasattr(self.client, "submit"):
             raise InputError(f"client is {self.client!r}. Give a dask.distributed.Client.")
         behavior = self.behavior
@@ -57,6 +57,10 @@ class Settings:
                 registry.find("learner", behavior.partition(":")[0].strip())
             except InputError as error:
                 raise InputError(f"behavior: no such file, and {error}") from error
+
+    def plain(self) -> Settings:
+        """The same without any analysis."""
+        return replace(self, **{it.name: it.default for it in fields(self) if it.metadata})  # type: ignore[arg-type]
 
     def chosen_estimators(self) -> dict[str, Estimator | Combiner]:
         """The estimators, by the names that a report gives them."""

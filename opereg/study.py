@@ -82,6 +82,11 @@ class Study:
         """Whether `samples` are not all there is to score."""
         return self._cutoff is not None or not self._blocks.local
 
+    @property
+    def logs(self) -> Trajectories:
+        """Every episode, unless `streaming`."""
+        return self._blocks.parts[0].read()
+
     def hold_whole(self, why: str) -> None:
         """Put every episode in `samples`, for a component that, `why`, cannot stream."""
         self._blocks, self._cutoff = self._blocks.whole(why), None

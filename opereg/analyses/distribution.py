@@ -1,0 +1,161 @@
+"""The distribution of a return, and the figures that are read from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from opereg.analyses.base import Figure
+from opereg.arrays import Array
+from opereg.checks import check_number
+from opereg.diagnostics import Verdict
+from opereg.errors import InputError
+
+TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class RiskOptions:
+    """The figures that a report lists. `Risk` gives any others.
+
+    Attributes:
+        quantiles: the shares p of `Risk.quantile`.
+        cvar: the share alpha of `Risk.cvar`.
+        thresholds: the returns x of `Risk.chance_below`.
+    """
+
+    quantiles: tuple[float, ...] = (0.1, 0.5, 0.9)
+    cvar: float = 0.1
+    thresholds: tuple[float, ...] = ()
+
+    def __post_init__(self) -> None:
+        for name in "quantiles", "thresholds":
+            object.__setattr__(self, name, tuple(np.ravel(getattr(self, name)).tolist()))
+        for share in *self.quantiles, self.cvar:
+            _check_tail(share)
+        for threshold in self.thresholds:
+            check_number("threshold", threshold)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Risk:
+    """The distribution of the target's discounted return G.
+
+    Attributes:
+        grid, cdf: (K,) rising returns x, and the estimate of P(G <= x), a step function.
+        sizes: (K,) how many episodes of the target each estimate is worth.
+        size: the most that any is worth.
+        critical: the standard errors that `band` spans, so that it holds at all x at once.
+        missing: the share of the target's episodes whose return the logs do not show.
+        blur: how far rounding to the grid may have moved a return.
+        possible: the least and greatest return that the logged rewards allow.
+        method: "recursion" over recurring states, or "weighting" of whole episodes.
+    """
+
+    grid: Array = field(repr=False)
+    cdf: Array = field(repr=False)
+    sizes: Array = field(repr=False)
+    size: float
+    critical: float
+    missing: float
+    blur: float
+    possible: tuple[float, float]
+    level: float
+    method: str
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    options: RiskOptions
+
+    @property
+    def band(self) -> tuple[Array, Array]:
+        """(K,) the least and the greatest P(G <= x) on the grid, simultaneously."""
+        return self._limits_at(self.grid, self.critical, TIE)
+
+    def chance_below(self, x: float) -> Figure:
+        """P(G < x)."""
+        check_number("x", x)
+        low, high = self._limits_at(np.array(x), self._z, -TIE)
+        value = np.append(0.0, self.cdf)[self.grid.searchsorted(x - TIE * self._scale)]
+        return Figure(float(value), (float(low), float(high)))
+
+    def quantile(self, p: float) -> Figure:
+        """The least x with P(G <= x) >= p."""
+        _check_tail(p)
+        returns = np.concatenate([self.possible[:1], self.grid, self.possible[1:]])
+        low, high = self._limits(self._z)
+        curves = np.append(0.0, self.cdf), high, low
+        return self._figure(*(returns[curve.searchsorted(p - TIE)] for curve in curves))
+
+    def cvar(self, alpha: float) -> Figure:
+        """The mean return of the worst share `alpha` of the episodes."""
+        _check_tail(alpha)
+        returns = np.concatenate([self.possible[:1], self.grid, self.possible[1:]])
+
+        def tail_mean(curve: Array) -> float:
+            return np.diff(np.minimum(curve, alpha), prepend=0.0, append=alpha) @ returns / alpha
+
+        low, high = self._limits(self._z)
+        # Only missing weight goes past the grid's ends. Sampling error moves weight within them.
+        high[0], low[-1] = self.missing, 1 - self.missing
+        return self._figure(*map(tail_mean, (np.append(0.0, self.cdf), high, low)))
+
+    def figures(self) -> dict[str, Figure]:
+        """Those that `options` ask for, by title."""
+        asked = self.options
+        return {
+            **{f"{p * 100:g}% quantile": self.quantile(p) for p in asked.quantiles},
+            f"mean of the worst {asked.cvar * 100:g}% (CVaR)": self.cvar(asked.cvar),
+            **{f"chance below {x:g}": self.chance_below(x) for x in asked.thresholds},
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        asked, (lower, upper) = self.options, self.band
+        curves = {"grid": self.grid, "cdf": self.cdf, "lower": lower, "upper": upper}
+        plain = "method", "verdict", "reasons", "missing", "size", "blur"
+        return {
+            **{name: getattr(self, name) for name in plain},
+            "quantiles": [{"p": p, **self.quantile(p)._asdict()} for p in asked.quantiles],
+            "cvar": {"alpha": asked.cvar, **self.cvar(asked.cvar)._asdict()},
+            "chances_below": [{"x": x, **self.chance_below(x)._asdict()} for x in asked.thresholds],
+            **{name: curve.tolist() for name, curve in curves.items()},
+        }
+
+    def lines(self) -> list[str]:
+        figures = [f"{title}: {figure}" for title, figure in self.figures().items()]
+        return [*figures, f"By {self.method}, {self.verdict}. {' '.join(self.reasons)}"]
+
+    @property
+    def _z(self) -> float:
+        return float(ndtri((1 + self.level) / 2))
+
+    @property
+    def _scale(self) -> float:
+        return float(np.abs(self.grid).max()) or 1.0
+
+    def _limits(self, z: float) -> tuple[Array, Array]:
+        """(K + 1,) Wilson's limits below the grid and on it, with the missing weight at an end."""
+        p, spread = np.append(0.0, self.cdf), z**2 / np.append(self.size, self.sizes)
+        reach = np.sqrt(spread * p * (1 - p) + spread**2 / 4)
+        low, high = ((1 - self.missing) * (p + spread / 2 + [-reach, reach]) / (1 + spread)).clip(0)
+        low = np.minimum.accumulate(low[::-1])[::-1]
+        return low, np.maximum.accumulate(high + self.missing).clip(max=1)
+
+    def _limits_at(self, x: Array, z: float, tie: float) -> tuple[Array, Array]:
+        (low, high), x = self._limits(z), x + tie * self._scale
+        below, above = (self.grid.searchsorted(x + side * self.blur) for side in (-1, 1))
+        return low[below], high[above]
+
+    def _figure(self, value: float, low: float, high: float) -> Figure:
+        ends = np.clip([value, low - self.blur, high + self.blur], *self.possible).tolist()
+        return Figure(ends[0], (min(ends), max(ends)))
+
+
+def _check_tail(share: Any) -> None:
+    if not (isinstance(share, Real) and 0 < float(share) <= 1):
+        raise InputError(
+            f"a share of the episodes is {share!r}. Give a number above 0 and at most 1, like 0.1."
+        )

@@ -1,0 +1,18 @@
+"""Which analyses the settings ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from opereg.analyses.base import Analysis
+from opereg.bounds import BoundsEstimator
+from opereg.settings import Settings
+
+_ANALYSES: dict[str, Callable[[Settings], Analysis | None]] = {
+    "the bounds' estimator": BoundsEstimator.asked,
+}
+
+
+def chosen_analyses(settings: Settings) -> dict[str, Analysis]:
+    """By the names that messages give them, in the order in which they add to a report."""
+    return {name: it for name, asked in _ANALYSES.items() if (it := asked(settings)) is not None}
