@@ -14,25 +14,35 @@ from threadpoolctl import threadpool_limits
 
 from opereg.bounds import Bounds
 from opereg.checks import check_count
-from opereg.environment import Environment
+from opereg.comparison import Comparison, compare
+from opereg.environment import Environment, Truth
 from opereg.errors import InputError
 from opereg.evaluation import evaluate
+from opereg.mixtures import candidates_for
 from opereg.progress import progress_bar
 from opereg.registry import component
 from opereg.scoreboard import Answer, Row, Scoreboard
+from opereg.selection import Selection
 
 DEFAULT_SETTING = "default"
 SETTABLE = ("estimators", "q", "ratio", "behavior", "folds", "repeats", "level")
 """The arguments of `evaluate` that a setting may hold. The rest come from the environment."""
 
+RANKING = "compare"
+"""The name under which `Comparison.ranking` is scored, beside each estimator's own order."""
+
 NO_ANSWER = Answer(math.nan, math.nan, math.nan, math.nan, "unreliable")
 
 
 class Trial(NamedTuple):
-    """What one setting made of one log: answers by estimator, or why it gave none."""
+    """What one setting made of one log: answers by estimator, or why it gave none.
+
+    `scores` hold, by estimator, a number for each candidate.
+    """
 
     answers: dict[str, Answer]
     seconds: float
+    scores: dict[str, list[float]]
     refusal: str | None = None
 
 
@@ -47,6 +57,7 @@ def benchmark(
     folds: int = 5,
     episodes: int | Sequence[int] | None = None,
     repeats: int = 20,
+    candidates: int | None = None,
     jobs: int = 1,
     seed: int = 0,
     progress: bool | None = None,
@@ -59,6 +70,7 @@ def benchmark(
         estimators, q, ratio, behavior, folds: as for `evaluate`, where a setting has none.
         episodes: the sizes of the logs; the environment's own by default.
         repeats: the logs of each size.
+        candidates: how many mixtures of the task's policies to rank too, to score selection.
         jobs: the worker processes; -1 for one per core. Only the timings depend on it.
         seed: with a log's size and its repeat number, this fixes the log and its folds.
         progress: None for a bar on a terminal's stderr, or True or False.
@@ -82,14 +94,17 @@ def benchmark(
     check_count("seed", seed, 0)
     if jobs != -1:
         check_count("jobs", jobs)
+    if candidates is not None:
+        check_count("candidates", candidates, 2)
 
+    policies = candidates_for(task, candidates) if candidates else {}
     logs = list(product(sizes, range(repeats)))
     trials: dict[str, dict[int, list[Trial]]] = {name: {n: [] for n in sizes} for name in merged}
     with (
         progress_bar("Benchmarking", len(logs) + 1, progress) as advance,
         parallel_config("loky", inner_max_num_threads=1),
     ):
-        work = (delayed(_try_log)(task, merged, size, (seed, repeat)) for size, repeat in logs)
+        work = (delayed(_try_log)(task, merged, policies, n, (seed, k)) for n, k in logs)
         for (size, _), done in zip(logs, Parallel(jobs, return_as="generator")(work), strict=True):
             for name, trial in done.items():
                 trials[name][size].append(trial)
@@ -97,6 +112,8 @@ def benchmark(
         labels = {name: _labels(name, trials[name]) for name in merged}
         truth, exact = task.truth(), task.bounds()
         bounds = exact or _estimated_bounds(task, sizes[-1], seed)
+        truths = {name: task.value_of(policy) for name, policy in policies.items()}
+        selections = _selections(task, truths, trials) if truths else ()
         advance()
     rows = [
         _row(name, label, size, trials[name][size], truth.value)
@@ -104,7 +121,29 @@ def benchmark(
         for name in merged
         for label in labels[name]
     ]
-    return Scoreboard(task, merged, truth, bounds, bool(exact), repeats, seed, tuple(rows))
+    return Scoreboard(
+        task, merged, truth, bounds, bool(exact), repeats, seed, tuple(rows), truths, selections
+    )
+
+
+def _selections(
+    task: Environment, truths: Mapping[str, Truth], trials: Mapping[str, Mapping[int, list[Trial]]]
+) -> tuple[Selection, ...]:
+    values = np.array([truth.value for truth in truths.values()])
+    logged, missing = task.value_of(task.behavior).value, np.full(len(values), math.nan)
+    return tuple(
+        Selection(
+            setting=name,
+            estimator=label,
+            episodes=size,
+            truths=values,
+            logged=logged,
+            scores=np.array([trial.scores.get(label, missing) for trial in done]),
+        )
+        for name, by_size in trials.items()
+        for size, done in by_size.items()
+        for label in (*_labels(name, by_size), RANKING)
+    )
 
 
 def _estimated_bounds(task: Environment, size: int, seed: int) -> Bounds | None:
@@ -138,7 +177,11 @@ def _sizes(episodes: int | Sequence[int]) -> list[int]:
 
 
 def _try_log(
-    task: Environment, settings: Mapping[str, Mapping[str, Any]], size: int, key: tuple[int, int]
+    task: Environment,
+    settings: Mapping[str, Mapping[str, Any]],
+    policies: Mapping[str, Any],
+    size: int,
+    key: tuple[int, int],
 ) -> dict[str, Trial]:
     log_seed, fold_seed = np.random.SeedSequence([*key, size]).generate_state(2).tolist()
     fixed = {"gamma": task.gamma, "horizon": task.horizon, "seed": fold_seed, "progress": False}
@@ -156,8 +199,19 @@ def _try_log(
                 label: Answer(result.value, result.stderr, *result.interval, result.verdict)
                 for label, result in results.items()
             }
-            trials[name] = Trial(answers, time.perf_counter() - started, refusal)
+            seconds, scores = time.perf_counter() - started, {}
+            try:
+                scores = _scores(compare(logs, policies, **fixed, **setting)) if policies else {}
+            except InputError as error:
+                refusal = refusal or f"with the candidates, {error}"
+            trials[name] = Trial(answers, seconds, scores, refusal)
     return trials
+
+
+def _scores(comparison: Comparison) -> dict[str, list[float]]:
+    reports = comparison.reports.values()
+    scores = {label: [report[label].value for report in reports] for label in comparison.first}
+    return scores | {RANKING: [-comparison.ranking.index(name) for name in comparison]}
 
 
 def _labels(name: str, by_size: Mapping[int, list[Trial]]) -> list[str]:

@@ -26,7 +26,7 @@ NEGLIGIBLE_DISCOUNT = 1e-6
 
 
 class Truth(NamedTuple):
-    """The target's value, and its standard error: 0 where the value is exact."""
+    """A policy's value, and its standard error: 0 where the value is exact."""
 
     value: float
     stderr: float = 0.0
@@ -113,22 +113,27 @@ class Environment(ABC):
             copies.close()
 
     def truth(self) -> Truth:
-        """E[sum over t < horizon of gamma^t r_t] under the target, from `rollouts` episodes."""
+        """The target's value."""
+        return self.value_of(self.target)
+
+    def value_of(self, policy: Any) -> Truth:
+        """E[sum over t < horizon of gamma^t r_t] under `policy`, from `rollouts` episodes."""
         if self.horizon == math.inf:
             steps = math.log(NEGLIGIBLE_DISCOUNT, max(self.gamma, NEGLIGIBLE_DISCOUNT))
-            return replace(self, horizon=math.ceil(steps)).truth()
+            return replace(self, horizon=math.ceil(steps)).value_of(policy)
         batch = max(1, ROLLOUT_STEPS // self.time_limit)
         sizes = np.diff([*range(0, self.rollouts, batch), self.rollouts])
         seeds = np.random.SeedSequence(0).generate_state(len(sizes))
-        returns = np.concatenate(list(map(self._target_returns, sizes.tolist(), seeds.tolist())))
+        batches = zip(sizes.tolist(), seeds.tolist(), strict=True)
+        returns = np.concatenate([self._returns(policy, *batch) for batch in batches])
         return Truth(float(returns.mean()), float(returns.std(ddof=1) / math.sqrt(len(returns))))
 
     def bounds(self) -> Bounds | None:
         """The exact efficiency bounds, where they are known."""
         return None
 
-    def _target_returns(self, episodes: int, seed: int) -> Array:
-        logs = self.collect(episodes, seed, self.target)
+    def _returns(self, policy: Any, episodes: int, seed: int) -> Array:
+        logs = self.collect(episodes, seed, policy)
         cut = logs.lengths[~logs.terminated].min(initial=self.time_limit)
         if cut < self.time_limit:
             raise InputError(

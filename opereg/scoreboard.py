@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from rich.console import Console, RenderableType
@@ -17,12 +17,15 @@ from opereg.jsonable import jsonable
 from opereg.options import json_value
 from opereg.registry import describe, label
 from opereg.scoreboard_views import blocks, save_plot
+from opereg.selection import Selection
 
 FORMAT_VERSION = 1
 ROUNDING = 1e-9
 """The relative slack with which an interval of no width still covers an exact answer."""
 
 FIGURES = ("bias", "rmse", "coverage", "width", "seconds", "no_answer", "unreliable")
+
+Scored = TypeVar("Scored", "Row", Selection)
 
 
 class Answer(NamedTuple):
@@ -106,7 +109,10 @@ class Row:
 
 @dataclass(frozen=True, repr=False)
 class Scoreboard:
-    """A benchmark's rows, by size, then setting, then estimator. `print` shows them as tables."""
+    """A benchmark's rows, by size, then setting, then estimator. `print` shows them as tables.
+
+    `candidates` holds their true values, and `selections` how well each estimator ranked them.
+    """
 
     environment: Environment
     settings: dict[str, dict[str, Any]]
@@ -116,6 +122,8 @@ class Scoreboard:
     repeats: int
     seed: int
     rows: tuple[Row, ...]
+    candidates: dict[str, Truth]
+    selections: tuple[Selection, ...]
 
     @property
     def name(self) -> str:
@@ -128,17 +136,13 @@ class Scoreboard:
 
     def row(self, estimator: str, episodes: int | None = None, setting: str | None = None) -> Row:
         """One row. `episodes` and `setting` may be left out where there is only one."""
-        found = [
-            row
-            for row in self.rows
-            if row.estimator == estimator
-            and episodes in (None, row.episodes)
-            and setting in (None, row.setting)
-        ]
-        if len(found) != 1:
-            known = [(row.estimator, row.episodes, row.setting) for row in self.rows]
-            raise KeyError(f"{len(found)} rows match. Name one of {known}.")
-        return found[0]
+        return _only(self.rows, estimator, episodes, setting)
+
+    def selection(
+        self, estimator: str, episodes: int | None = None, setting: str | None = None
+    ) -> Selection:
+        """As `row`, among `selections`. The estimator "compare" is `Comparison.ranking`."""
+        return _only(self.selections, estimator, episodes, setting)
 
     def bounds_as_rmse(self, episodes: int) -> dict[str, float]:
         """sqrt(bound / episodes) by the bound's name; empty where the bounds are not known."""
@@ -163,6 +167,8 @@ class Scoreboard:
                 }
                 for row in self.rows
             ],
+            "candidates": {name: truth._asdict() for name, truth in self.candidates.items()},
+            "selections": jsonable([each.to_dict() for each in self.selections], _finite),
         }
 
     def plot(self, path: str | PathLike[str]) -> None:
@@ -179,5 +185,21 @@ class Scoreboard:
         return capture.get().rstrip()
 
 
-def _finite(number: float) -> float | None:
-    return number if math.isfinite(number) else None
+def _only(
+    rows: Sequence[Scored], estimator: str, episodes: int | None, setting: str | None
+) -> Scored:
+    found = [
+        row
+        for row in rows
+        if row.estimator == estimator
+        and episodes in (None, row.episodes)
+        and setting in (None, row.setting)
+    ]
+    if len(found) != 1:
+        known = [(row.estimator, row.episodes, row.setting) for row in rows]
+        raise KeyError(f"{len(found)} rows match. Name one of {known}.")
+    return found[0]
+
+
+def _finite(item: Any) -> Any:
+    return None if isinstance(item, float) and not math.isfinite(item) else item

@@ -19,9 +19,11 @@ from opereg.files import atomic_path
 
 if TYPE_CHECKING:
     from opereg.scoreboard import Row, Scoreboard
+    from opereg.selection import Selection
 
 BOUND_NAMES = {"nmdp": "NMDP", "mdp": "MDP", "pooled": "pooled"}
 BOUND_LINES = {"nmdp": ":", "mdp": "--", "pooled": "-."}
+SHORTLIST = 3
 HEADROOM = 100
 """A bound this many times the worst RMSE is left off the plot, which it would flatten."""
 
@@ -42,16 +44,40 @@ def blocks(board: Scoreboard) -> Iterator[RenderableType]:
             figures = ", ".join(f"{BOUND_NAMES[key]} {rmse:.3g}" for key, rmse in bounds.items())
             kind = "Efficiency bounds" if board.bounds_exact else "Bounds estimated from one log"
             yield Text(f"{kind}, as RMSE: {figures}")
+        if selections := [it for it in board.selections if it.episodes == size]:
+            yield from _selection_blocks(board, selections)
         for refusal in dict.fromkeys(row.refusal for row in rows if row.refusal):
             yield Text(f"Some logs were refused: {refusal}", "yellow")
     yield Text("\nWidth and seconds are medians. Estimators run together share their time.", "dim")
 
 
-def _table(board: Scoreboard, rows: list[Row]) -> Table:
+def _selection_blocks(board: Scoreboard, rows: list[Selection]) -> Iterator[RenderableType]:
+    truths, k = rows[0].truths, min(SHORTLIST, len(board.candidates))
+    yield Text(
+        f"\nRanking {len(truths)} candidates worth {truths.min():.4g} to {truths.max():.4g}; "
+        f"the logging policy is worth {rows[0].logged:.4g}"
+    )
+    table = _blank_table("Spearman", "Regret@1", f"Regret@{k}", f"SharpeRatio@{k}")
+    for row in rows:
+        figures = row.spearman, row.regret(1), row.regret(k), row.sharpe_ratio(k)
+        table.add_row(Text(_name(board, row)), *(_cell(figure, ".3g") for figure in figures))
+    yield table
+
+
+def _blank_table(*headers: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column("Estimator", style="cyan", overflow="fold")
-    for header in ("Bias", "RMSE", "Coverage", "Width", "Seconds", "No answer"):
+    for header in headers:
         table.add_column(header, justify="right", no_wrap=True)
+    return table
+
+
+def _cell(figure: float, spec: str) -> str:
+    return "-" if math.isnan(figure) else format(figure, spec)
+
+
+def _table(board: Scoreboard, rows: list[Row]) -> Table:
+    table = _blank_table("Bias", "RMSE", "Coverage", "Width", "Seconds", "No answer")
     for row in rows:
         formats = [
             (row.bias, "+.3g"),
@@ -61,12 +87,11 @@ def _table(board: Scoreboard, rows: list[Row]) -> Table:
             (row.seconds, ".2f"),
             (row.no_answer, "d"),
         ]
-        figures = ["-" if math.isnan(figure) else format(figure, spec) for figure, spec in formats]
-        table.add_row(Text(_name(board, row)), *figures)
+        table.add_row(Text(_name(board, row)), *(_cell(*each) for each in formats))
     return table
 
 
-def _name(board: Scoreboard, row: Row) -> str:
+def _name(board: Scoreboard, row: Row | Selection) -> str:
     return row.estimator if len(board.settings) == 1 else f"{row.estimator} ({row.setting})"
 
 

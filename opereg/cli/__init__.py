@@ -12,6 +12,7 @@ from opereg.errors import InputError
 # The summaries live here so that `opereg --help` imports no subcommand.
 _SUBCOMMANDS = {
     "evaluate": ("evaluate", "Estimate a policy's value from logs."),
+    "compare": ("compare", "Rank policies, and say whether any is an improvement."),
     "inspect": ("inspection", "Describe logs, and what in them will matter."),
     "convert": ("convert", "Store logs in opereg's Parquet format."),
     "collect": ("collect", "Log episodes from an environment."),

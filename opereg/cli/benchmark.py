@@ -20,6 +20,9 @@ from opereg.scoreboard_views import blank_figure
     help="A size of log; repeat for more. The default is the environment's own.",
 )
 @click.option("--repeats", default=20, help="Fresh logs of each size.")
+@click.option(
+    "--candidates", type=int, metavar="K", help="Also score how well estimators rank K policies."
+)
 @click.option("--jobs", default=1, help="Worker processes; -1 for one per core.")
 @click.option(
     "--plot",

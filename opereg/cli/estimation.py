@@ -1,12 +1,13 @@
 """The options and the output that the estimating commands share."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 import click
-from rich.console import Console
+from rich.console import Console, Group
+from rich.text import Text
 
 _OPTIONS = (
     click.option(
@@ -48,9 +49,11 @@ def estimation_options(command: Callable[..., None]) -> Callable[..., None]:
     return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
 
 
-def print_result(result: Any, as_json: bool) -> None:
-    """Print a report or a scoreboard to stdout."""
+def print_result(
+    result: Any, as_json: bool, extra: Mapping[str, Any] | None = None, lines: Sequence[str] = ()
+) -> None:
+    """Print a result to stdout, with `extra` keys in its JSON or `lines` below its tables."""
     if as_json:
-        click.echo(json.dumps(result.to_dict(), indent=2, allow_nan=False))
+        click.echo(json.dumps({**result.to_dict(), **(extra or {})}, indent=2, allow_nan=False))
     else:
-        Console().print(result)
+        Console().print(Group(result, *map(Text, lines)))

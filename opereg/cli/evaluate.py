@@ -5,7 +5,9 @@ from typing import Any
 
 import click
 
-from opereg.cli.estimation import estimand_options, estimation_options, print_result
+from opereg.cli.analyses import analysis_options
+from opereg.cli.decisions import conclude, decision_options
+from opereg.cli.estimation import estimand_options, estimation_options
 from opereg.cli.log_files import column_option
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
@@ -24,6 +26,8 @@ from opereg.study import Recipe
 @policy_options
 @estimand_options
 @estimation_options
+@analysis_options
+@decision_options
 @column_option
 @worker_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
@@ -32,8 +36,10 @@ def command(
     policy: Any,
     choice: PolicyChoice,
     as_json: bool,
+    margin: float | None,
+    width: float | None,
     **settings: Any,
 ) -> None:
     """Estimate what a policy would earn, from the LOGS of another."""
     recipe = Recipe(partial(chosen_policy, policy, choice))
-    print_result(evaluate(logs, recipe, **settings), as_json)
+    conclude(evaluate(logs, recipe, **settings), as_json, margin, width)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import softmax
 
 from opereg.arrays import Array
 from opereg.environment import Truth
+from opereg.loading import as_policy
 from opereg.policies import Policy
 from opereg_plugins.environments.simulation import Copies, Simulated, Single
 
@@ -67,9 +69,10 @@ class Bandit(Simulated):
         # The one step terminates. gymnasium's checker refuses a first step that also truncates.
         return Single(Copies(self.dynamics, 1, time_limit=2))
 
-    def truth(self) -> Truth:
-        """The target's mean reward, by Gauss-Legendre quadrature over the contexts."""
+    def value_of(self, policy: Any) -> Truth:
+        """The policy's mean reward, by Gauss-Legendre quadrature over the contexts."""
         nodes, weights = np.polynomial.legendre.leggauss(NODES)
         grid = np.array(list(product(range(NODES), repeat=FEATURES)))
-        values = (self.target(nodes[grid]) * mean_rewards(nodes[grid])).sum(axis=1)
+        means = mean_rewards(nodes[grid])
+        values = (as_policy(policy, np.arange(means.shape[1]))(nodes[grid]) * means).sum(axis=1)
         return Truth(float(np.average(values, weights=weights[grid].prod(axis=1))))

@@ -7,6 +7,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -28,22 +29,22 @@ class Tabular(Simulated):
     @abstractmethod
     def dynamics(self) -> MDP: ...
 
-    def truth(self) -> Truth:
-        mdp, (_, target) = self.dynamics, self._tables()
+    def value_of(self, policy: Any) -> Truth:
+        mdp, table = self.dynamics, self._table(policy)
         if self.horizon == math.inf:
-            return Truth(float(mdp.initial @ unending_values(mdp, target, self.gamma)))
-        return Truth(float(mdp.initial @ values(mdp, target, self.gamma, self.time_limit)[0]))
+            return Truth(float(mdp.initial @ unending_values(mdp, table, self.gamma)))
+        return Truth(float(mdp.initial @ values(mdp, table, self.gamma, self.time_limit)[0]))
 
     def bounds(self) -> Bounds | None:
         if self.cuts:
             return None
         solve = unending_bounds if self.horizon == math.inf else finite_bounds
-        return solve(self.dynamics, *self._tables(), self.gamma, self.time_limit)
+        tables = self._table(self.behavior), self._table(self.target)
+        return solve(self.dynamics, *tables, self.gamma, self.time_limit)
 
-    def _tables(self) -> tuple[Array, Array]:
+    def _table(self, policy: Any) -> Array:
         states, actions = np.arange(self.dynamics.n_states), np.arange(self.dynamics.n_actions)
-        behavior, target = (as_policy(it, actions)(states) for it in (self.behavior, self.target))
-        return np.asarray(behavior), np.asarray(target)
+        return np.asarray(as_policy(policy, actions)(states))
 
 
 @dataclass(frozen=True, kw_only=True)

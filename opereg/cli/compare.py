@@ -1,0 +1,61 @@
+"""`opereg compare`."""
+
+import glob
+import os
+from functools import partial
+from typing import Any
+
+import click
+
+from opereg.candidates import Candidate, Candidates, expand
+from opereg.cli.decisions import conclude, decision_options
+from opereg.cli.estimation import estimand_options, estimation_options
+from opereg.cli.log_files import column_option
+from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
+from opereg.cli.workers import worker_options
+from opereg.comparison import compare
+from opereg.errors import InputError
+from opereg.study import Recipe
+
+
+@click.command("compare", context_settings={"show_default": True})
+@click.argument("logs")
+@click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    required=True,
+    metavar="[NAME=]P",
+    help="A policy as for evaluate, or a folder or quoted pattern of them; repeat for more.",
+)
+@policy_options
+@estimand_options
+@estimation_options
+@decision_options
+@column_option
+@worker_options
+def command(
+    logs: str,
+    policies: tuple[str, ...],
+    choice: PolicyChoice,
+    as_json: bool,
+    margin: float | None,
+    width: float | None,
+    **settings: Any,
+) -> None:
+    """Rank policies on the same LOGS, and say whether any beats the logging policy."""
+    found, notes = expand(map(_candidate, policies))
+    recipes = {source: Recipe(partial(chosen_policy, source, choice)) for _, source in found}
+    named = [Candidate(name or source, recipes[source]) for name, source in found]
+    conclude(compare(logs, Candidates(named, notes), **settings), as_json, margin, width)
+
+
+def _candidate(text: str) -> Candidate:
+    """NAME=P, unless the whole is a path, as checkpoints such as epoch=3.zip are."""
+    name, equals, source = text.partition("=")
+    if not text or (equals and not (name and source)):
+        raise InputError(f"--policy {text!r} is incomplete. Give P, or NAME=P.")
+    whole = os.path.expanduser(text)
+    if not equals or os.path.exists(whole) or os.sep in name or glob.glob(whole):
+        return Candidate(None, text)
+    return Candidate(name, source)
