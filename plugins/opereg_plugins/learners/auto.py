@@ -5,18 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from opereg.arrays import leaves
 from opereg.sample import Sample
+from opereg_plugins.learners.density import Density
+from opereg_plugins.learners.encoding import WIDEST
 from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular
 from opereg_plugins.learners.logged import Logged
+from opereg_plugins.learners.neural import Neural
 
 
 @dataclass(frozen=True)
 class Auto(Inputs):
     """Picks the learner of each role from the data; the report names it.
 
-    Where states recur, q and the ratio are tabular, and otherwise adaptive. q pools the
-    steps when the target allows. The behaviour is the logged one, else counted or classified.
+    Where states recur, q and the ratio are tabular, and otherwise adaptive, or neural past
+    2,048 numbers in an observation. q pools the steps when the target allows. The behaviour is
+    the logged one, else counted, classified or, for continuous actions, a fitted density.
     """
 
     def choose(self, role: str, sample: Sample) -> Any:
@@ -24,7 +29,10 @@ class Auto(Inputs):
             return Logged()
         options: dict[str, Any] = vars(self).copy()
         recurring = sample.discrete and self.repeats_states(sample)
-        if role == "behavior":
+        wide = any(column[0].size > WIDEST for column in leaves(self.encoded(sample)))
+        if role == "behavior" and (recurring or not wide):
+            if not sample.discrete:
+                return Density(**options)
             # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
             if recurring:
                 from opereg_plugins.learners.counts import Counts
@@ -34,7 +42,7 @@ class Auto(Inputs):
 
             return Classifier(**options)
         fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS
-        learner = Tabular(**options) if fits else Adaptive(**options)
+        learner = (Tabular if fits else Neural if wide else Adaptive)(**options)
         if role == "q" and sample.census.length > 1 and learner.can_pool(sample):
             learner = replace(learner, pool=True)
         return learner.choose(role, sample)

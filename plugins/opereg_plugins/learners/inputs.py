@@ -11,7 +11,7 @@ import numpy as np
 from opereg import InputError
 from opereg.arrays import Array, Observations, count, distinct, fingerprints, leaves, scramble
 from opereg.sample import Sample
-from opereg_plugins.learners.encoding import MOST_LEVELS, Coder, fit_coder
+from opereg_plugins.learners.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
 
 FEW_LEVELS = 16
 
@@ -67,7 +67,9 @@ class Inputs:
         columns = list(leaves(self.encoded(sample)))
         probe = np.linspace(0, len(sample.points) - 1, min(len(sample.points), 4096), dtype=int)
         if any(
-            c.dtype.kind == "f" and len(distinct(c[probe])[0]) > len(probe) / 3 for c in columns
+            (c.dtype.kind == "f" or c[0].size > WIDEST)
+            and len(distinct(c[probe])[0]) > len(probe) / 3
+            for c in columns
         ):
             return False
         one_label = len(columns) == 1 and columns[0][0].size == 1 and not self.history

@@ -1,0 +1,211 @@
+"""The behaviour as a conditional density of continuous actions, chosen on held-out episodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from opereg import Behavior, InputError
+from opereg.arrays import Array, divide
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.memo import Memo
+from opereg.sample import Sample
+from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+from opereg_plugins.learners.density_mixture import Mixture, Rows
+from opereg_plugins.learners.inputs import Inputs
+
+ROWS_TO_CHOOSE, ROWS_TO_FIT = 9000, 100_000
+SPARE_ONE_IN = 3
+FEWEST_ROWS = 60
+"""Fewer cannot choose between shapes, and get a linear Gaussian."""
+BUMPS, KNOTS, MOST_HINGES = 40, 9, 100
+SIGNIFICANT = 1.5
+"""The standard errors by which a richer shape must raise the held-out log-likelihood."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A class of densities.
+
+    Attributes:
+        mean: the features of the state.
+        tanh: the bounds that actions are squashed into: the logged extremes, or round numbers.
+        parts: the number of Gaussians; with none, actions are uniform.
+        varying: whether the spread depends on the state.
+        uniform: whether some actions are uniform.
+    """
+
+    mean: Literal["constant", "linear", "quadratic", "splines", "bumps", "trees"] = "linear"
+    tanh: Literal["extremes", "round"] | None = None
+    parts: int = 1
+    varying: bool = False
+    uniform: bool = False
+
+
+_CHANGES: list[dict[str, Any]] = [
+    {"mean": "linear"},
+    {"tanh": "round"},
+    {"tanh": "extremes"},
+    {"uniform": True},
+    {"uniform": True, "tanh": None},
+    {"mean": "quadratic"},
+    {"varying": True},
+    {"parts": 2},
+    {"mean": "splines"},
+    {"mean": "bumps"},
+    {"mean": "trees"},
+]
+_SIMPLER: list[dict[str, Any]] = [{"tanh": None}, {"uniform": False}, {"varying": False}]
+
+
+@dataclass(frozen=True)
+class Density(Inputs):
+    """The density of a continuous action, given the observation and the step.
+
+    Held-out episodes choose between uniform actions and Gaussians: with a linear, quadratic,
+    spline, kernel or boosted mean, a constant or varying spread, and with or without a tanh, a second or
+    third mode, and uniform exploration. The mean may also read the target's mean action, since
+    the two policies often have one shape.
+    """
+
+    def choose(self, role: str, sample: Sample) -> Density:
+        if sample.discrete:
+            raise InputError("a density needs continuous actions. Use the classifier learner.")
+        return self
+
+    def fit_behavior(self, fold: Fold) -> Model[Behavior]:
+        key, sample = ("density", id(self)), fold.sample
+        logs = fold.shared(key, lambda: _Logs(self.matrix(sample), sample, fold.seed))
+        # One shape serves every fold: so small a choice, made without rewards, leaks nothing.
+        shape = fold.shared((key, "shape"), logs.choose)
+        trained = logs.order[fold.trained_on(sample)[logs.order]][:ROWS_TO_FIT]
+        logged = logs.log_density(shape, trained, np.arange(sample.n_steps))
+        return lambda part: Behavior(logged[part.points[: part.n_steps]])
+
+
+class _Logs:
+    """The logged states and actions, in the forms that the shapes need."""
+
+    def __init__(self, observations: Array, sample: Sample, seed: int) -> None:
+        n, rng = sample.n_steps, np.random.default_rng(seed)
+        self._sample, self._seed, self._memo = sample, seed, Memo()
+        self._states = np.column_stack([observations[:n], _standard(sample.steps[:, None])])
+        self._episodes = rng.permutation(sample.n_episodes)[sample.episodes]
+        self.order = rng.permutation(n)
+        low, high = sample.actions.min(axis=0), sample.actions.max(axis=0)
+        width = np.maximum(high - low, 1e-9)
+        # n uniform draws leave about 1 / n of their range free at each end.
+        self._low, self._high = low - width / n, high + width / n
+        unit = 10 ** np.round(np.log10(width / 2)) / 2
+        self._bounds = {
+            "extremes": (self._low, self._high),
+            "round": (unit * np.floor(low / unit + 1e-6), unit * np.ceil(high / unit - 1e-6)),
+        }
+
+    def choose(self) -> Shape:
+        """From the simplest shape, make each change that clearly helps, and undo needless ones."""
+        rows = self.order[:ROWS_TO_CHOOSE]
+        spare = self._episodes[rows] % SPARE_ONE_IN == 0
+        if len(rows) < FEWEST_ROWS or spare.all() or not spare.any():
+            return Shape()
+        scores: dict[Shape, Array] = {}
+
+        def better(rival: Shape, holder: Shape) -> Shape:
+            for shape in {rival, holder} - scores.keys():
+                scores[shape] = self.log_density(shape, rows[~spare], rows[spare])
+            gain = scores[rival] - scores[holder]
+            clear = gain.sum() > 1 + SIGNIFICANT * np.sqrt(len(gain)) * gain.std()
+            return rival if clear else holder
+
+        best = Shape(mean="constant")
+        for _ in range(2):  # one change, such as exploration, can hide the need for another
+            for change in _CHANGES:
+                best = better(replace(best, **change), best)
+            for change in _SIMPLER:
+                best = better(best, replace(best, **change))
+        if best.parts == 2:
+            best = better(replace(best, parts=3), best)
+        return better(best, Shape(parts=0))
+
+    def log_density(self, shape: Shape, train: Array, at: Array) -> Array:
+        """At the rows `at`, of the shape as fitted to the rows `train`."""
+        if shape.parts == 0:
+            return np.full(len(at), self._flat)
+        inputs, z, log_slope = self._memo.get(shape.tanh, lambda: self._unsquashed(shape.tanh))
+        both = np.append(train, at)
+        if shape.mean == "trees":
+            key = shape.tanh, train.tobytes()
+            phi = self._memo.get(key, lambda: self._boosted(inputs, z, both, len(train)))
+        elif shape.mean == "constant":
+            phi = np.ones((len(both), 1))
+        else:
+            key = shape.tanh, shape.mean
+            phi = self._memo.get(key, lambda: self._basis(inputs, shape.mean))(inputs[both])
+        rows, fitted = Rows(phi, z[both], log_slope[both], self._flat), np.arange(len(both))
+        mixture = Mixture.fit(rows[fitted[: len(train)]], shape.parts, shape.varying, shape.uniform)
+        return mixture.log_density(rows[fitted[len(train) :]])
+
+    @property
+    def _flat(self) -> float:
+        return float(-np.log(self._high - self._low).sum())
+
+    def _unsquashed(self, tanh: str | None) -> tuple[Array, Array, Array]:
+        """The inputs, and the standardised actions z with log |dz/da|."""
+        z, n = self._sample.actions, self._sample.n_steps
+        drawn, log_slope = self._sample.target.menu(slice(n)), np.zeros(n)
+        if tanh:
+            low, high = self._bounds[tanh]
+            half = np.maximum(high - low, 1e-9) / 2
+            z, drawn = (((it - low) / half - 1).clip(1e-6 - 1, 1 - 1e-6) for it in (z, drawn))
+            log_slope -= np.log(half * (1 - z**2)).sum(axis=1)
+            z, drawn = np.arctanh(z), np.arctanh(drawn)
+        inputs = np.hstack([self._states, _standard(self._sample.target.mean(drawn, slice(n)))])
+        spread = np.maximum(z.std(axis=0), 1e-9)
+        return inputs, (z - z.mean(axis=0)) / spread, log_slope - np.log(spread).sum()
+
+    def _basis(self, inputs: Array, mean: str) -> Callable[[Array], Array]:
+        if mean == "linear":
+            return Basis(inputs.shape[1])
+        points = typical(inputs, self._seed)
+        quadratic = quadratic_basis(points)
+        if mean == "bumps":
+            return with_bumps(quadratic, points, np.eye(inputs.shape[1]), BUMPS, bandwidth=1.5)
+        count = min(KNOTS, MOST_HINGES // max(inputs.shape[1], 1)) * (mean == "splines")
+        knots = np.linspace(*np.quantile(points, [0.01, 0.99], axis=0), count)
+        return lambda x: np.hstack([quadratic(x), *((x - knot).clip(0) for knot in knots)])
+
+    def _boosted(self, inputs: Array, z: Array, rows: Array, n_train: int) -> Array:
+        """Linear terms, and at each row what trees grown on other episodes add to them."""
+        # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
+        from sklearn.ensemble import HistGradientBoostingRegressor
+
+        phi, z = Basis(inputs.shape[1])(inputs[rows]), z[rows]
+        trained, halves = np.arange(len(rows)) < n_train, self._episodes[rows] % 2
+        added = np.zeros_like(z)
+        for half in 0, 1:
+            fit, scored = trained & (halves != half), halves == half
+            if fit.sum() < FEWEST_ROWS or not scored.any():
+                continue
+            linear = phi @ np.linalg.lstsq(phi[fit], z[fit], rcond=1e-6)[0]
+            x = np.hstack([phi[:, 1:], linear])
+            for axis, errors in enumerate((z - linear)[fit].T):
+                trees = HistGradientBoostingRegressor(
+                    learning_rate=0.3,
+                    max_iter=15,
+                    max_leaf_nodes=6,
+                    min_samples_leaf=40,
+                    early_stopping=False,
+                    random_state=self._seed,
+                )
+                added[scored, axis] = trees.fit(x[fit], errors).predict(x[scored])
+        return np.hstack([phi, added])
+
+
+def _standard(columns: Array) -> Array:
+    """Those that vary, with mean 0 and spread 1."""
+    columns = columns[:, np.ptp(columns, axis=0) > 1e-9]
+    return divide(columns - columns.mean(axis=0), columns.std(axis=0))

@@ -1,0 +1,157 @@
+"""Least squares on the last hidden layer of a network, for images and wide observations."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from opereg import Behavior, InputError, Values, Weights
+from opereg.arrays import Array, divide, leaves
+from opereg.contracts import Model, PooledValues
+from opereg.crossfit import Fold
+from opereg.errors import import_extra
+from opereg.sample import Sample
+from opereg_plugins.learners.action_codes import ActionCode, action_code
+from opereg_plugins.learners.bases import Basis
+from opereg_plugins.learners.density import Density
+from opereg_plugins.learners.families import under_target
+from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.inputs import Encoding, Inputs
+from opereg_plugins.learners.least_squares import LeastSquares
+from opereg_plugins.learners.neural_network import Network
+from opereg_plugins.learners.neural_training import Outcomes, train
+from opereg_plugins.learners.pooling import Pooled
+
+RIDGE, INTERACTIONS = 1.0, 2400
+MOST_WIDTH, MOST_BACKUPS = 512, 200
+
+
+@dataclass(frozen=True)
+class Neural(LeastSquares):
+    """A network learns features of the observation, and least squares fits each role on them.
+
+    In each fold it learns to predict the reward, r + g v(s') and its own next features. Images
+    pass through convolutions. Options: `width`, the number of features; `epochs`, the most passes
+    before early stopping; `device`, as torch names it; `encoder`, `pool` and `regress`.
+    """
+
+    width: int = 32
+    epochs: int = 30
+    device: str = "cpu"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (1 <= self.width <= MOST_WIDTH and self.epochs >= 1):
+            raise InputError(f"give a width of 1 to {MOST_WIDTH}, and 1 or more epochs.")
+        if self.history:
+            raise InputError("the neural learner reads no history. Log stacked frames instead.")
+
+    @property
+    def streams(self) -> tuple[str, ...]:
+        return ()
+
+    def choose(self, role: str, sample: Sample) -> LeastSquares:
+        if find_spec("torch") is None:  # torch takes seconds to load, so only a fit loads it
+            import_extra("torch", "torch")
+        return super().choose(role, sample)
+
+    def fit_q(self, fold: Fold) -> Model[Values]:
+        return self._solver(fold).fit_q(fold)
+
+    def fit_pooled_q(self, fold: Fold) -> Model[PooledValues]:
+        return self._solver(fold).fit_pooled_q(fold)
+
+    def fit_stationary_q(self, fold: Fold) -> Model[Values]:
+        return self._solver(fold).fit_stationary_q(fold)
+
+    def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
+        return self._solver(fold).fit_stationary_ratio(fold)
+
+    def fit_behavior(self, fold: Fold) -> Model[Behavior]:
+        """The default for few inputs, on the features of a network that predicts the action."""
+        from opereg_plugins.learners.classifier import Classifier
+
+        rows, learner = fold.train, Classifier if fold.sample.discrete else Density
+        actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)
+        hidden = self._learn(fold, actions[:, :0], lambda *_: (actions, actions[:, :0]))
+        # Kept, since these learners share their work by their own identity.
+        key = "neural behavior", self, fold
+        return fold.shared(key, lambda: learner(encoder=lambda _: hidden)).fit_behavior(fold)
+
+    def family(self, fold: Fold) -> Features:
+        """Each fold has its own, since the network reads rewards and transitions."""
+        common = fold.common
+        return common.shared(("family", self.family_key, common), lambda: self.make_family(common))
+
+    def make_family(self, fold: Fold) -> Features:
+        rows, size = fold.train, len(fold.sample.points)
+        code = action_code(fold.sample, "quadratic", fold.seed)
+
+        def outcomes(hidden: Array, episodes: Array) -> tuple[Array, Array]:
+            everywhere = np.zeros((size, self.width))
+            everywhere[rows.points] = _centred(hidden)
+            backups = _backups(_features(everywhere, code), rows, rows.part(episodes))
+            ahead = rows.following(hidden[rows.successors], hidden[: rows.n_steps], slice(None))
+            return np.column_stack([rows.rewards, backups]), ahead
+
+        return _features(self._learn(fold, code.of(rows.actions), outcomes), code)
+
+    def _learn(self, fold: Fold, codes: Array, outcomes: Outcomes) -> Array:
+        """(M, width) at every point, the features learned from the fold's training episodes."""
+        columns = list(leaves(self.encoded(fold.sample)))
+        network = Network(columns, self.width, self.device, fold.seed)
+        with_constant = np.column_stack([np.ones(len(codes)), codes])
+        train(network, fold.train, with_constant, outcomes, self.epochs)
+        return _centred(network.hidden(fold.sample.points))
+
+    def _solver(self, fold: Fold) -> _Solver:
+        return _Solver(pool=self.pool, features=self.family(fold))
+
+
+@dataclass(frozen=True)
+class _Solver(LeastSquares):
+    """Least squares on one fold's features, whose sums no other fold may share."""
+
+    features: Any = None
+
+    @property
+    def family_key(self) -> Hashable:
+        return self.features
+
+    def make_family(self, fold: Fold) -> Features:
+        return self.features
+
+
+@dataclass(frozen=True, eq=False)
+class _Learned(Encoding):
+    """Features that are already known at every point."""
+
+    values: Array = field(kw_only=True)
+
+    def of_block(self, sample: Sample) -> Array:
+        return self.values
+
+
+def _features(hidden: Array, code: ActionCode) -> Features:
+    inputs, basis = _Learned(Inputs(), [], values=hidden), Basis(hidden.shape[1])
+    return Features(inputs, basis, code, RIDGE, INTERACTIONS, keep=False)
+
+
+def _centred(hidden: Array) -> Array:
+    """One scale serves all units, so that the ridge quiets those that hardly vary."""
+    hidden = hidden - hidden.mean(axis=0)
+    return divide(hidden, hidden.std())
+
+
+def _backups(family: Features, sample: Sample, fitted: Sample) -> Array:
+    """(N,) r + g v(s'), by fitted Q on these features, within what the rewards allow."""
+    steps = min((sample.census.length + 1) // 2, MOST_BACKUPS)
+    theta = Pooled(family, family.sums(fitted), fitted).thetas(steps)[0]
+    points, limits = np.arange(len(sample.points)), sample.census.value_range()
+    v = under_target(family, theta, family.encode(sample, points), sample, points, limits)
+    ahead = sample.following(v[sample.successors], v[: sample.n_steps], slice(None))
+    return sample.rewards + sample.gamma * ahead
