@@ -7,6 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from opereg.analyses.distribution import RiskOptions as RiskOptions
     from opereg.benchmarking import benchmark as benchmark
     from opereg.collection import collect as collect
     from opereg.comparison import Comparison as Comparison
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from opereg.contracts import Need as Need
     from opereg.contracts import Values as Values
     from opereg.contracts import Weights as Weights
+    from opereg.direct import from_arrays as from_arrays
     from opereg.environment import Environment as Environment
     from opereg.errors import InputError as InputError
     from opereg.evaluation import evaluate as evaluate
@@ -47,6 +49,7 @@ _HOMES = {
     "Policy": "policies",
     "Recorder": "recording",
     "Report": "report",
+    "RiskOptions": "analyses.distribution",
     "Spec": "hooks",
     "Trajectories": "trajectories",
     "Values": "contracts",
@@ -57,6 +60,7 @@ _HOMES = {
     "compare": "comparison",
     "epsilon_greedy": "forms",
     "evaluate": "evaluation",
+    "from_arrays": "direct",
     "greedy": "forms",
     "hookimpl": "hooks",
     "inspect": "inspection",

@@ -10,6 +10,7 @@ import numpy as np
 
 from opereg import merging
 from opereg.analyses.base import Context
+from opereg.analyses.distribution import RiskOptions
 from opereg.analyses.selection import chosen_analyses
 from opereg.blocks import steady
 from opereg.contracts import Estimate, Weights
@@ -46,6 +47,13 @@ def evaluate(
     level: float = 0.95,
     seed: int = 0,
     bounds: bool = False,
+    risk: bool | RiskOptions = False,
+    threshold: float | None = None,
+    by: Any = None,
+    sensitivity: bool | Sequence[float] = False,
+    interval: str = "normal",
+    return_range: tuple[float, float] | None = None,
+    resamples: int = 200,
     columns: Mapping[str, str] | None = None,
     n_jobs: int = 1,
     client: Any = None,
@@ -66,6 +74,13 @@ def evaluate(
         repeats: the number of splits into folds to average over.
         level: the intervals' nominal coverage.
         bounds: whether to estimate the efficiency bounds too, as `report.bounds`.
+        risk: whether to estimate the return's distribution, as `report.risk`.
+        threshold: a return that matters, for the chance below it and for `sensitivity`.
+        by: what forms `report.subgroups`: a function of the initial observations, one of their
+            columns or keys, or a label for each episode.
+        sensitivity: whether, or at which factors, to bound the value under hidden confounding.
+        interval: "normal"; "bootstrap", from `resamples` refits; or "bernstein" or "betting",
+            which hold at any size if no return can lie outside `return_range`.
         n_jobs: the workers that fit folds and read blocks; -1 for one per core.
         client: a `dask.distributed.Client`, whose workers then read the blocks.
         progress: whether to show a bar on stderr; by default, only on a terminal.

@@ -19,27 +19,20 @@ def standard_error(estimate: Estimate) -> float:
 
 
 def interval(
-    estimate: Estimate, level: float, possible: tuple[float, float] = (-math.inf, math.inf)
+    estimate: Estimate,
+    level: float,
+    possible: tuple[float, float] = (-math.inf, math.inf),
+    reach: tuple[float, float] | None = None,
 ) -> tuple[float, float]:
-    """The normal interval, widened where weights make that too hopeful, and kept `possible`.
+    """The interval, widened for what the estimate leaves open, and kept `possible`.
 
-    When few episodes carry the variance, it is itself uncertain: Satterthwaite's degrees of
-    freedom turn the quantile into Student's. When they all pull one way, a sample that lacks them
-    errs the other way, so the first Cornish-Fisher term lengthens that side.
+    `reach` is the sampling error below and above the value, if not the normal one.
     """
     if not math.isfinite(estimate.value):
         return math.nan, math.nan
     if estimate.allowance == math.inf:
         return -math.inf, math.inf
-    centred = estimate.influence - estimate.influence.mean()
-    n, norm = len(centred), float(np.linalg.norm(centred))
-    below = above = 0.0
-    if norm > 0:
-        unit, tail = centred / norm, (1 + level) / 2
-        quantile = stdtrit(min(n - 1, 2 / np.sum(unit**4)), tail)
-        skew = np.sum(unit**3) * (2 * ndtri(tail) ** 2 + 1) / 6
-        stderr = norm / math.sqrt(n * (n - 1))
-        below, above = stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))
+    below, above = reach or _normal_reach(estimate, level)
     gap = abs(estimate.bias) + estimate.allowance
     low, high = estimate.value - below - gap, estimate.value + above + gap
     for rival in estimate.rivals:
@@ -49,3 +42,21 @@ def interval(
         float(min(max(low, possible[0]), estimate.value)),
         float(max(min(high, possible[1]), estimate.value)),
     )
+
+
+def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:
+    """The normal quantile, widened where weights make that too hopeful.
+
+    When few episodes carry the variance, it is itself uncertain: Satterthwaite's degrees of
+    freedom turn the quantile into Student's. When they all pull one way, a sample that lacks them
+    errs the other way, so the first Cornish-Fisher term lengthens that side.
+    """
+    centred = estimate.influence - estimate.influence.mean()
+    n, norm = len(centred), float(np.linalg.norm(centred))
+    if not norm > 0:
+        return 0.0, 0.0
+    unit, tail = centred / norm, (1 + level) / 2
+    quantile = stdtrit(min(n - 1, 2 / np.sum(unit**4)), tail)
+    skew = np.sum(unit**3) * (2 * ndtri(tail) ** 2 + 1) / 6
+    stderr = norm / math.sqrt(n * (n - 1))
+    return stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from opereg import registry
-from opereg.checks import check_count, check_level
+from opereg.checks import check_choice, check_count, check_number, check_level
 from opereg.contracts import Combiner, Estimator
 from opereg.errors import InputError
 from opereg.estimand import check_estimand
@@ -15,6 +15,7 @@ from opereg.loading import names_policy
 from opereg.roles import is_learner
 
 DEFAULT_ESTIMATOR = "auto"
+INTERVALS = ("normal", "bootstrap", "bernstein", "betting")
 
 
 def _of_analysis(default: Any) -> Any:
@@ -36,6 +37,13 @@ class Settings:
     level: float = 0.95
     seed: int = 0
     bounds: bool = _of_analysis(False)
+    risk: Any = _of_analysis(False)
+    threshold: float | None = _of_analysis(None)
+    by: Any = _of_analysis(None)
+    sensitivity: Any = _of_analysis(False)
+    interval: str = _of_analysis("normal")
+    return_range: tuple[float, float] | None = _of_analysis(None)
+    resamples: int = 200
     columns: Mapping[str, str] | None = None
     n_jobs: int = 1
     client: Any = None
@@ -46,6 +54,10 @@ class Settings:
         check_count("folds", self.folds)
         check_count("repeats", self.repeats)
         check_count("seed", self.seed, 0)
+        check_count("resamples", self.resamples)
+        check_choice("interval", self.interval, *INTERVALS)
+        if self.threshold is not None:
+            check_number("threshold", self.threshold)
         if self.n_jobs != -1:
             check_count("n_jobs", self.n_jobs)
         check_level(self.level)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,13 +25,32 @@ def select(logs: Trajectories, episodes: Array | slice) -> Trajectories:
         rows, finals = slice(*logs.offsets[[start, stop]]), slice(*before[[start, stop]])
     else:
         rows, finals = np.repeat(episodes, logs.lengths), episodes[logs.has_final]
+    return _taken(logs, episodes, rows, finals)
+
+
+def gather(logs: Trajectories, episodes: Array) -> Trajectories:
+    """The episodes at these positions, which may repeat, with new ids from 0."""
+    lengths = logs.lengths[episodes]
+    rows = np.repeat(logs.offsets[episodes + 1] - lengths.cumsum(), lengths)
+    finals = (np.cumsum(logs.has_final) - 1)[episodes[logs.has_final[episodes]]]
+    ids = np.arange(len(episodes))
+    return _taken(logs, episodes, rows + np.arange(len(rows)), finals, episode_ids=ids)
+
+
+def _taken(
+    logs: Trajectories,
+    episodes: Array | slice,
+    rows: Array | slice,
+    finals: Array | slice,
+    **changes: Any,
+) -> Trajectories:
     where = {**dict.fromkeys(PER_STEP, rows), **dict.fromkeys(PER_EPISODE, episodes)}
     kept = {
         name: take(getattr(logs, name), index)
         for name, index in {**where, "final_observations": finals}.items()
         if getattr(logs, name) is not None
     }
-    return replace(logs, offsets=np.append(0, np.cumsum(logs.lengths[episodes])), **kept)
+    return replace(logs, offsets=np.append(0, np.cumsum(logs.lengths[episodes])), **kept | changes)
 
 
 def join(parts: Sequence[Trajectories]) -> Trajectories:

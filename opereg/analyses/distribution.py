@@ -137,10 +137,11 @@ class Risk:
         return float(np.abs(self.grid).max()) or 1.0
 
     def _limits(self, z: float) -> tuple[Array, Array]:
-        """(K + 1,) Wilson's limits below the grid and on it, with the missing weight at an end."""
-        p, spread = np.append(0.0, self.cdf), z**2 / np.append(self.size, self.sizes)
-        reach = np.sqrt(spread * p * (1 - p) + spread**2 / 4)
-        low, high = ((1 - self.missing) * (p + spread / 2 + [-reach, reach]) / (1 + spread)).clip(0)
+        """(K + 1,) Wilson's corrected limits below the grid and on it, widened by `missing`."""
+        sizes, sides = np.append(self.size, self.sizes), np.array([[-1], [1]])
+        p, spread = (np.append(0.0, self.cdf) + sides / (2 * sizes)).clip(0, 1), z**2 / sizes
+        reach = sides * np.sqrt(spread * p * (1 - p) + spread**2 / 4)
+        low, high = ((1 - self.missing) * (p + spread / 2 + reach) / (1 + spread)).clip(0)
         low = np.minimum.accumulate(low[::-1])[::-1]
         return low, np.maximum.accumulate(high + self.missing).clip(max=1)
 
@@ -150,7 +151,7 @@ class Risk:
         return low[below], high[above]
 
     def _figure(self, value: float, low: float, high: float) -> Figure:
-        ends = np.clip([value, low - self.blur, high + self.blur], *self.possible).tolist()
+        ends = (np.clip([value, low - self.blur, high + self.blur], *self.possible) + 0.0).tolist()
         return Figure(ends[0], (min(ends), max(ends)))
 
 

@@ -5,11 +5,21 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from opereg.analyses.base import Analysis
+from opereg.analyses.bootstrap import Bootstrap
+from opereg.analyses.finite_sample import FiniteSample
+from opereg.analyses.risk import RiskAnalysis
+from opereg.analyses.sensitivity import SensitivityAnalysis
+from opereg.analyses.subgroups import SubgroupAnalysis
 from opereg.bounds import BoundsEstimator
 from opereg.settings import Settings
 
 _ANALYSES: dict[str, Callable[[Settings], Analysis | None]] = {
     "the bounds' estimator": BoundsEstimator.asked,
+    "the risk analysis": RiskAnalysis.asked,
+    "the subgroup analysis": SubgroupAnalysis.asked,
+    "the sensitivity analysis": SensitivityAnalysis.asked,
+    "the bootstrap": Bootstrap.asked,
+    "the finite-sample interval": FiniteSample.asked,
 }
 
 

@@ -15,6 +15,7 @@ _TASKS = [
     ("ring", "ring:Ring", "A small, well-mixed random walk that never ends"),
     ("seasons", "seasons:Seasons", "A fishery that changes with the step"),
     ("hidden-state", "hidden_state:HiddenState", "A machine whose wear is not observed"),
+    ("confounded", "confounded:Confounded", "Doctors act on something that is not logged"),
     ("sensors", "sensors:Sensors", "5 to 20 continuous features on unlike scales"),
     ("bandit", "bandit:Bandit", "One step, with nonlinear rewards"),
     ("poor-overlap", "poor_overlap:PoorOverlap", "The target goes where the logs do not"),

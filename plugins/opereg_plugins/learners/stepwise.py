@@ -57,6 +57,10 @@ class StepwiseLearner(Inputs, ABC):
         family = self.family(fold)
         return fit_backward(family, fold.train, lambda step, *data: family.fit(*data))
 
+    def fit_family_q(self, fold: Fold) -> Family:
+        """The regressions themselves, for a recursion other than the plain one."""
+        return self.family(fold)
+
     def fit_squared_ratio(self, fold: Fold) -> Model[Weights]:
         return forward.fit_chained(self.ratio_family(fold), fold, power=2)
 

@@ -1,0 +1,108 @@
+"""The return's distribution in a chain, which escapes the variance of whole episodes' weights.
+
+On a grid of spacing h, E[z^(G/h)] is the mean of a product over the steps, so one backward pass
+gives it at each root of unity z, and an inverse Fourier transform gives the distribution. A
+forward pass gives its derivative by each logged outcome, from which the sampling error follows.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy import sparse
+
+from opereg.analyses.chain import Chain
+from opereg.analyses.curves import GRID, Curve, by_batch, unfollowed
+from opereg.arrays import Array, chunks
+from opereg.sample import Sample
+
+MOST_OUTCOMES, MOST_WORK = 50_000, 5_000_000
+"""The most outcomes in a chain, and outcomes times steps, that are worth the memory and time."""
+NUMBERS = 2**22
+"""The size of a backward pass's table."""
+OUTSIDE = 1e-6
+"""The most chance that the grid leaves out on each side."""
+
+
+def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
+    """None if the chain is too large, or loses most of the target's episodes."""
+    work = sum(len(layer.outcomes) for layer in chain.layers)
+    if len(chain.steps) > MOST_OUTCOMES or work > MOST_WORK:
+        return None
+    payments = np.outer(sample.gamma ** np.arange(chain.length), chain.rewards)
+    if chain.initial @ chain.backward(np.ones((*payments.shape, 1)))[0, :, 0] < 0.5:
+        return None
+    first, spacing, size, blur = _grid(chain, payments, work)
+    by_start, by_outcome = _distributions(chain, payments / spacing, first, size)
+    shown = chain.initial @ by_start
+    cdf = shown / shown[-1]
+    errors = _errors(sample, chain, by_start - shown, by_outcome)
+    # An end point without mass lets sampling error move weight just past the returns shown.
+    kept = np.arange(size)[max(np.argmax(cdf > OUTSIDE) - 1, 0) : np.argmax(cdf > 1 - OUTSIDE) + 2]
+    return Curve(
+        grid=(first + kept) * spacing,
+        cdf=np.maximum.accumulate(cdf.clip(0, 1))[kept] / min(cdf[kept][-1], 1),
+        errors=(errors - errors[:, -1:] * cdf)[:, kept] / shown[-1],
+        size=min(chain.size, sample.n_episodes),
+        missing=float(1 - shown[-1]) if shown[-1] < 1 - 1e-9 else 0.0,
+        blur=blur + unfollowed(sample),
+        method="recursion",
+    )
+
+
+def _grid(chain: Chain, payments: Array, work: int) -> tuple[int, float, int, float]:
+    """The first multiple of the spacing, the spacing, the number of points, and their blur."""
+    low, high = _window(chain, payments)
+    unit = np.gcd.reduce(np.round(payments * 1e6).clip(-1e18, 1e18).astype(np.int64), None) / 1e6
+    whole = unit > 0 and np.allclose(payments / unit, np.round(payments / unit), 0, 1e-9)
+    affordable = min(MOST_WORK / work, MOST_OUTCOMES / len(chain.steps)) * GRID / 4
+    if whole and (high - low) / unit <= np.clip(affordable, GRID, 16 * GRID):
+        return math.floor(low / unit), unit, math.ceil((high - low) / unit) + 2, 0.0
+    # Each step's rounding has a standard deviation of at most half the spacing.
+    deviation = math.sqrt(chain.length) / 2
+    margin = math.ceil(5 * deviation)
+    size = max(GRID, 16 * margin)
+    spacing = (high - low or 1.0) / (size - 2 * margin - 1)
+    return math.floor(low / spacing) - margin, spacing, size, spacing * (1 + deviation)
+
+
+def _window(chain: Chain, payments: Array) -> tuple[float, float]:
+    """Where the returns lie, by Chernoff's bound P(G > x) <= E[exp(l G)] exp(-l x)."""
+    low, high = payments.min(axis=1).clip(max=0).sum(), payments.max(axis=1).clip(0).sum()
+    if low == high:
+        return 0.0, 0.0
+    rates = np.geomspace(1, 600, 12) / (high - low)
+    rates = np.append(-rates, rates)
+    moments = chain.initial @ chain.backward(np.exp(payments[..., None] * rates))[0]
+    ends = np.log(moments / OUTSIDE) / rates
+    return max(low, ends[rates < 0].max()), min(high, ends[rates > 0].min())
+
+
+def _distributions(chain: Chain, places: Array, first: int, size: int) -> tuple[Array, Array]:
+    """(S, K) P(G <= x) from each first state, and (U, K) its derivative by each outcome's chance.
+
+    A payment between two points of the grid is shared between them, which keeps its mean.
+    """
+    floor = np.floor(places + 1e-9)[..., None]
+    excess, parts = places[..., None] - floor, []
+    width = max(NUMBERS // (chain.length * max(chain.n_states, len(chain.rewards))), 1)
+    for frequencies in chunks(np.arange(size // 2 + 1), width):
+        turn = -2j * np.pi * frequencies / size
+        factors = np.exp(turn * floor) * (1 + excess * np.expm1(turn))
+        later = chain.backward(factors)
+        parts.append(np.vstack([later[0], chain.through(factors, later)]) * np.exp(-turn * first))
+    below = np.fft.irfft(np.hstack(parts), size).cumsum(axis=1)
+    return below[: chain.n_states], below[chain.n_states :]
+
+
+def _errors(sample: Sample, chain: Chain, by_start: Array, by_outcome: Array) -> Array:
+    """(batches, K) a row adds pe(a | s) / count times its outcome's gap from its cell's mean."""
+    n, size = sample.n_episodes, len(chain.steps)
+    means = sparse.csr_array((chain.shares, (chain.cells, np.arange(size)))) @ by_outcome
+    # Dividing by one row fewer restores what a row hides of itself in its cell's mean.
+    pull = chain.choices / (chain.counts - 1)
+    moves = pull[:, None] * (by_outcome - means[chain.cells])
+    rows = by_batch(sample, sample.episodes[chain.rows], chain.outcomes, chain.weights, size)
+    starts = by_batch(sample, np.arange(n), chain.starts, np.full(n, 1 / n), chain.n_states)
+    return rows @ moves + starts @ by_start

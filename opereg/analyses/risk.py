@@ -1,0 +1,131 @@
+"""The analysis behind `report.risk`: the narrowest sound estimate of the return's distribution."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from opereg import diagnostics
+from opereg.analyses.base import Context
+from opereg.analyses.chain import Chain, recurring_states, remembers
+from opereg.analyses.curves import Curve, followed_steps, weighted_curve
+from opereg.analyses.distribution import Risk, RiskOptions
+from opereg.analyses.recursion import recursive_curve
+from opereg.arrays import divide
+from opereg.contracts import Need
+from opereg.densities import why_no_ratio
+from opereg.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
+from opereg.errors import InputError
+from opereg.nuisances import Nuisances
+from opereg.report import Report
+from opereg.sample import Sample
+from opereg.score import residuals
+from opereg.settings import Settings
+
+DRAWS = 1000
+"""The Gaussian draws from which a simultaneous band's width is read."""
+
+
+class Curves(NamedTuple):
+    weighted: Curve
+    recursive: Curve | None
+
+
+@dataclass(frozen=True)
+class RiskAnalysis:
+    options: RiskOptions
+
+    @classmethod
+    def asked(cls, settings: Settings) -> RiskAnalysis | None:
+        """A threshold asks for it too, unless the sensitivity analysis has a use for that."""
+        given, extra = settings.risk, () if settings.threshold is None else (settings.threshold,)
+        if not isinstance(given, bool | RiskOptions | None):
+            raise InputError(f"risk is {given!r}. Give True, or an opereg.RiskOptions.")
+        if not (given or (extra and settings.sensitivity is False)):
+            return None
+        options = given if isinstance(given, RiskOptions) else RiskOptions()
+        return cls(replace(options, thresholds=(*options.thresholds, *extra)))
+
+    def needs(self, sample: Sample) -> list[str | Need]:
+        if sample.census.loose:
+            sample.census.require_whole_episodes()
+        if why := why_no_ratio(sample):
+            raise InputError(f"it weighs by action ratios, but {why}.")
+        if recurring_states(sample) is None:
+            return ["behavior"]
+        poolable = sample.target.depends_on == "observation" and sample.transitions.any()
+        return ["behavior", "q", *[Need("pooled_q", optional=True)] * bool(poolable)]
+
+    def measure(self, sample: Sample, nuisances: Nuisances) -> Curves:
+        weighted = weighted_curve(sample, nuisances.log_cumulative_ratio)
+        states = recurring_states(sample)
+        if states is None or remembers(sample, states, residuals(sample, nuisances.q)):
+            return Curves(weighted, None)
+        steady = sample.target.depends_on == "observation" and "pooled_q" in nuisances
+        pooled = steady and not nuisances["pooled_q"].drift
+        chain = Chain.of(sample, states, followed_steps(sample), pooled)
+        return Curves(weighted, recursive_curve(sample, chain) if chain else None)
+
+    def conclude(self, report: Report, measured: Sequence[Curves], context: Context) -> Report:
+        curve, recursive = measured[-1]
+        if recursive and recursive.width < curve.width and _agrees(recursive, report):
+            curve = recursive
+        binomial, variance = curve.cdf * (1 - curve.cdf), np.sum(curve.errors**2, axis=0)
+        sizes = divide(binomial, variance * (binomial > 1e-9), np.inf)
+        size = min(curve.size, len(report[report.estimator].influence))
+        verdict, reasons = diagnostics.judge(_findings(curve, report))
+        least, most = context.study.census.limits[:, 0]
+        risk = Risk(
+            grid=curve.grid,
+            cdf=curve.cdf.clip(0, 1),
+            sizes=sizes.clip(1, size),
+            size=size,
+            critical=_critical(curve, report),
+            missing=float(curve.missing),
+            blur=float(curve.blur),
+            possible=(float(least), float(most)),
+            level=report.level,
+            method=curve.method,
+            verdict=verdict,
+            reasons=reasons,
+            options=self.options,
+        )
+        return replace(report, risk=risk)
+
+
+def _agrees(curve: Curve, report: Report) -> bool:
+    """Whether its mean lies in the headline's interval, give or take its own error."""
+    errors = curve.errors[:, :-1] @ np.diff(curve.grid)
+    slack = np.linalg.norm(errors) + curve.blur + (curve.missing + 1e-5) * np.ptp(curve.grid)
+    mean, (low, high) = np.diff(curve.cdf, prepend=0.0) @ curve.grid, report.interval
+    return not (mean < low - slack or mean > high + slack)
+
+
+def _critical(curve: Curve, report: Report) -> float:
+    """The quantile of the largest standardised error over the grid, by Gaussian multipliers."""
+    # A column of ones keeps it from falling below a single normal's.
+    errors = np.column_stack([curve.errors, np.ones(len(curve.errors))])
+    norms = np.linalg.norm(errors, axis=0)
+    draws = np.random.default_rng(report.seed).standard_normal((DRAWS, len(errors)))
+    largest = np.abs(draws @ (errors[:, norms > 1e-9] / norms[norms > 1e-9])).max(axis=1)
+    return float(np.quantile(largest, report.level))
+
+
+def _findings(curve: Curve, report: Report) -> Iterator[Finding]:
+    if curve.missing > 0.01:
+        yield Finding(
+            curve.missing > MOSTLY_UNSEEN,
+            f"The logs do not show how {curve.missing:.0%} of the target's episodes end, and the "
+            "intervals let those earn anything. Log more, or log a policy nearer the target.",
+        )
+    if curve.size < min(ENOUGH_EFFECTIVE, report.n_episodes / 2):
+        yield Finding(
+            curve.size < FEWEST_EFFECTIVE,
+            f"For whole returns, the logs are worth about {curve.size:.0f} of the target's "
+            "episodes. Log more, log a policy nearer the target, or shorten the horizon.",
+        )
+    if report.verdict != "reliable":
+        yield Finding(report.verdict == "unreliable", "The doubts about the value apply too.")

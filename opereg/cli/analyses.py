@@ -1,0 +1,39 @@
+"""The options that ask for more than the value."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import click
+
+from opereg.settings import INTERVALS
+
+_OPTIONS = (
+    click.option("--risk", is_flag=True, help="Estimate quantiles and CVaR of the return too."),
+    click.option(
+        "--threshold",
+        type=float,
+        metavar="X",
+        help="A return that matters: the chance below it, and a reference for --sensitivity.",
+    ),
+    click.option(
+        "--by",
+        metavar="COLUMN",
+        help="Give the value by this key, or number from 0, of the initial observation.",
+    ),
+    click.option("--sensitivity", is_flag=True, help="Bound the value under hidden confounding."),
+    click.option(
+        "--interval", type=click.Choice(INTERVALS), default="normal", help="How intervals are made."
+    ),
+    click.option(
+        "--return-range",
+        type=(float, float),
+        metavar="LO HI",
+        help="The least and greatest possible return, for bernstein and betting.",
+    ),
+    click.option("--resamples", default=200, help="Refits in the bootstrap."),
+)
+
+
+def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the settings of `evaluate` that ask for analyses."""
+    return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)

@@ -1,0 +1,84 @@
+"""The bootstrap, and the intervals that hold at any sample size."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pytest
+
+import opereg
+import tiny_mdp as tiny
+from opereg.analyses.bootstrap import resampled
+from opereg.analyses.finite_sample import BOUNDS, betting_bound
+
+RANGE = (-6, 12)
+
+
+def run(logs, **settings):
+    return opereg.evaluate(logs, tiny.TARGET, horizon=3, estimators="drl", folds=2, **settings)
+
+
+def test_the_bootstrap_is_near_the_normal_interval_whatever_the_workers():
+    logs = tiny.sampled_logs()
+    one, two = (run(logs, interval="bootstrap", resamples=59, n_jobs=jobs) for jobs in (1, 2))
+    assert one.interval == two.interval and one.interval_method == "bootstrap"
+    assert np.ptp(one.interval) == pytest.approx(np.ptp(run(logs).interval), rel=0.4)
+
+
+def test_a_resample_draws_whole_units_and_copies_keep_theirs():
+    logs = tiny.sampled_logs(60, finals="mixed")
+    copy = resampled(logs, np.random.default_rng(0))
+    expected = tiny.select(logs, copy.units)
+    for name in "rewards", "offsets", "final_observations":
+        np.testing.assert_array_equal(getattr(copy, name), getattr(expected, name))
+    copy = resampled(replace(logs, units=np.arange(60) // 3), np.random.default_rng(0))
+    assert set(np.bincount(copy.units) % 3) == {0} and np.bincount(copy.units).max() > 3
+
+
+@pytest.mark.parametrize("method", BOUNDS)
+@pytest.mark.parametrize("rare", [0.1, 0.5])
+def test_the_exact_chance_of_error_is_within_the_level_for_large_weights(method, rare):
+    draws = np.array(list(product([0, 1], repeat=7)))
+    chances = np.where(draws, rare, 1 - rare).prod(axis=1)
+    wrong = [BOUNDS[method](0.1 / rare * x, 0.2) > 0.1 for x in draws]
+    assert chances @ wrong <= 0.2
+
+
+def test_the_betting_bound_holds_for_one_who_stops_when_it_suits():
+    runs = np.random.default_rng(0).random((20, 160)) < 0.3
+    wrong = [any(betting_bound(x[:n], 0.1) > 0.3 for n in (10, 20, 40, 80, 160)) for x in runs]
+    assert sum(wrong) <= 2
+
+
+@pytest.mark.parametrize("method", BOUNDS)
+def test_finite_sample_intervals_hold_the_truth_and_widen_for_cut_episodes(method):
+    whole, cut = (
+        run(tiny.exact_logs(cuts), interval=method, return_range=RANGE)
+        for cuts in ("none", "unequal limits")
+    )
+    assert whole.interval_method == method
+    assert cut.interval[0] < whole.interval[0] < tiny.truth() < whole.interval[1] < cut.interval[1]
+    assert np.ptp(whole.interval) < 5
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"interval": "betting"}, "--return-range"),
+        ({"interval": "betting", "return_range": (1, 0)}, "--return-range"),
+        ({"interval": "bernstein", "return_range": (0, 1)}, "outside the return range"),
+        ({"return_range": RANGE}, "serves only"),
+        ({"interval": "bootstrap", "resamples": 10}, "at least 39"),
+        ({"interval": "exact"}, "normal or bootstrap"),
+    ],
+)
+def test_what_cannot_hold_is_refused(settings, message):
+    with pytest.raises(opereg.InputError, match=message):
+        run(tiny.sampled_logs(), **settings)
+
+
+def test_estimated_propensities_give_no_guarantee():
+    logs = replace(tiny.sampled_logs(), log_propensities=None)
+    with pytest.raises(opereg.InputError, match="true propensities"):
+        run(logs, interval="betting", return_range=RANGE)
+    assert run(logs, interval="betting", return_range=RANGE, behavior=tiny.BEHAVIOR).interval
