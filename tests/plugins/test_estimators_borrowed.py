@@ -112,6 +112,11 @@ def test_traces_follow_their_recursion(name):
     assert abs(value - run(logs, "dm", q="tabular").value) > 1e-3
 
 
+def test_the_report_names_the_family_that_was_chosen():
+    report = run(sampled_logs(), "dm", q="retrace")
+    assert "retrace:family=tabular" in [part["label"] for part in report.components]
+
+
 def test_only_retrace_reads_the_behaviour():
     logs = sampled_logs()
     other = replace(logs, log_propensities=np.full(logs.n_steps, np.log(0.5)))

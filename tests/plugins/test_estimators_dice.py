@@ -28,9 +28,11 @@ def test_exact_logs_give_the_truth_with_or_without_termination(family, ending, f
     assert_all_equal(report, mdp.stationary(GAMMA, ending)[0], 1e-9)
 
 
-def test_dualdice_is_mwl():
-    report = run(sampled_logs(), "mwl", "dualdice", folds=3)
-    assert report["dualdice"].interval == pytest.approx(report["mwl"].interval)
+@pytest.mark.parametrize("family", ["tabular", "kernel", "neural:epochs=1"])
+def test_dualdice_is_mwl(family):
+    report = run(sampled_logs(), "mwl", f"dualdice:family={family}", ratio=family, folds=2)
+    mwl, dualdice = report.estimates.values()
+    assert dualdice.interval == pytest.approx(mwl.interval)
 
 
 @families
@@ -68,7 +70,7 @@ def test_the_weights_solve_the_lagrangian(family, normalise, positive, dual, rew
     ("estimator", "settings", "message"),
     [
         ("bestdice", {"horizon": 3}, "Use horizon inf"),
-        ("gendice:family=boosting", {}, "Give tabular, linear, kernel or adaptive"),
+        ("gendice:family=boosting", {}, "Give tabular, linear, kernel"),
         ("mwl", {"ratio": "dice:primal=-1"}, "0 or more"),
         ("drl", {"horizon": 3, "ratio": "dice"}, "cannot fill the role ratio"),
     ],

@@ -10,33 +10,42 @@ from opereg.sample import Sample
 
 
 @dataclass(frozen=True)
+class _Settled:
+    """A learner that reports show as the text that would select it."""
+
+    learner: Any
+
+    def __str__(self) -> str:
+        return registry.label("learner", self.learner)
+
+
+@dataclass(frozen=True)
 class Borrower:
     """`family` is the learner that lends its functions, or its name."""
 
     family: str | Any = "auto"
 
-    lender: ClassVar[type]
+    lender: ClassVar[Any]
     lenders: ClassVar[str]
     """What `family` must be an instance of, and the same in words."""
 
     @property
     def history(self) -> int:
-        return getattr(self.family, "history", 0)
+        return getattr(self.lent, "history", 0)
 
     @property
     def lent(self) -> Any:
         """The learner itself, once `choose` has settled it."""
-        return self.family
+        return self.family.learner if isinstance(self.family, _Settled) else self.family
 
     def choose(self, role: str, sample: Sample) -> Self:
         if not hasattr(self, f"fit_{role}"):
             return self
-        learner = registry.component("learner", self.family)
+        learner = registry.component("learner", self.lent)
         if getattr(learner, "pool", False):
             raise InputError("family only lends its functions, so leave out its option pool.")
         learner = learner.choose(role, sample) if hasattr(learner, "choose") else learner
         if not isinstance(learner, self.lender):
-            name = registry.label("learner", learner)
-            raise InputError(f"family is {name}. Give {self.lenders}.")
+            raise InputError(f"family is {_Settled(learner)}. Give {self.lenders}.")
         unpooled = {"pool": False} if hasattr(learner, "pool") else {}
-        return replace(self, family=replace(learner, **unpooled))  # type: ignore[type-var]
+        return replace(self, family=_Settled(replace(learner, **unpooled)))

@@ -7,8 +7,8 @@ Over a linear family the inner minimum has a closed form, in which `loss` is MWL
 
     min_w  ((1 - g) loss(w))^2 / 2 + primal (dual E[w^2] / 2 - reward E[w r])
 
-So at primal = 0 the flow alone fixes w. As the paper shows, w is biased only where `primal` meets
-`dual` or `reward`.
+So at primal = 0 the flow alone fixes w. The penalties bias it only where `primal` meets `dual`
+or `reward`.
 
 To normalise is not to make E[w] = 1, which is wrong where episodes terminate. The visits after
 termination count too: E[w] + g / (1 - g) E[w terminal] = 1.
@@ -70,7 +70,7 @@ class Dice(Borrower):
     positive: bool = True
     normalise: bool = True
 
-    lender, lenders = LeastSquares, "tabular, linear, kernel or adaptive"
+    lender, lenders = LeastSquares, "tabular, linear, kernel, adaptive or neural"
 
     def __post_init__(self) -> None:
         if not (0 <= self.primal < math.inf and 0 <= self.dual < math.inf):
@@ -78,7 +78,7 @@ class Dice(Borrower):
 
     def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
         family, gamma = self.lent.family(fold), fold.sample.gamma
-        key = "sums", self.lent.family_key
+        key = "sums", family  # a network gives each fold a family of its own
         sums, start = fold.total(key, family.sums), fold.total(key, family.sums, True).start
         alpha = family.minimax_weights(sums, gamma, start)[0]
         if self.positive or self.normalise or self.primal:

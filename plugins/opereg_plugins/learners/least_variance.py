@@ -5,8 +5,8 @@ Adding f . delta to q takes sum_t x_t . delta from dr's score, where
     x_t = g^t (nu_t f(s_t, a_t) - nu_{t-1} F(s_t))
 
 has mean 0 given the past. So the steps' x are uncorrelated, and the variance is least where delta
-is the regression of what the score has yet to add, sum_{k >= t} g^k nu_k e_k, on x_t. This is the
-paper's objective, with the logged action in place of a mean over the behaviour's.
+is the regression of what the score has yet to add, sum_{k >= t} g^k nu_k e_k, on x_t. That
+needs only the logged action's propensity, and so serves continuous actions too.
 """
 
 from __future__ import annotations
