@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 
 import numpy as np
@@ -12,33 +13,37 @@ from opereg.report import Report, Result
 
 
 def rank(reports: Mapping[str, Report], beats: Callable[[str, str], bool]) -> list[str]:
-    """Best first by `merits`, except that none comes after a policy that it is shown to beat."""
-    results = [report[report.estimator] for report in reports.values()]
-    level = next(iter(reports.values())).level
-    names = list(reports)
-    left, order = [names[i] for i in np.argsort(-merits(results, level), kind="stable")], []
-    while left:
-        order.append(next(a for a in left if not any(beats(b, a) for b in left)))
-        left.remove(order[-1])
-    return order
+    """Best first, by `cautious_values`. None comes after a policy that it is shown to beat.
+
+    First place is a choice, so all doubt counts against it. Below it only sampling error does:
+    allowances are worst cases, and would bury estimates that mostly are in the right order.
+    """
+    results = {name: report[report.estimator] for name, report in reports.items()}
+    known = {name: it for name, it in results.items() if math.isfinite(it.value + it.stderr)}
+    order: list[str] = []
+    if known:
+        values, stderrs = np.array([(it.value, it.stderr) for it in known.values()]).T
+        doubts = _doubts(list(known.values()), next(iter(reports.values())).level)
+        for spreads, places in (doubts, 1), (stderrs, len(known) - 1):
+            merits = dict(zip(known, cautious_values(values, spreads), strict=True))
+            for _ in range(places):
+                left = [name for name in known if name not in order]
+                unbeaten = [name for name in left if not any(beats(it, name) for it in left)]
+                order.append(max(unbeaten, key=merits.__getitem__))
+    return order + [name for name in results if name not in known]
 
 
-def merits(results: list[Result], level: float) -> Array:
-    """Each result's `cautious_values`, by the whole width of its interval; -inf with no value."""
+def _doubts(results: list[Result], level: float) -> Array:
+    """The standard deviation that each interval's whole width stands for."""
     values, stderrs, widths = np.array(
         [(it.value, it.stderr, it.interval[1] - it.interval[0]) for it in results]
     ).T
-    known, found = np.isfinite(values + stderrs), np.full(len(results), -np.inf)
-    bounded = known & np.isfinite(widths) & [it.verdict != "unreliable" for it in results]
-    if known.sum() < 2:
-        return np.where(known, values, found)
+    bounded = np.isfinite(widths) & [it.verdict != "unreliable" for it in results]
     spreads = np.maximum(widths / (2 * ndtri((1 + level) / 2)), stderrs)
     # An estimate with no bound still says something. It counts as being as far off as the
     # candidates are apart, and as no surer than any that has a bound.
-    doubt = max(values[known].std(ddof=1), spreads[bounded].max(initial=0))
-    spreads = np.where(bounded, spreads, np.hypot(stderrs, doubt))
-    found[known] = cautious_values(values[known], spreads[known])
-    return found
+    apart = values.std(ddof=1) if len(values) > 1 else 0.0
+    return np.where(bounded, spreads, np.hypot(stderrs, spreads[bounded].max(initial=apart)))
 
 
 def cautious_values(values: Array, spreads: Array) -> Array:

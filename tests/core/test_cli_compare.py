@@ -1,0 +1,97 @@
+"""`opereg compare`, folders of policies, and the release gate of both commands."""
+
+import json
+
+import joblib
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from sklearn.tree import DecisionTreeClassifier
+
+import opereg
+from opereg.cli import main
+from opereg.registry import component
+
+RING = component("environment", "ring:horizon=5")
+STATES = np.arange(5)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    RING.collect(500).save("logs.parquet")
+    run = tmp_path / "run"
+    run.mkdir()
+    np.save(run / "step=10.npy", RING.target(STATES))
+    np.save(run / "step=9.npy", RING.target(STATES)[:, ::-1])
+    (run / "params.json").write_text('{"type": "dqn", "params": {"gamma": 0.99}}')
+    (run / "loss.csv").write_text("1,1000,0.5\n2,2000,0.25\n")
+    return run
+
+
+def run(command, *arguments):
+    return CliRunner().invoke(main, [command, "logs.parquet", *arguments], catch_exceptions=False)
+
+
+@pytest.mark.parametrize("place", ["run", "run/*", "run/step=*.npy"])
+def test_a_folder_or_pattern_gives_its_policies_in_natural_order(place):
+    found = json.loads(run("compare", "--policy", place, "--json").stdout)
+    assert list(found["policies"]) == ["step=9", "step=10"]
+    assert (
+        found["ranking"] == opereg.compare("logs.parquet", place).ranking == ["step=10", "step=9"]
+    )
+    assert found["improvements"] == found["could_be_best"] == [found["recommended"]]
+
+
+def test_beside_models_no_table_is_a_policy_and_a_broken_model_is_an_error(files):
+    model = DecisionTreeClassifier().fit(STATES[:, None], RING.greedy_actions(STATES))
+    joblib.dump(model, files / "tree.joblib")
+    found = json.loads(run("compare", "--policy", "run", "--form", "greedy", "--json").stdout)
+    assert found["ranking"] == ["tree"]
+    assert "loss.csv" in found["notes"][0]
+    (files / "half-written.joblib").touch()
+    with pytest.raises(opereg.InputError, match=r"half-written\.joblib: the file is empty"):
+        opereg.compare("logs.parquet", files)
+    (files / "agent.zip").touch()
+    with pytest.raises(opereg.InputError, match="Give a pattern"):
+        opereg.compare("logs.parquet", files)
+
+
+def test_names_and_widths():
+    policies = "--policy", "[b]new=run/step=10.npy", "--policy", "uniform", "--width", "0.01"
+    assert run("compare", *policies).stdout.startswith("Choose [b]new:")
+    found = json.loads(run("compare", *policies, "--json").stdout)
+    assert found["episodes_for"]["[b]new"]["more"] > 0
+    assert "more episodes" in run("evaluate", "--policy", "uniform", "--width", "0.01").stdout
+
+
+@pytest.mark.parametrize("command", ["compare", "evaluate"])
+@pytest.mark.parametrize(
+    ("policy", "gate", "status"),
+    [
+        ("run/step=10.npy", "--require-improvement", 0),
+        ("run/step=10.npy", "--require-improvement=5", 1),
+        ("run/step=9.npy", "--require-improvement", 1),
+        ("run/step=10.npy", "--require-improvement=0.01", 0),
+    ],
+)
+def test_the_gate_sets_the_exit_status(command, policy, gate, status):
+    result = run(command, "--policy", policy, gate, "--json")
+    assert result.exit_code == status
+    assert json.loads(result.stdout)["gate"]["passed"] == (status == 0)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--policy", "gone.npy", "--require-improvement"], "no such file"),
+        (["--policy", "new="], "incomplete"),
+        (["--policy", "run/*.json"], "holds no policy"),
+        (["--policy", "uniform", "--require-improvement", "nan"], "finite"),
+        (["--policy", "uniform", "--width", "0"], "above 0"),
+    ],
+)
+def test_bad_input_exits_2(arguments, words):
+    result = run("compare", *arguments)
+    assert result.exit_code == 2
+    assert words in result.output
