@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from opereg.arrays import Array
@@ -13,9 +14,11 @@ if TYPE_CHECKING:
     from opereg.census import Census
     from opereg.continuous import ContinuousPolicy
     from opereg.crossfit import Fold
+    from opereg.forms import Forms
     from opereg.nuisances import Nuisances
     from opereg.policies import Policy
     from opereg.sample import Sample
+    from opereg.shards import Span, Split
     from opereg.trajectories import Trajectories
 
 
@@ -216,6 +219,32 @@ class LogAdapter(Protocol):
 
 
 @runtime_checkable
+class LogLocator(Protocol):
+    """An adapter whose library keeps datasets under names of their own."""
+
+    def locate(self, name: Path) -> Path | None:
+        """Where the dataset of this name lies on this machine, or None."""
+
+
+@runtime_checkable
+class LogSplitter(LogAdapter, Protocol):
+    """An adapter that can read Parquet files a piece at a time."""
+
+    def split(self, spans: Sequence[Span], columns: Mapping[str, str], size: int) -> Split:
+        """How these files may be read in pieces of about `size` rows."""
+
+
+@runtime_checkable
+class LogWriter(Protocol):
+    """Turns `Trajectories` into a file of an outside format, which some adapter reads back."""
+
+    def writes(self, path: Path) -> bool:
+        """Whether the name of `path` asks for this format."""
+
+    def write(self, logs: Trajectories, path: Path) -> None: ...
+
+
+@runtime_checkable
 class PolicyAdapter(Protocol):
     """Turns an outside model, or its file, into a policy."""
 
@@ -223,3 +252,21 @@ class PolicyAdapter(Protocol):
         """Whether `source`, a `Path` or an object, is such a model. Must be quick."""
 
     def wrap(self, source: Any) -> Policy | ContinuousPolicy: ...
+
+
+@runtime_checkable
+class ModelAdapter(PolicyAdapter, Protocol):
+    """An adapter for models that stand for several policies: greedy, softmax and so on."""
+
+    def forms(self, source: Any) -> Forms: ...
+
+
+@runtime_checkable
+class ValuesAdapter(Protocol):
+    """Turns another library's fitted model into a q function."""
+
+    def has_values(self, source: Any) -> bool:
+        """Whether `source` is such a model. Must be quick."""
+
+    def values(self, source: Any) -> Callable[..., Array]:
+        """From observations to (n, actions), or with continuous actions too, to (n,)."""

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
-from scipy.special import log_ndtr, ndtri
 
 from opereg.arrays import Array
 from opereg.errors import InputError
@@ -53,6 +52,8 @@ class Normal:
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """One draw from each of `count` equally likely slices, so that their mean is precise."""
+        from scipy.special import ndtri  # slow to import, and loading logs needs none of it
+
         n, d = self.mean.shape
         slices = rng.permuted(
             np.broadcast_to(np.arange(count)[:, None, None], (count, n, d)), axis=0
@@ -61,6 +62,8 @@ class Normal:
         return (self.mean + self.deviation * noise).clip(self.low, self.high).swapaxes(0, 1)
 
     def log_density(self, actions: Array) -> Array:
+        from scipy.special import log_ndtr
+
         _check_width(self.mean, actions)
         z = (actions - self.mean) / self.deviation
         logs = -(z**2 + np.log(2 * np.pi * np.square(self.deviation))) / 2

@@ -10,15 +10,17 @@ from typing import Any
 import numpy as np
 
 from opereg.actions import known_actions
+from opereg.contracts import LogWriter
 from opereg.errors import InputError
 from opereg.files import atomic_path
-from opereg.loading import _find, load
+from opereg.loading import load
+from opereg.sources import find_adapter
 from opereg.trajectories import Trajectories
 
 
-def writer(path: Path) -> Any:
+def writer(path: Path) -> LogWriter:
     """The first adapter whose `writes(path)` is true."""
-    adapter, broken = _find(lambda it: hasattr(it, "writes") and it.writes(path))
+    adapter, broken = find_adapter(LogWriter, lambda it: it.writes(path))
     if adapter is None:
         raise InputError(
             f"{path}: no adapter writes {path.suffix} files. Name a .parquet file, which keeps "

@@ -8,7 +8,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from opereg.arrays import Array, Observations
 from opereg.continuous import ContinuousPolicy
@@ -73,6 +72,8 @@ class Forms:
                 f"{self.name} gives no scores of discrete actions, so it has no softmax form. "
                 "Use another form."
             )
+        from scipy import special  # slow to import, and loading logs imports every adapter
+
         return self._policy(
             lambda seen: special.softmax(scores(seen) / temperature, axis=1),
             f"softmax {self.name} at temperature {temperature:g}",

@@ -14,14 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from opereg import registry
 from opereg.arrays import Array, count
 from opereg.continuous import ContinuousPolicy
-from opereg.contracts import LogAdapter, PolicyAdapter
+from opereg.contracts import LogAdapter, LogLocator, ModelAdapter, PolicyAdapter, ValuesAdapter
 from opereg.errors import InputError
 from opereg.files import is_pattern
 from opereg.partial_policy import PartialPolicy
 from opereg.policies import Policy, table_policy, uniform_policy
+from opereg.sources import find_adapter, opening
 from opereg.trajectories import Trajectories
 
 _LOGS = (
@@ -47,7 +47,7 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
         return source
     if isinstance(source, str | os.PathLike):
         source = _locate(Path(source).expanduser())
-    with _opening(source):
+    with opening(source):
         if isinstance(source, Path):
             from opereg import shards, stored_files  # pyarrow is slow to import
 
@@ -55,7 +55,7 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
                 return stored_files.read(files)
             if not files and is_pattern(source):
                 raise InputError("no file matches this pattern. Check the path.")
-        adapter, broken = _find(lambda it: isinstance(it, LogAdapter) and it.reads(source))
+        adapter, broken = find_adapter(LogAdapter, lambda it: it.reads(source))
         if adapter is None:
             raise _unknown(source, "logs", _LOGS + broken)
         return adapter.read(source, dict(columns or {}))
@@ -90,8 +90,8 @@ def as_policy(
         source = Path(source).expanduser()
         if source.suffix == ".py":
             raise InputError(f"{source}: name the policy in this file, as in {source}:policy.")
-    with _opening(source, _POLICIES):
-        adapter, broken = _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(source))
+    with opening(source, _POLICIES):
+        adapter, broken = find_adapter(PolicyAdapter, lambda it: it.wraps(source))
         if adapter is not None:
             return as_policy(adapter.wrap(source), action_labels)
         # A data frame has `sample` too, and so may a function of discrete actions.
@@ -116,7 +116,7 @@ def model_adapter(source: Any) -> Iterator[tuple[Any, Any]]:
         source = _resolve(*reference)
     if source_is_file := isinstance(source, str | os.PathLike) and source != "uniform":
         source = Path(source).expanduser()
-    with _opening(source):
+    with opening(source):
         adapter, broken = _model_adapter(source)
         if adapter is None:
             raise InputError(
@@ -132,13 +132,13 @@ def as_values(given: Any) -> Callable[..., Array] | None:
 
     It maps observations to (n, actions), or observations and continuous actions to (n,).
     """
-    adapter, _ = _find(lambda it: hasattr(it, "has_values") and it.has_values(given))
+    adapter, _ = find_adapter(ValuesAdapter, lambda it: it.has_values(given))
     return None if adapter is None else adapter.values(given)
 
 
 def policy_adapter(path: Path) -> Any:
     """The adapter that would read this file as a policy, or None."""
-    return _find(lambda it: isinstance(it, PolicyAdapter) and it.wraps(path))[0]
+    return find_adapter(PolicyAdapter, lambda it: it.wraps(path))[0]
 
 
 def names_policy(text: str) -> bool:
@@ -161,47 +161,15 @@ def array_policy(values: Any, name: str) -> Policy:
 
 
 def _locate(name: Path) -> Path:
-    """`name`, or if nothing is there, where an adapter with a `locate` method keeps it."""
+    """`name`, or if nothing is there, where a `LogLocator` keeps it."""
     if os.path.exists(name):
         return name
-    adapter, _ = _find(lambda it: hasattr(it, "locate") and it.locate(name) is not None)
+    adapter, _ = find_adapter(LogLocator, lambda it: it.locate(name) is not None)
     return name if adapter is None else adapter.locate(name)
 
 
-@contextmanager
-def _opening(source: Any, advice: str = "") -> Iterator[None]:
-    """Check that a path can be read, and put its name on whatever goes wrong with it."""
-    if not isinstance(source, Path):
-        yield
-        return
-    try:
-        if not (source.exists() or is_pattern(source)):
-            raise InputError(f"no such file. Check the path. {advice}".rstrip())
-        if source.is_file() and source.stat().st_size == 0:
-            raise InputError("the file is empty. Export it again.")
-        yield
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from error
-    except OSError as error:
-        raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
-
-
-def _find(accepts: Callable[[Any], bool]) -> tuple[Any, str]:
-    """The first adapter that accepts or None, and sentences on those that failed to load."""
-    broken = ""
-    for entry in registry.specs("adapter"):
-        try:
-            adapter = entry.load()()
-        except (Exception, SystemExit) as error:  # one bad plugin must not stop the others
-            broken += f" Adapter {entry.name} was skipped: {error}"
-            continue
-        if accepts(adapter):
-            return adapter, broken
-    return None, broken
-
-
 def _model_adapter(source: Any) -> tuple[Any, str]:
-    return _find(lambda it: hasattr(it, "forms") and it.wraps(source))
+    return find_adapter(ModelAdapter, lambda it: it.wraps(source))
 
 
 def _unknown(source: Any, wanted: str, advice: str) -> InputError:

@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from opereg import storage, stored_files
+from opereg.contracts import LogSplitter
 from opereg.errors import InputError
-from opereg.loading import _find, _opening
 from opereg.shards import NotInPieces, Span, Split, between, bounds_of, files_of, survey
+from opereg.sources import find_adapter, opening
 from opereg.trajectories import Trajectories
 
 __all__ = ["NotInPieces", "Piece", "open_pieces"]
@@ -64,7 +65,7 @@ def open_pieces(source: Any, columns: Mapping[str, str] | None = None) -> list[P
         if stored:
             split = stored_files.split(spans)
         else:
-            adapter, _ = _find(lambda it: hasattr(it, "split") and it.reads(source))
+            adapter, _ = find_adapter(LogSplitter, lambda it: it.reads(source))
             if adapter is None:
                 return None
             split = adapter.split(spans, dict(columns or {}), size)
@@ -80,7 +81,7 @@ def open_pieces(source: Any, columns: Mapping[str, str] | None = None) -> list[P
 def _reading(source: Path) -> Iterator[None]:
     """Name the source in errors as `load` does, while `NotInPieces` keeps its type."""
     try:
-        with _opening(source):
+        with opening(source):
             yield
     except InputError as error:
         if isinstance(error.__cause__, NotInPieces):
