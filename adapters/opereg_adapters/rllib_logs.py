@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -37,15 +37,13 @@ _BATCH_TYPE = re.compile(rb'"type"\s*:\s*"(Sample|MultiAgent)Batch"')
 
 @dataclass(frozen=True)
 class RllibLogs:
-    """Reads the batches of one agent, joined into a table so that the rules of tables apply."""
+    """Reads the batches of one agent, joined into a table so that the rules of tables apply.
+
+    A folder or a pattern gives many files, which are joined in the order of their names.
+    """
 
     def reads(self, source: Any) -> bool:
-        if not (isinstance(source, Path) and source.suffix.lower() in JSON_SUFFIXES):
-            return False
-        if not source.is_file():
-            return False
-        with source.open("rb") as file:
-            return _BATCH_TYPE.search(file.read(4096) + file.readline()) is not None
+        return isinstance(source, Path) and any(map(_holds_batches, _files(source).values()))
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         import pyarrow as pa  # slow to import, and every source is offered to this adapter
@@ -65,30 +63,48 @@ class RllibLogs:
         return replace(logs, notes=tuple(notes))
 
 
-def _read_batches(path: Path) -> tuple[dict[str, Array], set[str]]:
+def _files(source: Path) -> dict[str, Path]:
+    """The files of a path, folder or pattern, by the words that start a message about each."""
+    from opereg.shards import files_of  # imports pyarrow
+
+    return {"" if source.is_file() else f"{it.name}, ": it.path for it in files_of(source)}
+
+
+def _holds_batches(path: Path) -> bool:
+    if path.suffix.lower() not in JSON_SUFFIXES:
+        return False
+    with path.open("rb") as file:
+        return _BATCH_TYPE.search(file.read(4096) + file.readline()) is not None
+
+
+def _lines(source: Path) -> Iterator[tuple[str, bytes]]:
+    """Each line that is not blank, after its place."""
+    for name, path in _files(source).items():
+        with path.open("rb") as file:
+            yield from ((f"{name}line {i}", line) for i, line in enumerate(file, 1) if line.strip())
+
+
+def _read_batches(source: Path) -> tuple[dict[str, Array], set[str]]:
     """The arrays of all batches end to end, and the keys that were passed over."""
     blocks: list[dict[str, Array]] = []
     batches: list[dict[str, Array]] = []
     keys: set[str] = set()
     agents: set[tuple[str, int]] = set()
-    with path.open("rb") as file:
-        for number, line in enumerate(file, 1):
-            if not line.strip():
-                continue
-            try:
-                policy, batch = _parse(line)
-                keys.update(batch)
-                indices = np.unique(_array(batch, "agent_index")) if "agent_index" in batch else [0]
-                agents.update((policy, index) for index in indices)
-                if len(agents) > 1:
-                    raise InputError("a second agent or policy acts here. Give the steps of one.")
-                batches.append(_arrays(batch))
-                _check_alike((blocks or batches)[0], batches[-1])
-            except InputError as error:
-                raise InputError(f"line {number}: {error}") from error
-            if len(batches) == BATCHES_IN_A_BLOCK:
-                blocks.append(_join(batches))
-                batches = []
+    for place, line in _lines(source):
+        try:
+            policy, batch = _parse(line)
+            keys.update(batch)
+            indices = np.unique(_array(batch, "agent_index")) if "agent_index" in batch else [0]
+            agents.update((policy, index) for index in indices)
+            if len(agents) > 1:
+                raise InputError("a second agent or policy acts here. Give the steps of one.")
+            batches.append(_arrays(batch))
+            _check_alike((blocks or batches)[0], batches[-1])
+        except InputError as error:
+            raise InputError(f"{place}: {error}") from error
+        if len(batches) == BATCHES_IN_A_BLOCK:
+            blocks.append(_join(batches))
+            batches = []
     arrays = _join(blocks + batches)
     return arrays, keys - {*arrays, "type"}
 

@@ -41,10 +41,10 @@ class Sb3Logs:
         if columns:
             raise InputError("a replay buffer has no columns to map. Leave the mapping out.")
         if not isinstance(source, Path):
-            return self._logs(getattr(source, "replay_buffer", source))
+            return self._logs(getattr(source, "replay_buffer", source), live=True)
         with source.open("rb") as file:
             try:
-                return self._logs(unpickle(file))
+                return self._logs(unpickle(file), live=False)
             except (InputError, MemoryError):
                 raise
             except Exception as error:  # pickle names no fixed set of errors for damaged data
@@ -52,7 +52,8 @@ class Sb3Logs:
                     f"not a sound replay buffer ({error}). Write it again with save_replay_buffer."
                 ) from error
 
-    def _logs(self, buffer: Any) -> Trajectories:
+    def _logs(self, buffer: Any, live: bool) -> Trajectories:
+        """A `live` buffer may yet be written to, so the logs must not share its memory."""
         _check(buffer)
         notes = [
             "Read as a Stable-Baselines3 replay buffer, which keeps no propensities and mixes "
@@ -65,10 +66,12 @@ class Sb3Logs:
         rows, ends = _episodes(buffer, seen, following, notes)
         offsets = steps.offsets_of(ends)
         last = rows[offsets[1:] - 1]
-        actions = _take(buffer.actions, rows)
+        is_stretch = not live and (np.diff(rows) == 1).all()
+        kept = slice(rows[0], rows[-1] + 1) if is_stretch else rows
+        actions = _take(buffer.actions, kept)
         return Trajectories(
-            observations=_take(seen, rows),
-            rewards=_take(buffer.rewards, rows),
+            observations=_take(seen, kept),
+            rewards=_take(buffer.rewards, kept),
             offsets=offsets,
             final_observations=None if following is None else _take(following, last),
             **_endings(buffer, offsets, last, notes),
@@ -113,9 +116,12 @@ def _observations(stored: Observations, space: Any) -> Observations:
     return stored[..., 0] if type(space).__name__ == "Discrete" else stored
 
 
-def _take(stored: Observations, rows: Array) -> Observations:
+def _take(stored: Observations, rows: Array | slice) -> Observations:
     """The values at `rows`, each slot * envs + env, of (slots, envs, ...) arrays."""
-    return map_leaves(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]).take(rows, axis=0), stored)
+    flat = map_leaves(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), stored)
+    if isinstance(rows, slice):
+        return take(flat, rows)
+    return map_leaves(lambda leaf: leaf.take(rows, axis=0), flat)  # quicker than indexing
 
 
 def _episodes(

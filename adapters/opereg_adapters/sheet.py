@@ -27,6 +27,8 @@ NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
 MISSING_NUMBER = r"(?i)^(#?n/?a|<na>|null|none|\\N|[-?.])$"
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{4})"
 """A date in any common spelling. Only ISO's is read, since 01/02/2024 could be either month."""
+GLANCE = 16
+"""How many cells are tried before a whole column is."""
 TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
 
 
@@ -108,6 +110,8 @@ class Sheet:
 
     def numbers(self, column: int) -> Array:
         """(N,) floats, which may be NaN or infinite."""
+        if (bare := self._bare(column, pa.float64())) is not None:
+            return bare.to_numpy()
         cells = self._filled(column)
         if not _is_text(cells):
             return self._cast(column, cells, pa.float64()).to_numpy()
@@ -121,6 +125,8 @@ class Sheet:
 
     def steps(self, column: int) -> Array:
         """(N,) integers."""
+        if (bare := self._bare(column, pa.int64())) is not None:
+            return bare.to_numpy()
         if pa.types.is_signed_integer(self.columns[column].type):
             return self._filled(column).to_numpy().astype(np.int64, copy=False)
         numbers = self.numbers(column)
@@ -129,8 +135,8 @@ class Sheet:
 
     def flags(self, column: int) -> Array:
         """(N,) booleans, from true/false, yes/no or 1/0."""
-        if pa.types.is_boolean(self.columns[column].type):
-            return self._filled(column).to_numpy()
+        if (bare := self._bare(column, pa.bool_())) is not None:
+            return bare.to_numpy()
         words, codes = self.words(column)
         words = np.char.lower(words.astype(str))
         self.refuse(~np.isin(words, TRUE + FALSE)[codes], column, "is no flag. Use true or false.")
@@ -148,6 +154,8 @@ class Sheet:
 
     def values(self, column: int, gaps: bool = False) -> Array:
         """(N, ...) integers, floats or labels: whichever the column holds. `gaps` allows NaN."""
+        if (values := self.bare_values(column)) is not None:
+            return values
         cells = self._filled(column)
         if _is_text(cells):
             values = self._parsed(column, cells)
@@ -159,6 +167,16 @@ class Sheet:
             bad = (np.isinf(values) if gaps else ~np.isfinite(values)).reshape(len(self), -1)
             self.refuse(np.asarray(bad.any(axis=1)), column, "is not finite. Fill it in.")
         return values
+
+    def bare_values(self, column: int) -> Array | None:
+        """The `values` of a column of plain integers, or of finite fractions; else None."""
+        if (bare := self._bare(column, pa.int64())) is not None:
+            return bare.to_numpy()
+        if (bare := self._bare(column, pa.float64())) is None:
+            return None
+        numbers = bare.to_numpy()
+        fractions = any((it != np.floor(it)).any() for it in (numbers[:GLANCE], numbers))
+        return numbers if fractions and np.isfinite(numbers).all() else None
 
     def probabilities(self, columns: list[int]) -> Array:
         """(N, columns) numbers, each row of which is a distribution."""
@@ -188,6 +206,23 @@ class Sheet:
         example = "-1234,5" if self.decimal_comma else "-1234.5"
         advice = f"Write one plain number in each cell, like {example}."
         return self.fault(row, column, f"{self._quoted(row, column)} is not a number. {advice}")
+
+    def _bare(self, column: int, kind: pa.DataType) -> pa.ChunkedArray | None:
+        """The cells, if all are of this type or spell it plainly. That spares every other test."""
+        cells = self.columns[column]
+        if cells.null_count or not _is_text(cells):
+            return cells if cells.type == kind and not cells.null_count else None
+        if self.decimal_comma and kind == pa.float64():
+            return None
+        try:
+            cells[:GLANCE].cast(kind)  # Arrow is slow to fail
+            bare = cells.cast(kind)
+        except pa.ArrowInvalid:
+            return None
+        if kind != pa.int64():
+            return bare
+        short = all(abs(it or 0) < 10**18 for it in pc.min_max(bare).as_py().values())
+        return bare if short and bare.cast(cells.type).equals(cells) else None  # as in INTEGER
 
     def _plain(self, column: int) -> pa.ChunkedArray:
         cells = self.columns[column]

@@ -34,6 +34,8 @@ def features(sheet: Sheet, column: int) -> Observations:
     """(N, ...) numbers with NaN, or labels with `MISSING`, for gaps. Structs give a dict."""
     if parts := fields(sheet, column):
         return {key: features(part, 0) for key, part in parts.items()}
+    if (values := sheet.bare_values(column)) is not None:
+        return values
     gaps = sheet.blank(column) | sheet.spelt_missing(column)
     if not gaps.any():
         return sheet.values(column, gaps=True)

@@ -23,7 +23,7 @@ def read_actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: b
     """(N,) integers or labels, (N, k) integers, or (N, d) floats."""
     positions = columns.positions["action"]
     parts = [part for column in positions for part in _parts(sheet, column)]
-    actions = np.column_stack(parts)
+    actions = np.column_stack(parts) if len(parts) > 1 else parts[0]
     # Numbering marks the coordinates of a vector, so 1.0 in action_0 is an amount.
     numbered = columns.suffixes.get(positions[0], "").isdigit()
     if actions.dtype.kind == "f" and (continuous or numbered):

@@ -63,15 +63,16 @@ def in_episode_order(
     if "time" in columns:
         step = np.unique(sheet.times(columns["time"]), return_inverse=True)[1]
     in_order = ((np.diff(episode) > 0) | ((np.diff(episode) == 0) & (np.diff(step) > 0))).all()
-    order = np.arange(len(sheet)) if in_order else np.lexsort((step, episode))
-    sheet, episode = sheet.take(order), episode[order]
+    if not in_order:
+        order = np.lexsort((step, episode))
+        sheet, episode, step = sheet.take(order), episode[order], step[order]
     ends = np.append(np.diff(episode) != 0, True)
     if "step" in columns:
-        _check_steps(sheet, columns, step[order], ends, ids)
+        _check_steps(sheet, columns, step, ends, ids)
     elif "time" not in columns:
         if "time" not in columns.set_aside:
             _check_order(sheet, columns, ends)
-    elif (twice := (np.diff(step[order]) == 0) & ~ends[:-1]).any():
+    elif (twice := (np.diff(step) == 0) & ~ends[:-1]).any():
         row = int(twice.argmax())
         problem = (
             f"episode {ids[episode[row]]} has this time twice, here and at {sheet.place(row)}. "

@@ -108,19 +108,28 @@ def _observations(
         notes.append("There are no observation columns, so every observation is the constant 0.")
         return np.zeros(len(sheet), np.int64), None, np.zeros(len(sheet), bool)
 
-    parts = [features(sheet, column) for column in now]
     names = [sheet.names[column].strip() for column in now]
-    named = [(name, list(leaves(part))) for name, part in zip(names, parts, strict=True)]
-    if text := [name for name, arrays in named if any(it.dtype.kind == "U" for it in arrays)]:
+    parts, text, gaps = [], [], []
+    matrix = np.empty((len(sheet), len(now)))  # floats go straight here, so none is held twice
+    for name, column, place in zip(names, now, matrix.T, strict=True):
+        part = features(sheet, column)
+        text += [name] * any(it.dtype.kind == "U" for it in leaves(part))
+        gaps += [name] * any(map(has_gaps, leaves(part)))
+        if isinstance(part, np.ndarray) and (part.dtype, part.ndim) == (place.dtype, 1):
+            place[:], part = part, place
+        parts.append(part)
+    if text:
         notes.append(f"Observation columns read as text labels: {listing(text)}.")
-    if gaps := [name for name, arrays in named if any(map(has_gaps, arrays))]:
+    if gaps:
         notes.append(f"Missing values in {listing(gaps)} are NaN, or among text, {MISSING}.")
     apart = text or any(isinstance(part, dict) or part.ndim > 1 for part in parts)
 
     def assemble(arrays: list[Observations]) -> Observations:
         if len(arrays) == 1 and (apart or now[0] not in columns.suffixes):
             return arrays[0]
-        return dict(zip(names, arrays, strict=True)) if apart else np.stack(arrays, axis=1)
+        if apart:
+            return dict(zip(names, arrays, strict=True))
+        return matrix if all(it.base is matrix for it in arrays) else np.stack(arrays, axis=1)
 
     if not after:
         return assemble(parts), None, np.zeros(len(sheet), bool)

@@ -52,7 +52,7 @@ class Table:
 
     def write(self, logs: Trajectories, path: Path) -> None:
         from opereg.frames import to_table
-        from opereg_adapters.sheet_sources import write_csv
+        from opereg_adapters.table_streams import write_csv
 
         write_csv(to_table(logs, flat=True), path)
 

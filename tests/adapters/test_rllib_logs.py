@@ -152,3 +152,16 @@ def test_many_batches_keep_their_order(tmp_path, count):
     lines = [json.dumps(batch | {"rewards": [i]}) for i in range(count)]
     (tmp_path / "many.json").write_text("\n".join(lines))
     assert load(tmp_path / "many.json").rewards.tolist() == list(range(count))
+
+
+@pytest.mark.parametrize("pattern", ["", "*.json"])
+def test_episodes_are_joined_across_the_files_of_a_folder(tmp_path, pattern):
+    for number, batch in zip((9, 10), batches(t=None), strict=True):
+        (tmp_path / f"output_{number}.json").write_text(json.dumps(batch))
+    (tmp_path / "output_11.json").touch()
+    logs = load(tmp_path / pattern)
+    assert logs.rewards.tolist() == [1, 2, 3, 10, 20, 100]
+    assert logs.notes[0] == "Read as RLlib batches."
+    (tmp_path / "params.json").write_text('{"lr": 0.1}')
+    with pytest.raises(InputError, match=r"params\.json, line 1: the batch has no obs"):
+        load(tmp_path / pattern)

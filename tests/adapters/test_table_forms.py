@@ -2,6 +2,8 @@
 
 import bz2
 import gzip
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -243,3 +245,31 @@ def test_converting_for_d3rlpy(tmp_path):
     with (tmp_path / "out.h5").open("rb") as file:
         dataset = d3rlpy.dataset.ReplayBuffer.load(file, d3rlpy.dataset.InfiniteBuffer())
     assert [episode.actions.ravel().tolist() for episode in dataset.episodes] == [[1, 1], [0]]
+
+
+CELLS = ["01", "0x1F", "1.10", "nan", "", "TRUE", "9" * 19, '"a,b"', ' "a"', '"a\nb"']
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.parametrize("name", ["step", "obs", "reward", "done"])
+def test_a_ragged_or_padded_table_reads_as_a_tidy_one_does(read, name, cell):
+    """A spare comma changes the parser, and a space takes each column off its short cut."""
+    first = {"episode": 7, "step": 0, "obs": 1, "action": 0, "reward": 1, "done": 1}
+    rows = [first, first.values(), (first | {"episode": 8, name: cell}).values()]
+    head, row, last = (",".join(map(str, it)) for it in rows)
+
+    def outcome(row):
+        try:
+            logs = read(f"Title\n\n{head}\n{row}\n{last}\n")
+        except InputError as error:
+            return str(error)
+        kept = "episode_ids", "observations", "actions", "rewards", "terminated"
+        return [repr(getattr(logs, it)) for it in kept]
+
+    assert outcome(row) == outcome(row.replace(",", " ,") + " ,")
+
+
+def test_loading_imports_no_scipy(tmp_path):
+    (tmp_path / "logs.csv").write_text(CSV)
+    code = "import sys, opereg; opereg.load('logs.csv'); assert 'scipy' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
