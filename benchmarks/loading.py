@@ -8,7 +8,6 @@ import base64
 import json
 import os
 import pickle
-import re
 import shutil
 import subprocess
 import sys
@@ -19,10 +18,11 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
+from usage import cost
 
 EPISODES, LENGTH, WIDTH = 10_000, 100, 8
 STEPS = EPISODES * LENGTH
-RUNS = 2  # the least of each figure is kept
+RUNS = 3  # the least of each figure is kept
 CACHE = Path(tempfile.gettempdir()) / f"opereg-loading-{EPISODES}x{LENGTH}x{WIDTH}"
 
 
@@ -198,22 +198,20 @@ FORMATS = {  # file name, writer, and the other reader's name, imports and code
     "Minari Arrow": ("arrow-v0", write_minari, *MINARI),
 }
 OURS = "opereg.load(path)"
-# pyarrow imports pandas on first use, where it is installed.
-OUR_IMPORTS = "import opereg.loading, opereg.storage, duckdb, h5py, pandas"
-
-
-def memory(key):
-    return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+# Neither side's imports are timed. pyarrow imports pandas on first use, where it is installed.
+OUR_IMPORTS = """
+import h5py, pandas, opereg.loading, opereg.stored_files, opereg_adapters.table_logs
+for entry in opereg.registry.specs("adapter"):
+    entry.load()
+"""
 
 
 def measure_here(path, imports, code):
     """Print the CPU seconds of `code` alone and of the process, and the peak bytes it added."""
     names = {**globals(), "path": path}
     exec(imports, names)
-    before, start = memory("VmRSS"), time.process_time()
-    exec(code, names)
-    end = time.process_time()
-    print(json.dumps([end - start, end, memory("VmHWM") - before]))
+    _, seconds, peak = cost(lambda: exec(code, names))
+    print(json.dumps([seconds, time.process_time(), peak]))
 
 
 def measure(path, imports, code):
@@ -245,7 +243,7 @@ def main(wanted):
         _, whole, _ = measure(path, "import opereg", OURS)
         theirs, their_whole, their_peak = measure(path, imports, code)
         print(
-            f"| {label} | {other} | {ours:.2f} | {theirs:.2f} | {ours / theirs:.2f} "
+            f"| {label} | {other} | {ours:.3f} | {theirs:.3f} | {ours / theirs:.2f} "
             f"| {whole / their_whole:.2f} | {data / 1e6:.0f} | {peak / data:.1f} "
             f"| {their_peak / data:.1f} |",
             flush=True,
