@@ -90,7 +90,7 @@ def log_errors(name, episodes=800, **settings):
         return Normal(np.zeros((len(seen), actions.shape[1])), 0.3)
 
     keeper = Keeper([])
-    opereg.evaluate(logs, target, estimators=[keeper], **{"folds": 2} | settings)
+    opereg.evaluate(logs, target, estimators=[keeper], **{"folds": 5} | settings)
     return truth - keeper.kept[0]
 
 

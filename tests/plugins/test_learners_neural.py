@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
-import tiny_mdp
-from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs, values
 
 import opereg
+import tiny_mdp
 from opereg.distributions import Normal
 from opereg_plugins.learners.neural import Neural
+from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs, values
 
 torch = pytest.importorskip("torch")
 QUICK = Neural(width=8, epochs=4)

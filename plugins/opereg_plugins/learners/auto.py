@@ -13,6 +13,7 @@ from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular
 from opereg_plugins.learners.logged import Logged
 from opereg_plugins.learners.neural import Neural
+from opereg_plugins.learners.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Auto(Inputs):
         if role == "behavior" and sample.log_propensities is not None:
             return Logged()
         options: dict[str, Any] = vars(self).copy()
+        if role == "simulated_q":
+            return Simulator(**options).choose(role, sample)
         recurring = sample.discrete and self.repeats_states(sample)
         wide = any(column[0].size > WIDEST for column in leaves(self.encoded(sample)))
         if role == "behavior" and (recurring or not wide):

@@ -67,9 +67,9 @@ class Density(Inputs):
     """The density of a continuous action, given the observation and the step.
 
     Held-out episodes choose between uniform actions and Gaussians: with a linear, quadratic,
-    spline, kernel or boosted mean, a constant or varying spread, and with or without a tanh, a second or
-    third mode, and uniform exploration. The mean may also read the target's mean action, since
-    the two policies often have one shape.
+    spline, kernel or boosted mean, a constant or varying spread, and with or without a tanh, a
+    second or third mode, and uniform exploration. The mean may also read the target's mean action,
+    since the two policies often have one shape.
     """
 
     def choose(self, role: str, sample: Sample) -> Density:
@@ -143,8 +143,10 @@ class _Logs:
         elif shape.mean == "constant":
             phi = np.ones((len(both), 1))
         else:
-            key = shape.tanh, shape.mean
-            phi = self._memo.get(key, lambda: self._basis(inputs, shape.mean))(inputs[both])
+            basis = self._memo.get(
+                (shape.tanh, shape.mean), lambda: self._basis(inputs, shape.mean)
+            )
+            phi = basis(inputs[both])
         rows, fitted = Rows(phi, z[both], log_slope[both], self._flat), np.arange(len(both))
         mixture = Mixture.fit(rows[fitted[: len(train)]], shape.parts, shape.varying, shape.uniform)
         return mixture.log_density(rows[fitted[len(train) :]])
@@ -175,7 +177,8 @@ class _Logs:
         if mean == "bumps":
             return with_bumps(quadratic, points, np.eye(inputs.shape[1]), BUMPS, bandwidth=1.5)
         count = min(KNOTS, MOST_HINGES // max(inputs.shape[1], 1)) * (mean == "splines")
-        knots = np.linspace(*np.quantile(points, [0.01, 0.99], axis=0), count)
+        low, high = np.quantile(points, [0.01, 0.99], axis=0)
+        knots = np.linspace(low, high, count)
         return lambda x: np.hstack([quadratic(x), *((x - knot).clip(0) for knot in knots)])
 
     def _boosted(self, inputs: Array, z: Array, rows: Array, n_train: int) -> Array:

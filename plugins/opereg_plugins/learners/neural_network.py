@@ -81,7 +81,8 @@ class Network:
 
     def _image_stem(self, column: Array, side: int) -> Layer:
         code, sides = self._scaler(column, True), column.shape[side + 1 : side + 3]
-        channels, size, layers = column[0].size // math.prod(sides), np.array(sides), []
+        channels, size = column[0].size // math.prod(sides), np.array(sides)
+        layers: list[Layer] = []
         while size.max() > LARGEST_MAP:
             outputs = min(8 * 2 ** len(layers), MOST_CHANNELS)
             layers.append(self._halving(channels, outputs))
@@ -105,9 +106,9 @@ class Network:
             return np.nan_to_num(values, False, 0, 0, 0) if batch.dtype.kind == "f" else values
 
         batches, zero = chunks(column, self._batch), np.zeros(column.shape[1:], np.float32)
-        counts = np.sum([np.isfinite(batch).sum(axis=0) for batch in batches], axis=0)
-        mean = divide(sum(centred(it, zero).sum(axis=0, dtype=float) for it in batches), counts)
-        mean = mean.astype(np.result_type(column, np.float32))
+        counts = sum(np.isfinite(batch).sum(axis=0) for batch in batches)
+        totals: Any = sum(centred(it, zero).sum(axis=0, dtype=float) for it in batches)
+        mean = divide(totals, counts).astype(np.result_type(column, np.float32))
         squares = sum(np.square(centred(it, mean)).sum(axis=0, dtype=float) for it in batches)
         variance = np.mean(squares / len(column)) if one_scale else squares / len(column)
         scale = divide(np.ones_like(variance), np.sqrt(variance)).astype(np.float32)
