@@ -26,7 +26,8 @@ class Sample:
 
     Attributes:
         census: what holds for the whole logs, of which this may be a block or a fold.
-        keys: (n,) the number from which each episode's fold is drawn.
+        ids: (n,) a number for each episode, which is the same in every block and part.
+        keys: (n,) the same for its unit, if it has one. Its fold is drawn from this.
         counted: which of the block's logged steps come before the horizon, and so are its rows.
         source: the observations at every point of the block.
         points: (M,) each point's number in the block.
@@ -39,6 +40,7 @@ class Sample:
 
     census: Census
     target: Target
+    ids: Array
     keys: Array
     counted: Array
     source: Observations
@@ -210,6 +212,7 @@ class Sample:
         return replace(
             self,
             target=self.target.part(points, rows),
+            ids=self.ids[episodes],
             keys=self.keys[episodes],
             points=self.points[points],
             point_steps=self.point_steps[points],

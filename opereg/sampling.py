@@ -104,7 +104,8 @@ class Sampler:
         successors[last] = -1
         successors[last[final]] = n_rows + np.arange(len(final))
         return {
-            "keys": episode_keys(logs.episode_ids, logs.units),
+            "ids": (ids := episode_keys(logs.episode_ids)),
+            "keys": ids if logs.units is None else episode_keys(logs.units),
             "counted": logs.steps < self.horizon,
             "source": concatenate(batches) if len(batches) > 1 else batches[0],
             "points": np.arange(n_rows + len(final) + len(owners)),

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate
+from opereg import Estimate, InputError
 from opereg.census import Census
 from opereg.contracts import Consumer, Estimator
 from opereg.densities import why_no_ratio
@@ -20,9 +21,14 @@ from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs
 from opereg_plugins.estimators.memory import LAGS, Memory
 from opereg_plugins.estimators.pooled import DRIFT, PooledDRL
+from opereg_plugins.estimators.simulated import Simulated, goes_its_own_way
 
 DOUBT = 0.95
 """The level at which a gap from a rung that assumes less widens the interval."""
+WHY_SIMULATED = (
+    "Chose simulated; the target seldom acts as the logs do, and a fitted model predicts held-out "
+    "transitions all but exactly."
+)
 NO_BOUND = (
     "The logs hardly show what the target does, and what it earns there need not be like any "
     "logged reward, so they set no bound on its value."
@@ -37,9 +43,16 @@ class Auto:
     earlier actions, when it cannot see where the target goes, or when a later rung contradicts it.
     The interval also covers any later rung that casts doubt on the choice. With approximate
     features it always covers the next rung, with which a pooled choice is blended.
+
+    Weights and bootstrapped values are at their worst for a target far from the logging policy.
+    For such a one it simulates instead, if a model of the process passes its held-out test.
     """
 
     def parts(self, sample: Sample, check: Callable[[Consumer], object]) -> dict[str, Estimator]:
+        with suppress(InputError):
+            if sample.horizon > 1 and goes_its_own_way(sample):
+                check(Simulated())
+                return {"simulated": Simulated()}
         rungs = usable_rungs(sample, check)
         parts = {rung.name: rung.estimator for rung in rungs}
         if any(isinstance(it, DoubleRL) for it in parts.values()) and not why_no_ratio(sample):
@@ -49,6 +62,8 @@ class Auto:
         return parts
 
     def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
+        if "simulated" in estimates:
+            return _bounded(replace(estimates["simulated"], choice=WHY_SIMULATED), census)
         ladder = [(rung, estimates[rung.name]) for rung in LADDER if rung.name in estimates]
         memories = {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
         evidence = Evidence(memories, any(estimate.approximate for _, estimate in ladder))
@@ -83,10 +98,15 @@ class Auto:
             choice=_explain(name, objections, could_pool or census.horizon == 1),
             diagnostics=tuple(figures.items()),
         )
-        few = _worth_less(estimate, min(FEWEST_EFFECTIVE, census.n_episodes / 10))
-        if few or estimate.unsupported > MOSTLY_UNSEEN:
-            return replace(estimate, allowance=math.inf, notes=(NO_BOUND, *estimate.notes))
-        return estimate
+        return _bounded(estimate, census)
+
+
+def _bounded(estimate: Estimate, census: Census) -> Estimate:
+    """The estimate, with no bound at all where the logs hardly show what the target does."""
+    few = _worth_less(estimate, min(FEWEST_EFFECTIVE, census.n_episodes / 10))
+    if few or estimate.unsupported > MOSTLY_UNSEEN:
+        return replace(estimate, allowance=math.inf, notes=(NO_BOUND, *estimate.notes))
+    return estimate
 
 
 def _rivals(
@@ -115,7 +135,7 @@ def _blend(first: Estimate, second: Estimate) -> Estimate:
 
 
 def _worth_less(estimate: Estimate, episodes: float) -> bool:
-    return (estimate.effective_size or 0.0) < episodes
+    return estimate.effective_size is not None and estimate.effective_size < episodes
 
 
 def _explain(name: str, objections: Mapping[str, str], could_pool: bool) -> str:

@@ -16,6 +16,7 @@ _LEARNERS = {
     "retrace": ("traces:Retrace", "q: multi-step returns, cut by action ratios"),
     "tree-backup": ("traces:TreeBackup", "q: multi-step returns, without propensities"),
     "dice": ("dice:Dice", "Stationary ratio: the DICE family"),
+    "simulator": ("simulator:Simulator", "A tested model of deterministic dynamics"),
     "given": ("given:Given", "A known table or function"),
     "logged": ("logged:Logged", "Behaviour: the logged propensities"),
     "counts": ("counts:Counts", "Behaviour: action counts in each state"),

@@ -24,7 +24,7 @@ from opereg_plugins.learners.families import CHUNK, LinearFamily, Sums, at_rows,
 def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:
     gamma = fold.sample.gamma
     theta = family.minimax_q(sums, gamma)
-    limits = fold.sample.census.value_range()
+    limits = fold.sample.census.limits[:, 0]
 
     def predict(sample: Sample) -> Values:
         own = family.sums(sample)

@@ -1,0 +1,160 @@
+"""The target's returns, from running it in a fitted model of the process."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from opereg import InputError
+from opereg.arrays import Array, scramble
+from opereg.contracts import Model
+from opereg.crossfit import Fold
+from opereg.sample import Sample
+from opereg_plugins.learners.dynamics import Dynamics
+from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.pooling import pooled_steps
+
+MOST_NUMBERS, MOST_ACTIONS = 20, 10
+STEPS, FEWEST_RUNS = 2**18, 500
+"""The steps to simulate, or as many as the logs hold; but at least this many episodes."""
+PLAIN_ONE_IN = 8
+"""This share of the episodes is run again, in the rival model too."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rollouts:
+    """The prediction of role `simulated_q`.
+
+    Attributes:
+        scores: (N,) at each episode's first row, a number whose mean is the simulated return's.
+        gap: how far the return moves in a rival model, of less data and another degree.
+        unseen: the discounted share of simulated episodes that leave the logs' reach.
+        at_stake: the most that those could earn there, less the least; and likewise for the
+            three episodes in n that may differ, where n runs all earn the same.
+        error: the model's held-out error, as a share of a step's usual change.
+    """
+
+    scores: Array
+    gap: float
+    unseen: float
+    at_stake: float
+    error: float
+
+
+@dataclass(frozen=True)
+class Simulator(Inputs):
+    """Polynomial dynamics, corrected by the nearest logged step, for physical systems.
+
+    It needs observations that are a few continuous numbers, and refuses unless held-out episodes
+    follow its predictions to within 3%. The target is asked about the states that it predicts.
+    """
+
+    streams = ("simulated_q",)
+
+    def choose(self, role: str, sample: Sample) -> Simulator:
+        target, source = sample.target, sample.source
+        if target.policy is None or target.depends_on == "history" or sample.census.loose:
+            raise InputError("simulating needs episodes, and a target that reads no history.")
+        if self.history or self.encoder or not _continuous(source):
+            raise InputError(
+                f"simulating needs observations of up to {MOST_NUMBERS} continuous numbers, in one "
+                "array, without gaps, an encoder or a history."
+            )
+        if sample.discrete and sample.n_actions > MOST_ACTIONS:
+            raise InputError(f"simulating needs {MOST_ACTIONS} discrete actions or fewer.")
+        if sample.gamma ** pooled_steps(sample) > 1e-3 and pooled_steps(sample) < sample.horizon:
+            raise InputError("the horizon lies too far past the longest episode to simulate.")
+        if isinstance(refusal := _dynamics(sample), InputError):
+            raise InputError(str(refusal))
+        target.policy((source[:2] + source[2:4]) / 2, np.zeros(2, int))  # it may know only the logs
+        return self
+
+    def fit_simulated_q(self, fold: Fold) -> Model[Rollouts]:
+        """The model passed a held-out test and is all but exact, so one serves all folds."""
+        return fold.shared(self, lambda: _simulate(fold.sample, fold.seed))
+
+
+def _continuous(source: object) -> bool:
+    if not isinstance(source, np.ndarray) or source.dtype.kind != "f":
+        return False
+    probe = source[:: 1 + len(source) // 2000]
+    if source[0].size > MOST_NUMBERS or not np.isfinite(source).all():
+        return False
+    levels = np.array([len(np.unique(column)) for column in probe.reshape(len(probe), -1).T])
+    return bool(((levels == 1) | (levels > len(probe) / 3)).all() and levels.max() > 1)
+
+
+def _states(sample: Sample) -> Array:
+    return sample.source.reshape(len(sample.source), -1).astype(float)
+
+
+def _dynamics(sample: Sample) -> Dynamics | InputError:
+    def fit(block: Sample) -> Dynamics | InputError:
+        try:
+            return Dynamics.fit(block, _states(block))
+        except InputError as error:
+            return InputError(str(error))
+
+    return sample.of_block(Dynamics.fit, fit)
+
+
+def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
+    census, dynamics, steps = sample.census, _dynamics(sample), pooled_steps(sample)
+    assert isinstance(dynamics, Dynamics)
+    order = np.argsort(sample.ids)
+    size = max(FEWEST_RUNS, max(STEPS, sample.n_steps) // steps)
+    chosen = order[np.sort(np.argsort(scramble(sample.ids[order], seed))[:size])]
+    starts, again = sample.starts[chosen], math.ceil(len(chosen) / PLAIN_ONE_IN)
+    returns, left = _run(dynamics, sample, starts, steps, seed, rival=False)
+    pair = [_run(dynamics, sample, starts[:again], steps, seed, it)[0] for it in (False, True)]
+    leaving = (
+        sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], None, steps) / len(left)
+    )
+    least, most = census.value_range(np.arange(steps))
+    unshown = (
+        3 * (most[0] - least[0]) / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
+    )
+    figures = (
+        abs(np.mean(pair[0] - pair[1])),
+        leaving.sum(),
+        leaving @ (most - least) + unshown,
+        dynamics.error,
+    )
+    ids, mean = sample.ids[chosen], returns.mean()
+    deviations = (returns - mean) * census.n_episodes / len(chosen)
+
+    def predict(part: Sample) -> Rollouts:
+        places, scores = ids.searchsorted(part.ids).clip(max=len(ids) - 1), np.zeros(part.n_steps)
+        scores[part.first] = mean + deviations[places] * (ids[places] == part.ids)
+        return Rollouts(scores, *map(float, figures))
+
+    return predict
+
+
+def _run(
+    dynamics: Dynamics, sample: Sample, starts: Array, steps: int, seed: int, rival: bool
+) -> tuple[Array, Array]:
+    """Each episode's return, and the step at which it left the logs' reach, or -1."""
+    surface = dynamics.rival if rival else dynamics.surface
+    logged, policy, n = _states(sample), sample.target.policy, len(starts)
+    assert policy is not None
+    lowest, highest = logged.min(axis=0), logged.max(axis=0)
+    box = 2 * lowest - highest, 2 * highest - lowest
+    rewards = np.sort((sample.census.reward_range + sample.census.reward_tails).ravel())[[0, -1]]
+    states, live, returns, left = logged[starts], np.arange(n), np.zeros(n), np.full(n, -1)
+    for step in range(steps):
+        seen = states.reshape(-1, *sample.source.shape[1:]).astype(sample.source.dtype)
+        choice, rng = policy(seen, np.full(len(live), step)), np.random.default_rng([seed, step])
+        if isinstance(choice, np.ndarray):
+            actions = (choice.cumsum(axis=1)[:, :-1] < rng.random((n, 1))[live]).sum(axis=1)
+        else:
+            actions = choice.draw(rng, 1)[:, 0]
+        outputs, ended, distances = surface(dynamics.inputs(states, actions))
+        returns[live] += sample.gamma**step * outputs[:, -1].clip(*rewards)
+        left[live[(distances > dynamics.reach) & (left[live] < 0)]] = step
+        states, live = (states + dynamics.spread * outputs[:, :-1]).clip(*box)[~ended], live[~ended]
+        if len(live) == 0:
+            break
+    return returns, left

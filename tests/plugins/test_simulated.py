@@ -1,0 +1,108 @@
+"""Far from the logging policy, the default simulates, but only in a model that passes its test."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import opereg
+from opereg import InputError, blocks, evaluate, study
+from opereg.registry import component
+
+STEPS = 12
+
+
+def move(states, pushes):
+    return 0.9 * states + 0.3 * (pushes - 0.5) - 0.05 * states**2
+
+
+def run(policy, starts, rng, noise=0.0, drift=0.0, hidden=0.0):
+    """(episodes, steps) states, actions and rewards, of which the states have one more step."""
+    states, actions = [starts], []
+    strength = 1 + hidden * rng.normal(size=len(starts))
+    for _ in range(STEPS):
+        actions.append(rng.random(len(starts)) < policy(states[-1][:, None])[:, 1])
+        states.append(rng.normal(move(states[-1], strength * actions[-1]), noise))
+    seen, actions = np.transpose(states), np.transpose(actions).astype(int)
+    return seen, actions, -(seen[:, :-1] ** 2) + drift * np.arange(STEPS) * actions
+
+
+def logs_of(n=300, **flaws):
+    rng = np.random.default_rng(0)
+    seen, actions, rewards = run(
+        lambda x: np.full((len(x), 2), 0.5), rng.uniform(-1, 1, n), rng, **flaws
+    )
+    return opereg.Trajectories(
+        observations=seen[:, :-1].reshape(-1, 1),
+        actions=actions.ravel(),
+        rewards=rewards.ravel(),
+        offsets=np.arange(n + 1) * STEPS,
+        terminated=np.zeros(n, bool),
+        final_observations=seen[:, -1:],
+        log_propensities=np.full(n * STEPS, np.log(0.5)),
+    )
+
+
+def centring(observations):
+    return np.eye(2)[(observations[:, 0] < 0).astype(int)]
+
+
+@pytest.mark.parametrize("propensities", [True, False])
+def test_polynomial_dynamics_give_each_start_its_true_return(propensities):
+    logs = logs_of()
+    returns = run(centring, logs.observations[logs.steps == 0, 0], np.random.default_rng(0))[2].sum(
+        1
+    )
+    report = evaluate(logs if propensities else replace(logs, log_propensities=None), centring)
+    assert "Chose simulated" in report.notes[0]
+    np.testing.assert_allclose(report.value + report["auto"].influence, returns, atol=1e-5)
+
+
+@pytest.mark.parametrize("flaw", [{"noise": 0.03}, {"drift": 0.01}, {"hidden": 0.2}])
+def test_noise_drift_and_hidden_state_fail_the_test(flaw):
+    logs = logs_of(**flaw)
+    with pytest.raises(InputError, match="no smooth, deterministic model"):
+        evaluate(logs, centring, estimators="simulated")
+    assert "simulated" not in evaluate(logs, centring).notes[0]
+
+
+def test_a_target_near_the_logs_or_a_chosen_learner_is_not_simulated():
+    assert "simulated" not in evaluate(logs_of(), [0.4, 0.6]).notes[0]
+    assert "simulated" not in evaluate(logs_of(), centring, q="kernel").notes[0]
+
+
+def test_a_target_that_knows_only_the_logged_states_is_not_simulated():
+    logs = logs_of()
+    known = np.vstack([logs.observations, logs.final_observations])
+    table = dict(zip(known[:, 0], centring(known), strict=True))
+    assert "simulated" not in evaluate(logs, lambda seen: [table[x] for x in seen[:, 0]]).notes[0]
+
+
+def test_states_beyond_the_logs_get_no_bound():
+    logs = component("environment", "cartpole:horizon=8").collect(300, 0)
+    report = evaluate(
+        logs, lambda seen: np.eye(2)[1 * (seen[:, 2] + seen[:, 3] > 0.2)], horizon=300
+    )
+    assert "Chose simulated" in report.notes[0]
+    assert (report.verdict, report.interval) == ("unreliable", (-math.inf, math.inf))
+
+
+@pytest.mark.parametrize("lean", [-0.3, 0.02, 0.3])
+def test_greedy_cartpole_controllers_are_told_apart(lean):
+    task = component("environment", "cartpole:horizon=60")
+
+    def greedy(seen):
+        return np.eye(2)[1 * (seen[:, 2] + lean * seen[:, 3] > 0)]
+
+    truth = task.collect(4000, 1, greedy).returns(0.99).mean()
+    report = evaluate(task.collect(500, 0), greedy, gamma=0.99, level=0.99)
+    assert report.interval[0] <= truth <= report.interval[1] < report.interval[0] + 0.15 * truth
+
+
+def test_blocks_do_not_change_it(monkeypatch):
+    monkeypatch.setattr(study, "PILOT_STEPS", 2000)
+    monkeypatch.setattr(study, "PILOT_EPISODES", 100)
+    whole = evaluate(logs_of(), centring)
+    monkeypatch.setattr(blocks, "BLOCK_STEPS", 1000)
+    assert evaluate(logs_of(), centring).interval == pytest.approx(whole.interval)
