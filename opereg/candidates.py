@@ -12,6 +12,9 @@ from opereg.errors import InputError
 from opereg.files import is_pattern
 from opereg.loading import as_policy, policy_adapter
 
+SHOWN = 3
+"""The most files that a note names, apart from tables that could not be read as policies."""
+
 
 class Candidate(NamedTuple):
     """A policy's source. With no `name`, it goes by the policy's own."""
@@ -88,7 +91,9 @@ def _policy_files(place: Path) -> tuple[list[tuple[str, str]], list[str]]:
     if not files:
         faults = {file: _fault(file.path) for file, adapter in adapters.items() if adapter}
         files = [file for file, fault in faults.items() if not fault]
-    passed = [faults.get(file) or file.name for file in adapters if file not in files]
+    others = [file.name for file in adapters if file not in files and file not in faults]
+    passed = [*filter(None, faults.values()), *others[:SHOWN]]
+    passed += [f"{len(others) - SHOWN:,} more"] * (len(others) > SHOWN)
     if not files:
         raise InputError(
             f"{place} holds no policy. Give a folder or pattern of model files or policy tables."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from opereg import comparison_views as views
 from opereg.candidates import distinct, gather
+from opereg.checks import check_normal
 from opereg.differences import Difference, headline, simultaneous_level
 from opereg.errors import InputError
 from opereg.evaluation import evaluate_each
@@ -37,9 +38,10 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     known = [field.name for field in fields(Settings)]
     if unknown := [name for name in settings if name not in known]:
         raise InputError(f"there is no setting {unknown[0]}. Use {', '.join(known)}.")
-    found, notes = gather(policies)
+    chosen, (found, notes) = Settings(**settings), gather(policies)
+    check_normal(chosen.interval, "a comparison")
     sources = {id(source): source for _, source in found}
-    study = Study(logs, list(sources.values()), Settings(**settings))
+    study = Study(logs, list(sources.values()), chosen)
     by_source = dict(zip(sources, evaluate_each(study), strict=True))
     names = distinct([name or by_source[id(source)].policy for name, source in found])
     reports = {

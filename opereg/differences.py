@@ -120,7 +120,7 @@ def simultaneous_level(estimates: Sequence[Estimate], level: float, seed: int) -
     if len(columns) < 3:
         return level
     # A root of the covariance, in which near twins keep the digits of their difference.
-    root = np.linalg.qr(np.column_stack(columns), mode="r")
+    root = np.asarray(np.linalg.qr(np.column_stack(columns), mode="r"))
     draws = np.random.default_rng(seed).standard_normal((DRAWS, len(root))) @ root
     largest, pairs = np.zeros(DRAWS), 0
     for i in range(1, len(columns)):

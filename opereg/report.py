@@ -11,6 +11,7 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.bounds import Bounds
+from opereg.checks import check_normal
 from opereg.contracts import Estimate
 from opereg.diagnostics import Overlap, Verdict
 from opereg.jsonable import jsonable
@@ -116,6 +117,7 @@ class Report:
 
     def episodes_for(self, width: float) -> Sizing:
         """How many episodes would narrow the headline's interval to `width`."""
+        check_normal(self.interval_method, "the number of episodes")
         estimate = self[self.estimator].estimate
         return episodes_for(estimate, self.interval, self.level, self.n_episodes, width)
 

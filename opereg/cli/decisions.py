@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from opereg.checks import check_normal
 from opereg.cli.estimation import print_result
 from opereg.comparison import Comparison
 from opereg.errors import InputError
@@ -62,6 +63,7 @@ def conclude(result: Any, as_json: bool, margin: float | None, width: float | No
         lines, extra = [str(sizing)], {"episodes_for": sizing.to_dict()}
     if margin is not None:
         comparison = result if many else Comparison({result.policy: result})
+        check_normal(comparison.first.interval_method, "--require-improvement")
         passing = comparison.improving_by(margin)
         passed = bool(passing)
         lines.append(_gate_line(comparison, passing, margin))

@@ -53,7 +53,16 @@ def test_version_and_help(site):
     assert opereg(site, "--version").stdout == f"opereg {version('opereg')}\n"
     commands = opereg(site, "--help").stdout.partition("Commands:\n")[2]
     names = [line.split()[0] for line in commands.splitlines()]
-    assert names == ["evaluate", "inspect", "convert", "collect", "benchmark", "list", "show"]
+    assert names == [
+        "evaluate",
+        "compare",
+        "inspect",
+        "convert",
+        "collect",
+        "benchmark",
+        "list",
+        "show",
+    ]
 
 
 def test_list_shows_components_and_broken_plugins_verbatim(site):

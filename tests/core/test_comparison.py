@@ -177,6 +177,7 @@ def test_logs_that_stop_short_rank_candidates_without_a_baseline():
         ({}, {}, "no policies"),
         (mdp.TARGET, {}, "Give a dict"),
         ([mdp.TARGET], {"gama": 1}, "no setting gama"),
+        ([mdp.TARGET], {"interval": "bootstrap"}, "rests on normal intervals"),
         ("nowhere/*.d3", {}, "holds no policy"),
     ],
 )

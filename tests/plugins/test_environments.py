@@ -207,7 +207,7 @@ def test_rollouts_serve_an_infinite_horizon():
 
     @dataclass(frozen=True, kw_only=True)
     class Rolled(type(ring)):
-        truth = Environment.truth
+        value_of = Environment.value_of
 
     value, stderr = Rolled(**vars(ring)).truth()
     assert abs(value - ring.truth().value) < 4 * stderr
