@@ -106,7 +106,7 @@ class Network:
             return np.nan_to_num(values, False, 0, 0, 0) if batch.dtype.kind == "f" else values
 
         batches, zero = chunks(column, self._batch), np.zeros(column.shape[1:], np.float32)
-        counts = sum(np.isfinite(batch).sum(axis=0) for batch in batches)
+        counts: Any = sum(np.isfinite(batch).sum(axis=0) for batch in batches)
         totals: Any = sum(centred(it, zero).sum(axis=0, dtype=float) for it in batches)
         mean = divide(totals, counts).astype(np.result_type(column, np.float32))
         squares = sum(np.square(centred(it, mean)).sum(axis=0, dtype=float) for it in batches)
