@@ -157,7 +157,7 @@ class _Complete(Sample):
             "successors": successors,
             "terminal": terminal,
         }
-        unread = dict.fromkeys(it.name for it in fields(cls) if not it.name.startswith("_"))
+        unread: dict[str, Any] = {it.name: None for it in fields(cls) if it.name[0] != "_"}
         return cls(**unread | read)
 
     @cached_property
