@@ -72,7 +72,8 @@ def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
     finished = sample.terminal[ends] | (sample.steps[ends] + 1 == steps)
     returns = sample.episode_sum(sample.discounts * sample.rewards * (sample.steps < steps))
     weights = finished * np.exp(log_cumulative_ratio[ends].clip(max=200)) / sample.uncut[ends]
-    grid, blur = np.unique(returns.round(12)), 0.0
+    grid, blur = np.unique(returns), 0.0
+    grid = grid[np.diff(grid, prepend=-np.inf) > sample.census.rounding]
     if len(grid) > GRID:
         grid, spacing = np.linspace(grid[0], grid[-1], GRID, retstep=True)
         blur = spacing / 2

@@ -111,11 +111,11 @@ class Sensitivity:
         reference = f"{flip.against} ({flip.reference:.4g})"
         if flip.conclusion == "unclear":
             return f"Even without confounding, the logs cannot tell the target from {reference}."
-        point, cautious = (
-            f"{factor:.3g}" if math.isfinite(factor) else f"more than {self.factors[-1]:g}"
-            for factor in (flip.factor, flip.factor_with_error)
-        )
+        claim, last = f"The target is {flip.conclusion} than {reference}", self.factors[-1]
+        if flip.factor_with_error == math.inf:
+            return f"{claim} at every factor up to {last:g}."
+        point = f"{flip.factor:.3g}" if math.isfinite(flip.factor) else f"over {last:g}"
         return (
-            f"The target is {flip.conclusion} than {reference} up to a factor of {cautious}, "
+            f"{claim} up to a factor of {flip.factor_with_error:.3g}, "
             f"or {point} without sampling error."
         )

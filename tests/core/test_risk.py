@@ -120,3 +120,12 @@ def test_the_command_shows_every_analysis(tmp_path):
     assert printed["risk"]["chances_below"][0]["x"] == 1
     assert [group["label"] for group in printed["subgroups"]["groups"]] == ["0", "1"]
     assert printed["sensitivity"]["lower"][0] == printed["value"]
+
+
+def test_a_comparison_gives_each_policy_its_own_analyses():
+    logs, settings = tiny.sampled_logs(), {"horizon": 3, "risk": True, "by": 0, "sensitivity": [2]}
+    together = opereg.compare(logs, {"old": tiny.BEHAVIOR, "new": tiny.TARGET}, **settings)["new"]
+    alone = opereg.evaluate(logs, tiny.TARGET, **settings)
+    assert together.risk.figures() == alone.risk.figures()
+    assert together.subgroups == alone.subgroups
+    assert together.sensitivity.lower == pytest.approx(alone.sensitivity.lower)
