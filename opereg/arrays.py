@@ -77,7 +77,7 @@ def distinct(values: Array) -> tuple[Array, Array]:
     return positions, codes
 
 
-def divide(numerator: Array, denominator: Array, otherwise: float | Array = 0.0) -> Array:
+def divide(numerator: Array | float, denominator: Array, otherwise: float | Array = 0.0) -> Array:
     """The quotient where the denominator is not 0, and `otherwise` where it is."""
     defined = denominator != 0
     return np.where(defined, numerator / np.where(defined, denominator, 1), otherwise)

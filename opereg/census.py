@@ -108,6 +108,11 @@ class Census:
         return (self.known > 0) | (self.running == 0)
 
     @cached_property
+    def complete(self) -> bool:
+        """Whether every step has all its next observations, or none."""
+        return not ((self.known > 0) & (self.known < self.running)).any()
+
+    @cached_property
     def unlogged(self) -> float:
         """The discounted share of episodes still running where the logs stop short of H."""
         if self.length >= self.horizon:

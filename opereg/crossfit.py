@@ -42,10 +42,7 @@ class Fitting:
     def model(self, need: str | Need, fold: int) -> Model[Any]:
         key = self.roles.key(need)
         owner = self.common if self.common and key[0] in TARGET_FREE else self
-        return owner.memo.get((fold, key), lambda: self.roles.fitter(need)(owner.fold(fold)))
-
-    def fold(self, index: int) -> Fold:
-        return self.memo.get(("fold", index), lambda: Fold(self, index))
+        return owner.memo.get((fold, key), lambda: self.roles.fitter(need)(Fold(owner, fold)))
 
     def sums_by_fold(self, sums: Callable[[Sample], T]) -> dict[int, T]:
         split = self.split
@@ -66,7 +63,7 @@ class Fold:
     """
 
     _fitting: Fitting
-    _index: int
+    index: int
 
     @property
     def sample(self) -> Sample:
@@ -80,22 +77,22 @@ class Fold:
     @property
     def common(self) -> Fold:
         """This fold for work that serves every target of a comparison: its target blends them."""
-        return (self._fitting.common or self._fitting).fold(self._index)
+        return Fold(self._fitting.common, self.index) if self._fitting.common else self
 
     @cached_property
     def train(self) -> Sample:
         """The training episodes."""
-        return self.sample.part(self._fitting.split.trains(self._index, self.sample))
+        return self.sample.part(self._fitting.split.trains(self.index, self.sample))
 
     @property
     def trained_on(self) -> Callable[[Sample], Array]:
         """From a sample to the (N,) mask of its rows that belong to training episodes."""
-        split, index = self._fitting.split, self._index
+        split, index = self._fitting.split, self.index
         return lambda sample: split.trains(index, sample)[sample.episodes]
 
     def model(self, need: str | Need) -> Model[Any]:
         """This fold's model for another role, which has not seen the held-out episodes either."""
-        return self._fitting.model(need, self._index)
+        return self._fitting.model(need, self.index)
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, computed once for all folds and roles that give the same key."""
@@ -109,4 +106,4 @@ class Fold:
         parts = self.shared(key, lambda: self._fitting.sums_by_fold(sums))
         if held_out or self._fitting.split.folds == 1:
             return self.shared((key, "all"), lambda: reduce(add, parts.values()))
-        return reduce(add, (part for fold, part in parts.items() if fold != self._index))
+        return reduce(add, (part for fold, part in parts.items() if fold != self.index))

@@ -105,27 +105,29 @@ class Sample:
     @cached_property
     def discounts(self) -> Array:
         """(N,) g^t."""
-        return self.census.discounts[self.steps]
+        return self._by_row(self.census.discounts)
 
     @cached_property
     def uncut(self) -> Array:
         """(N,) K_t, the chance that the log has not been cut before this row's step."""
-        return self.census.uncut[self.steps]
+        return self._by_row(self.census.uncut)
 
     @cached_property
     def continuation(self) -> Array:
         """(N,) the weight of a row's next observation in `following`: 1 in complete logs."""
-        return (self.successors >= 0) * self.census.continuation[self.steps]
+        return (self.successors >= 0) * self._by_row(self.census.continuation)
 
     @cached_property
     def stand_in(self) -> Array:
         """(N,) the weight of a row's own state in `following`: 0 in complete logs."""
+        if self.census.complete:
+            return np.broadcast_to(0.0, self.n_steps)
         return np.where(self.terminal | ~self.transitions, 0.0, 1 - self.continuation)
 
     @cached_property
     def transitions(self) -> Array:
         """(N,) whether the row may serve a fit of the dynamics."""
-        return self.census.transitions[self.steps]
+        return self._by_row(self.census.transitions)
 
     @cached_property
     def first(self) -> Array:
@@ -164,7 +166,8 @@ class Sample:
         It is 0 after termination. Where s_{t+1} is absent, f(s_t) stands in, and the step's other
         rows make up the difference: f(s_t) + continuation * (f(s_{t+1}) - f(s_t)).
         """
-        return (self.continuation[rows] * at_successor.T + self.stand_in[rows] * at_row.T).T
+        ahead = self.continuation[rows] * at_successor.T
+        return (ahead if self.census.complete else ahead + self.stand_in[rows] * at_row.T).T
 
     def next_values(self, v: Array) -> Array:
         """(N,) v_{t+1}(s_{t+1}) from v at the points; 0 after termination and at the horizon."""
@@ -201,6 +204,11 @@ class Sample:
     def rows_back(self, lag: int) -> Array:
         """(N,) the row `lag` steps earlier, or the episode's first if there is none."""
         return np.arange(self.n_steps) - np.minimum(self.steps, lag)
+
+    def _by_row(self, by_step: Array) -> Array:
+        """(N,) from (T,). What is the same at every step takes no memory."""
+        constant = (by_step == by_step[0]).all()
+        return np.broadcast_to(by_step[0], self.n_steps) if constant else by_step[self.steps]
 
     def part(self, episodes: Array) -> Sample:
         """The sample of the episodes that a (n,) mask marks."""

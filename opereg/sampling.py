@@ -9,7 +9,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from opereg.actions import action_columns
-from opereg.arrays import Array, Observations, chunks, concatenate, count, distinct, group, take
+from opereg.arrays import (
+    Array,
+    Observations,
+    chunks,
+    concatenate,
+    count,
+    distinct,
+    group,
+    leaves,
+    take,
+)
 from opereg.census import Census
 from opereg.continuous import ContinuousPolicy
 from opereg.episodes import Episodes, episode_keys
@@ -21,7 +31,10 @@ from opereg.target import Target
 from opereg.trajectories import Trajectories
 
 AnyPolicy: TypeAlias = Policy | ContinuousPolicy
-BATCH = 65_536
+BATCH, BATCH_NUMBERS = 65_536, 2**22
+"""The most observations, and about the most numbers in or out, in one call of a policy."""
+MOST_DOUBLES = 2**24
+"""A larger table of probabilities is held in single precision."""
 DRAWS = 12
 """The actions drawn from a continuous target at each point. Their noise is in the interval."""
 
@@ -131,7 +144,7 @@ class Sampler:
             (table, rows), depends_on = _tabulated(policy, at), policy.depends_on
         actions = action_columns(logs, policy, table.shape[1])[at.rows]
         with np.errstate(divide="ignore"):
-            chances = np.log(table[rows[: len(actions)], actions])
+            chances = np.log(table[rows[: len(actions)], actions], dtype=float)
         target = Target(
             table=table, rows=rows, log_chances=chances, depends_on=depends_on, policy=policy
         )
@@ -165,7 +178,10 @@ class _Points(NamedTuple):
         """Batches of `points`, each with the policy's answer."""
         logs, by_step = self.logs, policy.depends_on == "history"
         flat = (logs.observations, logs.actions, logs.rewards)
-        for batch in group(self.steps, self.steps.max() + 1) if by_step else chunks(points, BATCH):
+        width = sum(leaf[:1].size for leaf in leaves(self.observations))
+        width += len(distinct(logs.actions[:BATCH])[0]) if logs.discrete else 0
+        size = int(np.clip(BATCH_NUMBERS // max(width, 1), 64, BATCH))
+        for batch in group(self.steps, self.steps.max() + 1) if by_step else chunks(points, size):
             history = History(flat, logs.offsets[self.episodes[batch]], int(self.steps[batch[0]]))
             yield batch, policy(take(self.observations, batch), self.steps[batch], history)
 
@@ -187,10 +203,21 @@ def _tabulated(policy: Policy, at: _Points) -> tuple[Array, Array]:
     states = isinstance(at.observations, np.ndarray) and at.observations.ndim == 1
     if policy.depends_on == "observation" and states and at.observations.dtype.kind != "f":
         asked, rows = at.memo.get("distinct", lambda: distinct(at.observations))
-    batches, tables = zip(*at.ask(policy, asked), strict=True)
-    if policy.depends_on == "history":
-        rows = np.argsort(np.concatenate(batches))
-    return np.concatenate(tables), rows
+    table, filled = np.empty((0, 0)), 0
+    for batch, chances in at.ask(policy, asked):
+        if not filled:
+            shape = len(asked), chances.shape[1]
+            table = np.empty(shape, float if np.prod(shape) <= MOST_DOUBLES else np.float32)
+        elif chances.shape[1] != table.shape[1]:
+            raise InputError(
+                f"policy {policy.name} gives rows of unequal length. Give every action a column."
+            )
+        if policy.depends_on == "history":
+            table[batch] = chances
+        else:
+            table[filled : filled + len(batch)] = chances
+        filled += len(batch)
+    return table, rows
 
 
 def _drawn(

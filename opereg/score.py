@@ -140,7 +140,7 @@ def _censoring_influence(
 ) -> Array | float:
     """(n,) the influence of estimating the shares of rows at which the log, or s', is missing."""
     census = sample.census
-    absent = values is not None and ((census.known > 0) & (census.known < census.running)).any()
+    absent = values is not None and not census.complete
     if not (absent or census.cut[:-1].any()):
         return 0.0
     moved = np.zeros(sample.n_steps)

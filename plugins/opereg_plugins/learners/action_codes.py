@@ -14,6 +14,7 @@ from opereg.sample import Sample
 from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
 
 BUMPS_AN_AXIS, MOST_BUMPS = 6, 24
+MOST_CONTRASTED = 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,15 +52,28 @@ class ActionCode:
         return sample.target.mean(codes, points)
 
 
+class Indicators(ActionCode):
+    """An indicator for each of many discrete actions, which needs no products with a matrix."""
+
+    def combine(self, slopes: Array, menu: Array) -> Array:
+        return np.take_along_axis(slopes, menu, axis=1)
+
+    def expected(self, sample: Sample, points: Array) -> Array:
+        return sample.target.chances(points)
+
+
 def action_code(
     sample: Sample, shape: Literal["linear", "quadratic", "bumps"], seed: int = 0
 ) -> ActionCode:
     """`shape` says how rich a basis continuous actions get."""
+    every = np.arange(sample.n_actions)
+    if sample.discrete and len(every) > MOST_CONTRASTED:
+        return Indicators(
+            lambda actions: 1.0 * (actions[..., None] == every), len(every), every[None]
+        )
     if sample.discrete:
         contrasts = linalg.helmert(sample.n_actions).T
-        return ActionCode(
-            contrasts.__getitem__, sample.n_actions - 1, np.arange(len(contrasts))[None]
-        )
+        return ActionCode(contrasts.__getitem__, sample.n_actions - 1, every[None])
     actions = typical(sample.actions, seed)
     mean, width = actions.mean(axis=0), actions.shape[1]
     scale = divide(np.ones(width), actions.std(axis=0))

@@ -46,6 +46,6 @@ class Auto(Inputs):
             return Classifier(**options)
         fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS
         learner = (Tabular if fits else Neural if wide else Adaptive)(**options)
-        if role == "q" and sample.census.length > 1 and learner.can_pool(sample):
+        if role == "q" and learner.can_pool(sample):
             learner = replace(learner, pool=True)
         return learner.choose(role, sample)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,7 +20,7 @@ StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
 def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None) -> Model[Values]:
     """Run the recursion. `beyond` holds the parameters of q_T, past the last training step."""
     v, later = np.zeros(len(train.points)), beyond
-    fitted = {train.length: beyond}
+    fitted = [] if beyond is None else [beyond]
     for step in reversed(range(train.length + 1)):
         points, rows = train.points_by_step[step], train.rows_by_step[step]
         states = family.encode(train, points)
@@ -30,17 +30,18 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
                 here = _v(family, later, logged, train, rows, step + 1)
             ahead = train.following(v[train.successors[rows]], here, rows)
             targets = train.rewards[rows] + train.gamma * ahead
-            later = fitted[step] = fit(step, logged, train.actions[rows], targets, later)
+            later = fit(step, logged, train.actions[rows], targets, later)
+            fitted.append(later)
         v[points] = _v(family, later, states, train, points, step)
-    return lambda sample: predict_values(family, fitted, sample)
+    return lambda sample: predict_values(family, reversed(fitted), sample)
 
 
-def predict_values(family: Family, fitted: Mapping[int, Any], sample: Sample) -> Values:
+def predict_values(family: Family, fitted: Iterable[Any], sample: Sample) -> Values:
     """q and v from each step's parameters. Later steps than those use the last ones."""
     q, v = np.zeros(sample.n_steps), np.zeros(len(sample.points))
-    last = max(step for step, parameters in fitted.items() if parameters is not None)
+    remaining, parameters = iter(fitted), None
     for step, points in enumerate(sample.points_by_step):
-        rows, parameters = sample.rows_by_step[step], fitted[min(step, last)]
+        rows, parameters = sample.rows_by_step[step], next(remaining, parameters)
         states = family.encode(sample, points)
         v[points] = _v(family, parameters, states, sample, points, step)
         if len(rows):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
 from opereg import InputError
-from opereg.arrays import Array, chunks, distinct, divide
+from opereg.arrays import Array, distinct, divide
 from opereg.sample import Sample
 from opereg_plugins.learners.catalog import Catalog
 from opereg_plugins.learners.families import Family, Sums
@@ -86,33 +87,32 @@ class Cells(Family):
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return sums.gram * theta
 
-    def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
+    def weighted_residuals(self, sample: Sample, spans: Iterable[tuple[Array, Array]]) -> Array:
         rows = np.arange(sample.n_steps)
         states = self.encode(sample, rows)
-        cells = self._cells(states, sample.actions)
-        by_cell, later = np.ascontiguousarray(alphas.T), np.zeros((self._shape[0], len(alphas)))
-        for step in range(1, len(alphas)):
-            later[:, step - 1] = self._target(step) @ thetas[step]
+        cells, ahead = self._cells(states, sample.actions), self.encode(sample, sample.successors)
+        # The sum over t is taken once for each distinct cell and state that follows or stands in.
+        after = np.append(ahead, states) if sample.stand_in.any() else ahead
+        positions, codes = distinct(np.resize(cells, len(after)) * self._shape[0] + after)
+        pairs = cells[positions % len(cells)], after[positions]
+        sums, step = np.zeros((3, len(positions))), 0
+        for alphas, thetas in spans:
+            for alpha, theta, later in zip(alphas, thetas, thetas[1:], strict=False):
+                weights, step = alpha[pairs[0]], step + 1
+                sums[0] += weights
+                sums[1] += weights * theta[pairs[0]]
+                if later.any():
+                    sums[2] += weights * (self._target(step) @ later)[pairs[1]]
+        weights, q, v = sums[:, codes[: len(rows)]]
+        v = sample.following(v, sums[2, codes[-len(rows) :]], rows)
+        return sample.transitions * (weights * sample.rewards + sample.gamma * v - q)
 
-        def weighted_value(at: Array) -> Array:
-            """sum_t alpha_t(s, a) v_{t+1}(at), once for each distinct pair."""
-            positions, codes = distinct(cells * self._shape[0] + at)
-            pieces = chunks(positions, 1 + 2**20 // len(alphas))
-            sums = [np.einsum("nt,nt->n", by_cell[cells[i]], later[at[i]]) for i in pieces]
-            return np.concatenate(sums)[codes]
-
-        ahead = weighted_value(self.encode(sample, sample.successors))
-        here = weighted_value(states) if sample.stand_in.any() else ahead
-        terms = alphas.sum(axis=0)[cells] * sample.rewards
-        terms += sample.gamma * sample.following(ahead, here, rows)
-        return sample.transitions * (terms - np.einsum("td,td->d", alphas, thetas[:-1])[cells])
-
-    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
+    def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
         """By Good and Turing's rule, chance hides about as much as the logs show just once.
 
         It does not excuse a pair where a tenth of the target's episodes rest on each transition.
         """
-        totals = visits.sum(axis=0)
+        totals = reduce(np.add, (span.sum(axis=0) for span in visits))
         thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
         never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
         # A pair that draws no more than a few episodes' worth of visits is missed by chance too.
@@ -150,22 +150,28 @@ class _Means:
     """The linear map P from the cells' sums to their means, with empty cells filled."""
 
     def __init__(self, counts: Array) -> None:
-        self._counts, self._empty = counts, counts == 0
-        self._across = np.ones(counts.shape[1])
-        self._state_counts = counts @ self._across
+        self._shape, self._across = counts.shape, np.ones(counts.shape[1])
+        self._empty = np.flatnonzero(counts == 0)
+        self._owners, state_counts = self._empty // counts.shape[1], counts @ self._across
+        self._unvisited, self._total = np.flatnonzero(state_counts == 0), state_counts.sum()
+        self._per_cell, self._per_state = (divide(1.0, it) for it in (counts.ravel(), state_counts))
+        self._filled = counts > 0
 
     def of(self, sums: Array) -> Array:
-        table = sums.reshape(self._counts.shape)
-        overall = sums.sum() / self._state_counts.sum()
-        by_state = divide(table @ self._across, self._state_counts, overall)
-        return divide(table, self._counts, by_state[:, None]).ravel()
+        means = sums.ravel() * self._per_cell
+        if len(self._empty):
+            by_state = sums.reshape(self._shape) @ self._across * self._per_state
+            by_state[self._unvisited] = sums.sum() / self._total
+            means[self._empty] = by_state[self._owners]
+        return means
 
     def transposed(self, visits: Array) -> Array:
-        table = visits.reshape(self._counts.shape)
-        stray = (table * self._empty) @ self._across
-        overall = stray[self._state_counts == 0].sum() / self._state_counts.sum()
-        shared = divide(stray, self._state_counts)[:, None] + overall
-        return (divide(table, self._counts) + shared * ~self._empty).ravel()
+        spread = visits.ravel() * self._per_cell
+        if len(self._empty):
+            stray = np.bincount(self._owners, visits.ravel()[self._empty], self._shape[0])
+            shared = stray * self._per_state + stray[self._unvisited].sum() / self._total
+            spread += (shared[:, None] * self._filled).ravel()
+        return spread
 
 
 def _fixed_point(step: LinearOperator, offset: Array) -> Array:

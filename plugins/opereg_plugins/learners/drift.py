@@ -11,7 +11,7 @@ from opereg.arrays import Array, divide, group
 from opereg.sample import Sample
 from opereg_plugins.learners.families import LinearFamily, shuffled_episodes
 
-PERIODS = 4
+PERIODS, MOST_ACTIONS = 4, 8
 SIGNIFICANT = 4.0
 GLARING = 0.3
 
@@ -32,13 +32,14 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
     episodes = shuffled_episodes(sample)
     rows = np.flatnonzero(episodes % stride == 0)
     moves, ahead = sample.transitions[rows], sample.successors[rows]
-    if not moves.any():
+    if not moves.any() or sample.length == 1:
         return Drift()
     states, actions = family.encode(sample, rows), sample.actions[rows]
     smooth = family.refit(states, actions, family.at(theta, states, actions))[0]
     # Any function of the state will do, and the target's own may change with the step.
+    few = family.examples[:, :: -(-family.examples.shape[1] // MOST_ACTIONS)]
     here, there = (
-        family.predict(smooth, encoded, family.examples).mean(axis=1)
+        family.predict(smooth, encoded, few).mean(axis=1)
         for encoded in (states, family.encode(sample, ahead))
     )
     gains = sample.following(there, here, rows) - here

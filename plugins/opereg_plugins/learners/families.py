@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -101,11 +101,14 @@ class LinearFamily(Family, Protocol):
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         """(d,) G theta."""
 
-    def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
-        """(N,) sum_t f . alpha_t (r + g F(s') . theta_{t+1} - f . theta_t) of each transition."""
+    def weighted_residuals(self, sample: Sample, spans: Iterable[tuple[Array, Array]]) -> Array:
+        """(N,) sum_t f . alpha_t (r + g F(s') . theta_{t+1} - f . theta_t) of each transition.
 
-    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
-        """Of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond them."""
+        Each span of steps, in order, gives its (steps, d) alphas and (steps + 1, d) thetas.
+        """
+
+    def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
+        """Of spans of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond them."""
 
     def novel(self, sums: Sums, sample: Sample) -> Array:
         """(N,) True where the family knows nothing of the row's pair (s, a) from `sums`."""

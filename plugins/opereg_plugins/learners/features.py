@@ -6,7 +6,7 @@ the action, and psi is as much of phi as may vary with it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -157,7 +157,10 @@ class Features(Family):
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return theta @ sums.gram
 
-    def weighted_residuals(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
+    def weighted_residuals(self, sample: Sample, spans: Iterable[tuple[Array, Array]]) -> Array:
+        return np.sum([self._weighted(sample, *span) for span in spans], axis=0)
+
+    def _weighted(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
         # The alphas change slowly, so a few singular vectors fold the sum over t.
         times, sizes, directions = linalg.svd(alphas, full_matrices=False)
         kept = sizes > 1e-7 * sizes[0]
@@ -174,15 +177,18 @@ class Features(Family):
                 weighted[rows] = np.einsum("nk,nk->n", weights, residuals)
         return weighted
 
-    def unseen(self, sums: Sums, visits: Array, sample: Sample) -> tuple[float, float]:
+    def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
         """Visits are beyond the logs when even their mean is stranger than 99% of logged rows."""
         inverse = self._inverse(sums.gram)
         rows = np.linspace(0, sample.n_steps - 1, min(sample.n_steps, 1000), dtype=int)
         f = self.logged(self.encode(sample, rows), sample.actions[rows])
         edge = np.quantile(np.einsum("nd,nd->n", f @ inverse, f), 0.99)
-        mass = visits[:, 0].clip(0)
-        outside = np.einsum("td,td->t", visits @ inverse, visits) > edge * mass**2
-        return 0.0, (mass * outside).max()
+        most = 0.0
+        for span in visits:
+            mass = span[:, 0].clip(0)
+            outside = np.einsum("td,td->t", span @ inverse, span) > edge * mass**2
+            most = max(most, (mass * outside).max())
+        return 0.0, most
 
     def novel(self, sums: Sums, sample: Sample) -> Array:
         return np.zeros(sample.n_steps, bool)

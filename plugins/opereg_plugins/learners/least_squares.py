@@ -84,8 +84,9 @@ class LeastSquares(StepwiseLearner):
             return super().fit_q(fold)
         pooled = self._pooled(fold)
         if not self._drift(fold).share:
+            pooled.theta(0)  # fit here, and not on each worker
             return pooled.values
-        beyond = pooled.every_theta[fold.train.length]
+        beyond = pooled.theta(fold.train.length)
         return fit_backward(self.family(fold), fold.train, pooled.fit_step, beyond)
 
     def fit_pooled_q(self, fold: Fold) -> Model[PooledValues]:
@@ -104,14 +105,14 @@ class LeastSquares(StepwiseLearner):
         return replace(self, pool=False, regress="chained")
 
     def _pooled(self, fold: Fold) -> Pooled:
-        key = "pooled", self.family_key, fold
+        key = "pooled", self.family_key, fold.index
         return fold.shared(key, lambda: Pooled(self.family(fold), self._sums(fold), fold.sample))
 
     def _drift(self, fold: Fold) -> Drift:
         """One test for all folds: a single yes or no leaks nothing that matters."""
-        family, theta = self.family(fold), self._pooled(fold).every_theta[0]
+        family, pooled = self.family(fold), self._pooled(fold)
         key = "drift", self.family_key
-        return fold.shared(key, lambda: find_drift(family, fold.sample, theta))
+        return fold.shared(key, lambda: find_drift(family, fold.sample, pooled.theta(0)))
 
     def _sums(self, fold: Fold, held_out: bool = False) -> Sums:
         return fold.total(("sums", self.family_key), self.family(fold).sums, held_out)

@@ -47,7 +47,7 @@ def fit_minimax_weights(
 ) -> Model[Weights]:
     gamma = fold.sample.gamma
     alpha, visits = family.minimax_weights(sums, gamma, start)
-    rare, beyond = family.unseen(sums, visits[None], fold.sample)
+    rare, beyond = family.unseen(sums, [visits[None]], fold.sample)
 
     def predict(sample: Sample) -> Weights:
         own = family.sums(sample)

@@ -79,13 +79,15 @@ class Neural(LeastSquares):
         actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)
         hidden = self._learn(fold, actions[:, :0], lambda *_: (actions, actions[:, :0]))
         # Kept, since these learners share their work by their own identity.
-        key = "neural behavior", self, fold
+        key = "neural behavior", self, fold.index
         return fold.shared(key, lambda: learner(encoder=lambda _: hidden)).fit_behavior(fold)
 
     def family(self, fold: Fold) -> Features:
         """Each fold has its own, since the network reads rewards and transitions."""
         common = fold.common
-        return common.shared(("family", self.family_key, common), lambda: self.make_family(common))
+        return common.shared(
+            ("family", self.family_key, common.index), lambda: self.make_family(common)
+        )
 
     def make_family(self, fold: Fold) -> Features:
         rows, size = fold.train, len(fold.sample.points)
@@ -150,7 +152,7 @@ def _centred(hidden: Array) -> Array:
 def _backups(family: Features, sample: Sample, fitted: Sample) -> Array:
     """(N,) r + g v(s'), by fitted Q on these features, within what the rewards allow."""
     steps = min((sample.census.length + 1) // 2, MOST_BACKUPS)
-    theta = Pooled(family, family.sums(fitted), fitted).thetas(steps)[0]
+    theta = Pooled(family, family.sums(fitted), fitted).thetas(0, steps)[0]
     points, limits = np.arange(len(sample.points)), sample.census.value_range()
     v = under_target(family, theta, family.encode(sample, points), sample, points, limits)
     ahead = sample.following(v[sample.successors], v[: sample.n_steps], slice(None))

@@ -7,7 +7,9 @@ forward:   m_{t+1} = g C^T P^T m_t                      g^t d_t / D = n f . P^T 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,8 @@ from opereg_plugins.learners.drift import Drift
 from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
 
 PROBES = 256
+SPAN_NUMBERS = 2**20
+"""The most numbers, over steps and features, that are held at once. The rest are made again."""
 MOST_EXTRA_STEPS = 2000
 """How far past the longest episode the recursion goes, if the horizon lies further still."""
 
@@ -43,6 +47,8 @@ class Pooled:
         self._limit = 2 * (most - least)
         self._changing = sample.target.depends_on == "step"
         self.steps = pooled_steps(sample)
+        size = max(SPAN_NUMBERS // len(family.one), math.isqrt(self.steps))
+        self._spans = list(pairwise([*range(0, self.steps, size), self.steps]))
         self.diverged = False
 
     def backup(self, step: int, later: Array | None) -> Array:
@@ -51,39 +57,61 @@ class Pooled:
         theta = self._solve @ (
             self.sums.rewards + self._gamma * (self._successors(step + 1) @ later)
         )
-        if (
-            np.abs(self._family.predict(theta, self._probes, self._family.examples)).max()
-            <= self._limit
-        ):
+        if not self._family.roughness:  # a table averages, so it cannot diverge
+            return theta
+        probed = self._family.predict(theta, self._probes, self._family.examples)
+        if np.abs(probed).max() <= self._limit:
             return theta
         self.diverged = True
         return later
 
-    @cached_property
-    def every_theta(self) -> Array:
-        return self.thetas(self.steps)
-
-    def values(self, sample: Sample) -> Values:
-        fitted = dict(enumerate(self.every_theta))
-        return sample.remember(self, lambda: predict_values(self._family, fitted, sample))
-
-    def thetas(self, steps: int) -> Array:
-        """(steps + 1, d) theta_t for the last `steps` steps, and then 0."""
-        thetas = np.zeros((steps + 1, len(self._family.one)))
-        for index in reversed(range(steps)):
-            thetas[index] = self.backup(self.steps - steps + index, thetas[index + 1])
+    def thetas(self, start: int, stop: int, last: Array | None = None) -> Array:
+        """(stop - start + 1, d) theta_t from `start` to `stop`, at which it is `last`, or 0."""
+        thetas = np.zeros((stop - start + 1, len(self._family.one)))
+        thetas[-1] = 0 if last is None else last
+        for index in reversed(range(stop - start)):
+            thetas[index] = self.backup(start + index, thetas[index + 1])
         return thetas
 
-    def visits(self, start: Array) -> Array:
-        """(steps, d) m_t, the features of the target's discounted visits at each step."""
-        visits, spread = np.zeros((self.steps, len(start))), self._solve.T
-        visits[0] = start
-        for step in range(1, self.steps):
-            visits[step] = self._gamma * (self._successors(step).T @ (spread @ visits[step - 1]))
-            if np.abs(visits[step]).max() > 1e6:
-                self.diverged = True
-                break
-        return visits
+    def theta(self, step: int) -> Array:
+        return next(islice(self._each_theta(), step, None))
+
+    def values(self, sample: Sample) -> Values:
+        return sample.remember(
+            self, lambda: predict_values(self._family, self._each_theta(), sample)
+        )
+
+    def backward(self) -> Iterator[Array]:
+        """The `thetas` of each span of steps, from the first."""
+        for span, kept in zip(self._spans, self._kept, strict=True):
+            yield kept if kept.ndim == 2 else self.thetas(*span, kept)
+
+    def forward(self, start: Array) -> Iterator[Array]:
+        """(steps, d) for each span, m_t: the features of the target's discounted visits."""
+        spread, current = self._solve.T, start
+        for first, stop in self._spans:
+            visits = np.zeros((stop - first, len(start)))
+            for step in range(first, stop):
+                visits[step - first] = current
+                current = self._gamma * (self._successors(step + 1).T @ (spread @ current))
+                if np.abs(current).max() > 1e6:
+                    self.diverged, current = True, 0 * start
+            yield visits
+
+    @cached_property
+    def _kept(self) -> list[Array]:
+        """The thetas of the only span; or of several, the last theta of each."""
+        if len(self._spans) == 1:
+            return [self.thetas(0, self.steps)]
+        lasts = [0 * self._family.one]
+        for span in self._spans[:0:-1]:
+            lasts.append(self.thetas(*span, lasts[-1])[0].copy())
+        return lasts[::-1]
+
+    def _each_theta(self) -> Iterator[Array]:
+        for thetas in self.backward():
+            yield from thetas[:-1]
+        yield 0 * self._family.one
 
     def fit_step(
         self, step: int, states: Array, actions: Array, targets: Array, later: Array | None
@@ -115,28 +143,43 @@ def fit_pooled(
     D reads only states and actions, so no outcome leaks. With it, the weights of a pair's rows
     add up to its visits, however few they are and in whichever folds.
     """
-    everything = fold.sample
-    thetas, visits = pooled.every_theta, pooled.visits(whole.start)
-    alphas = everything.census.n_episodes * (family.inverse(whole).T @ visits.T).T
-    weighed = family.apply_gram(whole, alphas)
-    sizes = divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
-    rare, beyond = family.unseen(whole, visits, everything)
-    unseen = min(beyond, 1.0)
-    if pooled.diverged or (everything.horizon > pooled.steps and visits[-1] @ family.one > 1e-3):
-        unseen = 1.0
+    census, spread = fold.sample.census, family.inverse(whole).T
+    pooled.theta(0)  # so that it has met any divergence
+
+    def weigh() -> Iterator[tuple[Array, Array]]:
+        """For each span, m_t and alpha_t, such that g^t d_t / D = f . alpha_t."""
+        for visits in pooled.forward(whole.start):
+            yield visits, census.n_episodes * np.array([spread @ each for each in visits])
+
+    few = list(weigh()) if pooled.steps * len(family.one) <= SPAN_NUMBERS else None
+    total, sizes, running = 0 * family.one, [], []
+
+    def tallied() -> Iterator[Array]:
+        for visits, alphas in few or weigh():
+            weighed = family.apply_gram(whole, alphas)
+            sizes.extend(
+                divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
+            )
+            running.append(visits[-1] @ family.one)
+            np.add(total, alphas.sum(axis=0), out=total)
+            yield visits
+
+    rare, beyond = family.unseen(whole, tallied(), fold.sample)
+    outlasts = census.horizon > pooled.steps and running[-1] > 1e-3
+    unseen = 1.0 if pooled.diverged or outlasts else min(beyond, 1.0)
 
     def predict(sample: Sample) -> PooledValues:
         values = pooled.values(sample)
-        weights = at_rows(family, alphas.sum(axis=0), sample)
+        spans = zip((alphas for _, alphas in few or weigh()), pooled.backward(), strict=True)
         return PooledValues(
             q=values.q,
             v=values.v,
-            terms=family.weighted_residuals(sample, alphas, thetas),
-            weights=weights * sample.transitions,
+            terms=family.weighted_residuals(sample, spans),
+            weights=at_rows(family, total, sample) * sample.transitions,
             rare=rare,
             unseen=unseen,
             novel=family.novel(pooled.sums, sample),
-            sizes=tuple(sizes.tolist()),
+            sizes=tuple(sizes),
             drift=drift.share,
             drift_z=drift.z,
             approximate=family.roughness > 0,

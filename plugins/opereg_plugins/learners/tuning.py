@@ -44,7 +44,9 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
         return Trial(Features(inputs, basis, code, 0.1, room, keep=False), sample, rows)
 
     ladder = [trial(linear, plain, room=0), trial(linear), trial(quadratic)]
-    if not sample.discrete:  # before any higher powers, a quadratic in the state and action together
+    if (
+        not sample.discrete
+    ):  # before any higher powers, a quadratic in the state and action together
         ladder.insert(2, trial(quadratic, room=_bilinear(linear, plain)))
     polynomials = len(ladder)
     room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.blocks[-1]
@@ -140,7 +142,7 @@ class Trial:
 
     def _solve(self) -> bool:
         pooled = Pooled(self.family, self._sums, self._sample)
-        thetas = pooled.thetas(min((self._sample.census.length + 1) // 2, 200))
+        thetas = pooled.thetas(0, min((self._sample.census.length + 1) // 2, 200))
         self._theta, self._later = thetas[:2]
         return not pooled.diverged
 
