@@ -12,8 +12,8 @@ from opereg.actions import known_actions
 from opereg.arrays import Array, distinct, fingerprints
 from opereg.trajectories import Trajectories
 
-TIES = 2
-"""How often an extreme reward must occur to count as a bound, and not as the end of a tail."""
+TAIL, STRETCH = 32, 3
+"""A reward may lie past a logged extreme by STRETCH times the spread of the TAIL nearest it."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -95,8 +95,10 @@ class Episodes:
     @property
     def reward_tails(self) -> Array:
         """(2,) how far below the least and above the greatest logged reward others may lie."""
-        open_ended = [np.ptp(self.outermost[:TIES]) > 0, np.ptp(self.outermost[-TIES:]) > 0]
-        return np.ptp(self.outermost) * np.array([-1, 1]) * open_ended
+        lowest, highest = self.outermost[:TAIL], self.outermost[::-1][:TAIL]
+        # An extreme that occurs twice is a bound, and not the end of a tail.
+        tails = [STRETCH * (end[0] - end[-1]) * (np.ptp(end[:2]) > 0) for end in (lowest, highest)]
+        return np.clip(tails, -np.ptp(self.outermost), np.ptp(self.outermost))
 
     @cached_property
     def clusters(self) -> tuple[Array, Array | None]:
@@ -114,10 +116,10 @@ def episode_keys(ids: Array, units: Array | None = None) -> Array:
 
 
 def _outermost(values: Array) -> Array:
-    if len(values) <= 2 * TIES:
+    if len(values) <= 2 * TAIL:
         return np.sort(values)
-    ordered = np.partition(values, [TIES - 1, -TIES])
-    return np.sort(np.append(ordered[:TIES], ordered[-TIES:]))
+    ordered = np.partition(values, [TAIL - 1, -TAIL])
+    return np.sort(np.append(ordered[:TAIL], ordered[-TAIL:]))
 
 
 def _extremes(values: Array) -> Array:

@@ -21,6 +21,9 @@ class Memo:
                     self._values[key] = make()
         return self._values[key]
 
+    def forget(self, key: Hashable) -> None:
+        self._values.pop(key, None)
+
     def clear(self) -> None:
         self._values.clear()
 

@@ -63,6 +63,12 @@ class Nuisances:
         """(N,) log nu_t = log eta_0 + ... + log eta_t."""
         return self.sample.cumulative(self.log_action_ratio)
 
+    def predict_all(self) -> None:
+        """Make every prediction now, and let go of the folds' copies of the sample."""
+        for need in self._fitted:
+            self[need]
+        self._parts = {}
+
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, computed once for all estimators that give the same key."""
         return self._memo.get(key, make)

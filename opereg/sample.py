@@ -153,6 +153,9 @@ class Sample:
         """`make()`, computed once for this sample."""
         return self._own.get(key, make)
 
+    def forget(self, key: Hashable) -> None:
+        self._own.forget(key)
+
     def of_block(self, key: Hashable, make: Callable[[Sample], T]) -> T:
         """`make` of the block that this is part of, computed once for all its parts and targets.
 

@@ -221,6 +221,9 @@ def _run(
     sample: Sample,
 ) -> dict[Any, Any]:
     nuisances = Nuisances(sample, split.parts(sample), fitted)
+    sample.forget(split)
+    if not any(known for _, known in jobs.values()):  # a job that runs again reads only a few
+        nuisances.predict_all()
     return {
         key: attempt(partial(job, sample, nuisances), known) for key, (job, known) in jobs.items()
     }

@@ -64,7 +64,29 @@ def test_noise_drift_and_hidden_state_fail_the_test(flaw):
     logs = logs_of(**flaw)
     with pytest.raises(InputError, match="no smooth, deterministic model"):
         evaluate(logs, centring, estimators="simulated")
-    assert "simulated" not in evaluate(logs, centring).notes[0]
+    assert "Chose simulated" not in evaluate(logs, centring).notes[0]
+
+
+def test_a_noisy_model_steadies_the_value_but_never_the_interval(monkeypatch):
+    from opereg_plugins.environments.cartpole import Cart
+
+    calm = Cart.advance
+
+    def gusty(self, states, actions, steps, rng):
+        return calm(
+            self, states + rng.normal(0, [0, 0.05, 0, 0.05], states.shape), actions, steps, rng
+        )
+
+    def greedy(seen):
+        return np.eye(2)[1 * (seen[:, 2] + 0.02 * seen[:, 3] > 0)]
+
+    monkeypatch.setattr(Cart, "advance", gusty)
+    task = component("environment", "cartpole:horizon=60")
+    logs, truth = task.collect(500, 0), task.collect(4000, 1, greedy).returns().mean()
+    report, unaided = (evaluate(logs, greedy, q=q) for q in (None, "adaptive:pool=true"))
+    assert "noisy model" in report.notes[0]
+    assert report.value == pytest.approx(truth, rel=0.05)
+    assert report.interval == pytest.approx(unaided.interval)
 
 
 def test_a_target_near_the_logs_or_a_chosen_learner_is_not_simulated():

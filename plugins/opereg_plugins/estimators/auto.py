@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate, InputError
+from opereg import Estimate
 from opereg.census import Census
 from opereg.contracts import Consumer, Estimator
 from opereg.densities import why_no_ratio
@@ -20,8 +19,8 @@ from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs
 from opereg_plugins.estimators.memory import LAGS, Memory
-from opereg_plugins.estimators.pooled import DRIFT, PooledDRL
-from opereg_plugins.estimators.simulated import Simulated, goes_its_own_way
+from opereg_plugins.estimators.pooled import DRIFT, DRIFTING, PooledDRL
+from opereg_plugins.estimators.simulated import steadied, usable_simulation
 
 DOUBT = 0.95
 """The level at which a gap from a rung that assumes less widens the interval."""
@@ -46,24 +45,33 @@ class Auto:
 
     Weights and bootstrapped values are at their worst for a target far from the logging policy.
     For such a one it simulates instead, if a model of the process passes its held-out test.
+    A model that fails it still gives the value, where the ladder leaves a far wider interval.
     """
 
     def parts(self, sample: Sample, check: Callable[[Consumer], object]) -> dict[str, Estimator]:
-        with suppress(InputError):
-            if sample.horizon > 1 and goes_its_own_way(sample):
-                check(Simulated())
-                return {"simulated": Simulated()}
+        simulation = usable_simulation(sample, check)
+        if simulation and not simulation.rough:
+            return {"simulated": simulation}
         rungs = usable_rungs(sample, check)
         parts = {rung.name: rung.estimator for rung in rungs}
         if any(isinstance(it, DoubleRL) for it in parts.values()) and not why_no_ratio(sample):
             pooled = isinstance(rungs[0].estimator, PooledDRL)
             lags = [lag for lag in LAGS if lag + 1 < sample.census.length]
             parts |= {f"memory {lag}": Memory(lag, pooled) for lag in lags}
-        return parts
+        return parts | ({"guess": simulation} if simulation else {})
 
     def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
         if "simulated" in estimates:
             return _bounded(replace(estimates["simulated"], choice=WHY_SIMULATED), census)
+        estimate = _bounded(self._climb(estimates, census), census)
+        drifts = any(DRIFTING in each.notes for each in estimates.values())
+        return (
+            steadied(estimate, estimates["guess"])
+            if "guess" in estimates and not drifts
+            else estimate
+        )
+
+    def _climb(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
         ladder = [(rung, estimates[rung.name]) for rung in LADDER if rung.name in estimates]
         memories = {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
         evidence = Evidence(memories, any(estimate.approximate for _, estimate in ladder))
@@ -90,7 +98,7 @@ class Auto:
 
         figures = dict(estimate.diagnostics) | ({} if drift is None else {DRIFT: drift})
         figures |= evidence.figures()
-        estimate = replace(
+        return replace(
             estimate,
             value=float(np.clip(estimate.value, *census.limits[:, 0])),
             unsupported=max(each.unsupported for each in (estimate, *blind)),
@@ -98,7 +106,6 @@ class Auto:
             choice=_explain(name, objections, could_pool or census.horizon == 1),
             diagnostics=tuple(figures.items()),
         )
-        return _bounded(estimate, census)
 
 
 def _bounded(estimate: Estimate, census: Census) -> Estimate:

@@ -87,7 +87,9 @@ def _choices(sample: Sample) -> tuple[Array, Array]:
     target, bounds = sample.target, sample.census.action_range
     if target.draws is None or bounds is None:
         uses = np.bincount(target.rows, minlength=len(target.table))
-        return np.bincount(sample.actions, minlength=sample.n_actions), uses @ target.table
+        return np.bincount(sample.actions, minlength=sample.n_actions), uses.astype(
+            target.table.dtype
+        ) @ target.table
     margin = MARGIN * (bounds[1] - bounds[0])
     outside = ((target.draws < bounds[0] - margin) | (target.draws > bounds[1] + margin)).any(
         axis=2

@@ -34,12 +34,12 @@ class Cells(Family):
         return self._catalog.states(sample, points)
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
-        size = self._shape[0]
-        sums, counts = np.bincount(states, targets, size), np.bincount(states, minlength=size)
-        return divide(sums, counts, targets.mean()).take
+        return self._by_state(
+            states, targets, lambda sums, counts: divide(sums, counts, targets.mean())
+        )
 
     def sway(self, states: Array) -> Callable[[Array], Array]:
-        return (1 / (1 + np.bincount(states, minlength=self._shape[0]))).take
+        return self._by_state(states, None, lambda _, counts: 1 / (1 + counts))
 
     def fit(
         self, states: Array, actions: Array, targets: Array, guess: Array | None = None
@@ -132,6 +132,22 @@ class Cells(Family):
         solve, successors = self.inverse(sums), self.successors(sums)
         visits = _fixed_point(gamma * (solve @ successors).T, start)
         return solve.T @ visits, visits
+
+    def _by_state(
+        self, states: Array, targets: Array | None, figure: Callable[[Array, Array], Array]
+    ) -> Callable[[Array], Array]:
+        """A figure of each state's sum and count. Of many states, only those seen are held."""
+        size = self._shape[0]
+        if size <= 4 * len(states) + 256:
+            return figure(np.bincount(states, targets, size), np.bincount(states, None, size)).take
+        seen, codes = np.unique(states, return_inverse=True)
+        figures = figure(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
+
+        def look_up(states: Array) -> Array:
+            places = seen.searchsorted(states)
+            return figures[np.where(seen.take(places, mode="clip") == states, places, -1)]
+
+        return look_up
 
     def _cells(self, states: Array, actions: Array) -> Array:
         return states * self._shape[1] + actions

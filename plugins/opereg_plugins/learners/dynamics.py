@@ -1,7 +1,7 @@
-"""A model of a process that is smooth and all but deterministic, tested on held-out episodes.
+"""A model of a process that is smooth, tested on held-out episodes.
 
 The change of state and the reward are polynomials in the state and action, plus the residual of
-the nearest logged step. A small tree on the predicted state says when an episode ends.
+a logged step nearby. A small tree on the predicted state says when an episode ends.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ COLLISIONS = 0.01
 """The share of changes of state that the test forgives, since a wall makes a process rough."""
 MISJUDGED_ENDS = 0.1
 """The most endings that may be missed or invented, as a share of the held-out ones."""
+NEIGHBOURS = 8
+"""Where the process is noisy, the residual is drawn from this many logged steps."""
 REACH = 4.0
 """How many times as far from the logs as 99% of held-out steps a step may be, and count as seen."""
 
@@ -78,15 +80,21 @@ class Surface:
         self._residuals = np.nan_to_num(steps.outputs - self._outputs(terms, changes, steps.ended))
         self._after = steps.inputs[:, : changes.shape[1]] + changes
 
-    def __call__(self, inputs: Array, ended: Array | None = None) -> Outcome:
-        """The endings are predicted too, unless they are given."""
-        distances, nearest = self._steps.tree.query(inputs, eps=1.0)
+    def __call__(
+        self, inputs: Array, luck: Array | None = None, ended: Array | None = None
+    ) -> Outcome:
+        """The likeliest outcome, or with (n, 2) uniform `luck` a random one."""
+        distances, near = self._steps.tree.query(
+            inputs, range(1, 2 if luck is None else NEIGHBOURS + 1), eps=1.0
+        )
+        luck = np.full((len(inputs), 2), 0.5) if luck is None else luck
+        nearest = near[np.arange(len(near)), (luck[:, 0] * near.shape[1]).astype(int)]
         terms = monomials(inputs, self.degree)
         changes = terms @ self._motion
         if ended is None:
-            ended = self._ends(inputs[:, : changes.shape[1]] + changes)
+            ended = luck[:, 1] < self._ends(inputs[:, : changes.shape[1]] + changes)
         outputs = self._outputs(terms, changes, ended) + self._residuals[nearest]
-        return Outcome(outputs, ended, distances)
+        return Outcome(outputs, ended, distances[:, 0])
 
     def _outputs(self, terms: Array, changes: Array, ended: Array) -> Array:
         return np.column_stack([changes, terms @ self._payment[:-1] + self._payment[-1] * ended])
@@ -94,13 +102,13 @@ class Surface:
     @cached_property
     def _ends(self) -> Callable[[Array], Array]:
         if not self._steps.ended.any():
-            return lambda after: np.zeros(len(after), bool)
+            return lambda after: np.zeros(len(after))
         # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
         from sklearn.tree import DecisionTreeClassifier
 
         tree = DecisionTreeClassifier(max_leaf_nodes=16, min_samples_leaf=2, random_state=0)
         tree.fit(self._after, self._steps.ended)
-        return lambda after: tree.predict(after.astype(np.float32), check_input=False)
+        return lambda after: tree.predict_proba(after.astype(np.float32), check_input=False)[:, 1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,6 +119,7 @@ class Dynamics:
         inputs: from states and actions to a surface's inputs.
         spread: (d,) the unit of its changes of state.
         error: the worst held-out error of a coordinate.
+        flaw: why the model cannot pass for the process itself, or None if it can.
         reach: the distance past which a step is unlike any logged one.
     """
 
@@ -119,16 +128,14 @@ class Dynamics:
     surface: Surface
     rival: Surface
     error: float
+    flaw: str | None
     reach: float
 
     @classmethod
     def fit(cls, sample: Sample, states: Array) -> Dynamics:
-        """From the (M, d) states at the points. Raises `InputError` unless the model holds."""
-        mean, spread, code = (
-            states.mean(axis=0),
-            states.std(axis=0),
-            action_code(sample, "linear").of,
-        )
+        """From the (M, d) states at the points. Too few of them raise `InputError`."""
+        mean, spread = states.mean(axis=0), states.std(axis=0)
+        code = action_code(sample, "linear").of
         scale = divide(np.ones(len(spread)), spread)
         apart = 2.0 if sample.discrete else 1.0  # a neighbour should share a discrete action
 
@@ -146,14 +153,17 @@ class Dynamics:
             raise InputError("the logs hold too few transitions to test a model on. Log more.")
         train, test = steps[~tested], steps[tested]
         best, error = _choose(train, test)
-        if best is None or error > TOLERANCE:
-            raise InputError("no smooth, deterministic model predicts the held-out transitions.")
-        outcome = best(test.inputs)
-        if np.sum(outcome.ended != test.ended) > MISJUDGED_ENDS * test.ended.sum():
-            raise InputError("no simple rule predicts when the held-out episodes end.")
+        if best is None:
+            raise InputError("the logs hold too few transitions for so many numbers. Log more.")
+        outcome, flaw = best(test.inputs), None
+        if error > TOLERANCE:
+            flaw = "no smooth, deterministic model predicts the held-out transitions."
+        elif np.sum(outcome.ended != test.ended) > MISJUDGED_ENDS * test.ended.sum():
+            flaw = "no simple rule predicts when the held-out episodes end."
         reach = REACH * float(np.quantile(outcome.distances, 0.99))
         other = best.degree + (1 if _affordable(train, best.degree + 1) else -1)
-        return cls(inputs, spread, Surface(steps, best.degree), Surface(train, other), error, reach)
+        surfaces = Surface(steps, best.degree), Surface(train, other)
+        return cls(inputs, spread, *surfaces, error, flaw, reach)
 
 
 def monomials(x: Array, degree: int) -> Array:
@@ -178,7 +188,7 @@ def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:
         if least < AMPLE or idle == 2 or not _affordable(train, degree):
             break
         surface = Surface(train, degree)
-        squares = (surface(test.inputs, test.ended).outputs - test.outputs) ** 2
+        squares = (surface(test.inputs, ended=test.ended).outputs - test.outputs) ** 2
         moves = np.sort(squares[~test.ended, :-1], axis=0)
         moves = moves[: math.ceil((1 - COLLISIONS) * len(moves))].mean(axis=0)
         error = divide(np.sqrt(np.append(moves, squares[:, -1].mean())), usual).max()

@@ -108,7 +108,7 @@ class LinearFamily(Family, Protocol):
         """
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
-        """Of spans of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond them."""
+        """Of spans of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond."""
 
     def novel(self, sums: Sums, sample: Sample) -> Array:
         """(N,) True where the family knows nothing of the row's pair (s, a) from `sums`."""

@@ -152,7 +152,8 @@ def fit_pooled(
             yield visits, census.n_episodes * np.array([spread @ each for each in visits])
 
     few = list(weigh()) if pooled.steps * len(family.one) <= SPAN_NUMBERS else None
-    total, sizes, running = 0 * family.one, [], []
+    total, running = 0 * family.one, []
+    sizes: list[float] = []
 
     def tallied() -> Iterator[Array]:
         for visits, alphas in few or weigh():

@@ -25,7 +25,7 @@ PLAIN_ONE_IN = 8
 
 @dataclass(frozen=True, eq=False)
 class Rollouts:
-    """The prediction of role `simulated_q`.
+    """The prediction of roles `simulated_q` and `rough_q`.
 
     Attributes:
         scores: (N,) at each episode's first row, a number whose mean is the simulated return's.
@@ -47,11 +47,11 @@ class Rollouts:
 class Simulator(Inputs):
     """Polynomial dynamics, corrected by the nearest logged step, for physical systems.
 
-    It needs observations that are a few continuous numbers, and refuses unless held-out episodes
-    follow its predictions to within 3%. The target is asked about the states that it predicts.
+    It needs observations that are a few continuous numbers, and asks the target about the states
+    that it predicts. It fills `simulated_q` only if held-out episodes follow it to within 3%.
     """
 
-    streams = ("simulated_q",)
+    streams = ("simulated_q", "rough_q")
 
     def choose(self, role: str, sample: Sample) -> Simulator:
         target, source = sample.target, sample.source
@@ -66,14 +66,17 @@ class Simulator(Inputs):
             raise InputError(f"simulating needs {MOST_ACTIONS} discrete actions or fewer.")
         if sample.gamma ** pooled_steps(sample) > 1e-3 and pooled_steps(sample) < sample.horizon:
             raise InputError("the horizon lies too far past the longest episode to simulate.")
-        if isinstance(refusal := _dynamics(sample), InputError):
-            raise InputError(str(refusal))
+        dynamics = _dynamics(sample)
+        if isinstance(dynamics, str) or (role == "simulated_q" and dynamics.flaw):
+            raise InputError(getattr(dynamics, "flaw", dynamics))
         target.policy((source[:2] + source[2:4]) / 2, np.zeros(2, int))  # it may know only the logs
         return self
 
     def fit_simulated_q(self, fold: Fold) -> Model[Rollouts]:
-        """The model passed a held-out test and is all but exact, so one serves all folds."""
+        """A model that is all but exact cannot overfit, so one serves all folds."""
         return fold.shared(self, lambda: _simulate(fold.sample, fold.seed))
+
+    fit_rough_q = fit_simulated_q
 
 
 def _continuous(source: object) -> bool:
@@ -90,12 +93,14 @@ def _states(sample: Sample) -> Array:
     return sample.source.reshape(len(sample.source), -1).astype(float)
 
 
-def _dynamics(sample: Sample) -> Dynamics | InputError:
-    def fit(block: Sample) -> Dynamics | InputError:
+def _dynamics(sample: Sample) -> Dynamics | str:
+    """The block's model, or why there is none."""
+
+    def fit(block: Sample) -> Dynamics | str:
         try:
             return Dynamics.fit(block, _states(block))
         except InputError as error:
-            return InputError(str(error))
+            return str(error)
 
     return sample.of_block(Dynamics.fit, fit)
 
@@ -147,11 +152,14 @@ def _run(
     for step in range(steps):
         seen = states.reshape(-1, *sample.source.shape[1:]).astype(sample.source.dtype)
         choice, rng = policy(seen, np.full(len(live), step)), np.random.default_rng([seed, step])
+        luck = rng.random((n, 3))[live]
         if isinstance(choice, np.ndarray):
-            actions = (choice.cumsum(axis=1)[:, :-1] < rng.random((n, 1))[live]).sum(axis=1)
+            actions = (choice.cumsum(axis=1)[:, :-1] < luck[:, :1]).sum(axis=1)
         else:
             actions = choice.draw(rng, 1)[:, 0]
-        outputs, ended, distances = surface(dynamics.inputs(states, actions))
+        outputs, ended, distances = surface(
+            dynamics.inputs(states, actions), luck[:, 1:] if dynamics.flaw else None
+        )
         returns[live] += sample.gamma**step * outputs[:, -1].clip(*rewards)
         left[live[(distances > dynamics.reach) & (left[live] < 0)]] = step
         states, live = (states + dynamics.spread * outputs[:, :-1]).clip(*box)[~ended], live[~ended]

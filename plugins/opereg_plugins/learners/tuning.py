@@ -21,6 +21,8 @@ from opereg_plugins.learners.pooling import Pooled
 
 MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
+MOST_CODES = 2**21
+"""Or fewer, so that those times the actions are at most this many."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
 RATIO_BUMPS = 64
@@ -35,7 +37,7 @@ SIGNIFICANT = 2.0
 def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
     rng = np.random.default_rng(seed)
     rows = np.flatnonzero(sample.transitions | (sample.steps + 1 == sample.horizon))
-    rows = np.sort(rng.permutation(rows)[:MOST_ROWS])
+    rows = np.sort(rng.permutation(rows)[: min(MOST_ROWS, MOST_CODES // sample.n_actions)])
     points = typical(inputs.of_block(sample), seed)
     linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
     plain, curved = (action_code(sample, shape, seed) for shape in ("linear", "quadratic"))
