@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
@@ -144,6 +145,26 @@ class Comparison:
     def to_frame(self) -> Any:
         """A pandas frame with a row for each policy, best first."""
         return views.as_frame(self)
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page, which is also written to `path` if one is given."""
+        from opereg.views.page import document
+
+        return document(self, path)
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """The matplotlib axes of one chart, or with no arguments a figure of all there are.
+
+        `kind` is "gains" or "values". `comparison[name].plot()` draws one policy's other charts.
+        """
+        from opereg.views.plots import plot
+
+        return plot(self, kind, ax)
+
+    def _repr_html_(self) -> str:
+        from opereg.views.page import fragment
+
+        return fragment(self)
 
     def __rich__(self) -> RenderableType:
         return views.render(self)

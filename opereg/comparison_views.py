@@ -93,7 +93,12 @@ def as_frame(comparison: Comparison) -> Any:
 def render(comparison: Comparison) -> RenderableType:
     """The recommendation first, then the candidates, best first, then what it all rests on."""
     advice = Text(comparison.recommendation, "bold")
-    return Group(advice, _table(comparison), fact_grid(_facts(comparison)))
+    found = [
+        (title.title(), "\n".join([name, *(f"  {line}" for line in section.lines())]))
+        for name in comparison.ranking
+        for title, section in comparison[name].sections.items()
+    ]
+    return Group(advice, _table(comparison), fact_grid(found + facts(comparison)))
 
 
 def _table(comparison: Comparison) -> Table:
@@ -113,17 +118,18 @@ def _table(comparison: Comparison) -> Table:
     return table
 
 
-def _facts(comparison: Comparison) -> list[tuple[str, str]]:
+def facts(comparison: Comparison) -> list[tuple[str, str]]:
+    """What the comparison found and rests on, as titled lines."""
     first, logged = comparison.first, comparison.logged_return
-    facts = [("Could be best", ", ".join(comparison.could_be_best))]
+    rows = [("Could be best", ", ".join(comparison.could_be_best))]
     if logged is not None:
         gain = f"over the logging policy's {logged:.4g}; these {first.level * 100:g}% intervals"
-        facts += [
+        rows += [
             ("Improvements", ", ".join(comparison.improvements) or "none shown"),
             ("Gain", f"{gain} all hold together"),
         ]
     estimand = f"expected return at gamma {first.gamma:g}, horizon {first.horizon}"
-    facts += [
+    rows += [
         ("Estimand", f"{estimand} ({first.horizon_origin}), by {first.estimator}"),
         ("Logs", f"{first.n_episodes:,} episodes, {first.n_steps:,} steps"),
     ]
@@ -131,6 +137,6 @@ def _facts(comparison: Comparison) -> list[tuple[str, str]]:
     for name, report in comparison.reports.items():
         if report.verdict != "reliable":
             doubted.setdefault(report.reasons[0], []).append(name)
-    facts += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
+    rows += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
     shared = [it for it in first.notes if all(it in comparison[name].notes for name in comparison)]
-    return facts + [("Note", note) for note in (*comparison.notes, *shared)]
+    return rows + [("Note", note) for note in (*comparison.notes, *shared)]

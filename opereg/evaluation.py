@@ -11,6 +11,7 @@ import numpy as np
 from opereg import merging
 from opereg.analyses.base import Context
 from opereg.analyses.distribution import RiskOptions
+from opereg.analyses.extras import Extras
 from opereg.analyses.selection import chosen_analyses
 from opereg.blocks import steady
 from opereg.contracts import Estimate, Weights
@@ -51,6 +52,7 @@ def evaluate(
     threshold: float | None = None,
     by: Any = None,
     sensitivity: bool | Sequence[float] = False,
+    extras: bool = False,
     interval: str = "normal",
     return_range: tuple[float, float] | None = None,
     resamples: int = 200,
@@ -79,6 +81,8 @@ def evaluate(
         by: what forms `report.subgroups`: a function of the initial observations, one of their
             columns or keys, or a label for each episode.
         sensitivity: whether, or at which factors, to bound the value under hidden confounding.
+        extras: whether to add `risk` and `sensitivity` where they can run and leave every other
+            figure as it is. `report.skipped` says why one could not.
         interval: "normal"; "bootstrap", from `resamples` refits; or "bernstein" or "betting",
             which hold at any size if no return can lie outside `return_range`.
         n_jobs: the workers that fit folds and read blocks; -1 for one per core.
@@ -104,6 +108,7 @@ def evaluate_each(study: Study) -> list[Report]:
         study.hold_whole(why)
         plans = _plans(study)
     found: list[list[Findings]] = [[] for _ in plans]
+    extras = [Extras(study, plan) for plan in plans]
     steps = settings.repeats * sum(len(plan.needs) + 1 for plan in plans)
     with (
         steady(),
@@ -116,20 +121,23 @@ def evaluate_each(study: Study) -> list[Report]:
                 Fitting(it.sample, it.roles, split, study.sweep(k)) for k, it in enumerate(plans)
             ]
             common = _common(fittings)
-            for plan, fitting, findings in zip(plans, fittings, found, strict=True):
+            for plan, fitting, findings, extra in zip(plans, fittings, found, extras, strict=True):
                 fitting.common = common
                 fitted = study.fit(fitting, plan.needs, advance)
                 findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
+                extra.measure(fitting)
                 fitting.memo.clear()
                 advance()
-        return [_report(study, index, plan, found[index]) for index, plan in enumerate(plans)]
+        return [_report(study, k, plan, found[k], extras[k]) for k, plan in enumerate(plans)]
 
 
-def _report(study: Study, target: int, plan: Plan, splits: Sequence[Findings]) -> Report:
+def _report(
+    study: Study, target: int, plan: Plan, splits: Sequence[Findings], extras: Extras
+) -> Report:
     report, context = make_report(study, plan, splits), Context(study, target, _evaluate_one)
     for name, analysis in chosen_analyses(study.settings).items():
         report = analysis.conclude(report, [split.measured[name] for split in splits], context)
-    return report
+    return extras.conclude(report, context)
 
 
 def _plans(study: Study) -> list[Plan]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import io
 import math
+from collections.abc import Sequence
 
 from rich import box
 from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from opereg.analyses.results import Subgroup
 from opereg.differences import Difference
 from opereg.report import Report, Result
 
@@ -27,7 +29,9 @@ def render(report: Report) -> RenderableType:
         (report.verdict, f"bold {STYLES[report.verdict]}"),
     )
     reasons = fact_grid([("  -", reason) for reason in report.reasons])
-    return Group(headline, reasons, _estimates(report), fact_grid(_facts(report)))
+    found = [(name.title(), "\n".join(it.lines())) for name, it in report.sections.items()]
+    found += [(name.title(), why) for name, why in report.skipped.items()]
+    return Group(headline, reasons, _estimates(report), fact_grid(basis(report, found)))
 
 
 def as_text(result: RenderableType) -> str:
@@ -36,7 +40,7 @@ def as_text(result: RenderableType) -> str:
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
 
 
-def digits(result: Result | Difference) -> tuple[str, str, str]:
+def digits(result: Result | Difference | Subgroup) -> tuple[str, str, str]:
     """The value, interval and standard error, to the digits that the error warrants."""
     if not math.isfinite(result.value):
         return "no answer", "-", "-"
@@ -59,7 +63,8 @@ def _estimates(report: Report) -> Table:
     return table
 
 
-def _facts(report: Report) -> list[tuple[str, str]]:
+def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
+    """What the report rests on, as titled lines, with what the analyses `found` among them."""
     logs = f"{report.n_episodes:,} episodes, {report.n_steps:,} steps"
     if report.logged_return is not None:
         logs += f"; their own return is {report.logged_return:.4g}"
@@ -74,7 +79,7 @@ def _facts(report: Report) -> list[tuple[str, str]]:
         least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
         least += f", {pooled:.3g} if also unchanging" * math.isfinite(pooled)
         facts.append(("Bounds", f"the least standard error is about {least}"))
-    facts += [(name.title(), "\n".join(it.lines())) for name, it in report.sections.items()]
+    facts += found
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
     split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
     facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))

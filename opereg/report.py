@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from opereg.bounds import Bounds
 from opereg.checks import check_normal
 from opereg.contracts import Estimate
 from opereg.diagnostics import Overlap, Verdict
+from opereg.errors import import_extra
 from opereg.jsonable import jsonable
 from opereg.sizing import Sizing, episodes_for
 
@@ -76,6 +78,7 @@ class Report:
     risk: Risk | None = None
     subgroups: Subgroups | None = None
     sensitivity: Sensitivity | None = None
+    skipped: Mapping[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Result:
         if name not in self.estimates:
@@ -149,6 +152,37 @@ class Report:
             },
             json_scalar,
         )
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each estimator, the headline first."""
+        rows = [
+            {"estimator": name, "value": it.value, "stderr": it.stderr}
+            | {"low": it.interval[0], "high": it.interval[1], "verdict": it.verdict}
+            | {"effective_size": it.effective_size, "unsupported": it.unsupported}
+            for name, it in self.estimates.items()
+        ]
+        frame = import_extra("pandas", "pandas").DataFrame(rows)
+        return frame.astype({"effective_size": float}).set_index("estimator")
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page, which is also written to `path` if one is given."""
+        from opereg.views.page import document
+
+        return document(self, path)
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """The matplotlib axes of one chart, or with no arguments a figure of all there are.
+
+        `kind` is "estimates", "effective_size", "weights", "returns", "sensitivity" or "subgroups".
+        """
+        from opereg.views.plots import plot
+
+        return plot(self, kind, ax)
+
+    def _repr_html_(self) -> str:
+        from opereg.views.page import fragment
+
+        return fragment(self)
 
     def __rich__(self) -> RenderableType:
         from opereg.rendering import render

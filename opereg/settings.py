@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from opereg import registry
-from opereg.checks import check_choice, check_count, check_number, check_level
+from opereg.checks import check_choice, check_count, check_level, check_number
 from opereg.contracts import Combiner, Estimator
 from opereg.errors import InputError
 from opereg.estimand import check_estimand
@@ -41,6 +41,7 @@ class Settings:
     threshold: float | None = _of_analysis(None)
     by: Any = _of_analysis(None)
     sensitivity: Any = _of_analysis(False)
+    extras: bool = _of_analysis(False)
     interval: str = _of_analysis("normal")
     return_range: tuple[float, float] | None = _of_analysis(None)
     resamples: int = 200

@@ -105,7 +105,11 @@ class Sensitivity:
             f"({ends[0]:.4g} to {ends[1]:.4g} with sampling error)"
             for factor, low, high, ends in list(rows)[1:]
         ]
-        return [*lines, *map(self._sentence, self.flips), self.assumption]
+        return [*lines, *self.conclusions(), self.assumption]
+
+    def conclusions(self) -> list[str]:
+        """A sentence for each of `flips`."""
+        return [self._sentence(flip) for flip in self.flips]
 
     def _sentence(self, flip: Flip) -> str:
         reference = f"{flip.against} ({flip.reference:.4g})"

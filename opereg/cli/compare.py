@@ -3,14 +3,17 @@
 import glob
 import os
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
 
 from opereg.candidates import Candidate, Candidates, expand
+from opereg.cli.analyses import analysis_options
 from opereg.cli.decisions import conclude, decision_options
 from opereg.cli.estimation import estimand_options, estimation_options
 from opereg.cli.log_files import column_option
+from opereg.cli.pages import page_option, with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
 from opereg.comparison import compare
@@ -31,7 +34,9 @@ from opereg.study import Recipe
 @policy_options
 @estimand_options
 @estimation_options
+@analysis_options
 @decision_options
+@page_option
 @column_option
 @worker_options
 def command(
@@ -41,13 +46,15 @@ def command(
     as_json: bool,
     margin: float | None,
     width: float | None,
+    page: Path | None,
     **settings: Any,
 ) -> None:
     """Rank policies on the same LOGS, and say whether any beats the logging policy."""
     found, notes = expand(map(_candidate, policies))
     recipes = {source: Recipe(partial(chosen_policy, source, choice)) for _, source in found}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
-    conclude(compare(logs, Candidates(named, notes), **settings), as_json, margin, width)
+    run = partial(compare, logs, Candidates(named, notes))
+    conclude(with_page(run, settings, page), as_json, margin, width)
 
 
 def _candidate(text: str) -> Candidate:

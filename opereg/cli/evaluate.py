@@ -1,6 +1,7 @@
 """`opereg evaluate`."""
 
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -9,6 +10,7 @@ from opereg.cli.analyses import analysis_options
 from opereg.cli.decisions import conclude, decision_options
 from opereg.cli.estimation import estimand_options, estimation_options
 from opereg.cli.log_files import column_option
+from opereg.cli.pages import page_option, with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
 from opereg.evaluation import evaluate
@@ -28,6 +30,7 @@ from opereg.study import Recipe
 @estimation_options
 @analysis_options
 @decision_options
+@page_option
 @column_option
 @worker_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
@@ -38,8 +41,9 @@ def command(
     as_json: bool,
     margin: float | None,
     width: float | None,
+    page: Path | None,
     **settings: Any,
 ) -> None:
     """Estimate what a policy would earn, from the LOGS of another."""
     recipe = Recipe(partial(chosen_policy, policy, choice))
-    conclude(evaluate(logs, recipe, **settings), as_json, margin, width)
+    conclude(with_page(partial(evaluate, logs, recipe), settings, page), as_json, margin, width)

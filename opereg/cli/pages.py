@@ -1,0 +1,61 @@
+"""The option that writes a result as a page."""
+
+import os
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from opereg.analyses.extras import unasked
+from opereg.comparison import Comparison
+from opereg.errors import InputError
+from opereg.files import atomic_path
+from opereg.report import Report
+from opereg.settings import Settings
+
+
+class _Rehearsal(Exception):
+    """Abandons a write that only shows whether the real one could begin."""
+
+
+def _destination(context: click.Context, option: click.Parameter, text: str | None) -> Path | None:
+    if text is None:
+        return None
+    path = Path(os.path.expanduser(text))
+    with suppress(_Rehearsal), atomic_path(path):
+        raise _Rehearsal
+    # It also keeps `--html logs.csv` from replacing the logs.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--html {text}: a browser needs the name to end in .html. Rename it.")
+    return path
+
+
+def page_option(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command `page`: None, or a path that can be written."""
+    return click.option(
+        "--html",
+        "page",
+        metavar="FILE",
+        callback=_destination,
+        help="Write a page to share too, with risk and sensitivity where they can run.",
+    )(command)
+
+
+def with_page(run: Callable[..., Any], settings: Mapping[str, Any], page: Path | None) -> Any:
+    """Write the page if one is wanted, and return what `run` would have given without it."""
+    if page is None:
+        return run(**settings)
+    result = run(**settings, extras=True)
+    result.to_html(page)
+    click.echo(f"Wrote {page}", err=True)
+    added: dict[str, Any] = dict.fromkeys(unasked(Settings(**settings, extras=True)))
+
+    def asked_for(report: Report) -> Report:
+        return replace(report, skipped={}, **added)
+
+    if isinstance(result, Comparison):
+        return replace(result, reports={name: asked_for(result[name]) for name in result})
+    return asked_for(result)
