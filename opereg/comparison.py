@@ -14,7 +14,7 @@ from opereg.candidates import distinct, gather
 from opereg.checks import check_normal
 from opereg.differences import Difference, headline, simultaneous_level
 from opereg.errors import InputError
-from opereg.evaluation import evaluate_each
+from opereg.evaluation import evaluate_each, extended
 from opereg.ranking import rank
 from opereg.rendering import as_text
 from opereg.report import Report
@@ -31,7 +31,8 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     Args:
         logs: as for `opereg.evaluate`.
         policies: a dict of them by name, a list, or a folder or pattern of their files.
-        settings: those of `opereg.evaluate`. The first estimator is the one compared.
+        settings: those of `opereg.evaluate`. The first estimator is the one compared, and
+            `extras`, which can take far longer than the comparison, go to the `leader` alone.
 
     Raises:
         InputError: for bad input, or a combination that cannot work.
@@ -49,6 +50,10 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
         name: replace(by_source[id(source)], policy=name)
         for name, (_, source) in zip(names, found, strict=True)
     }
+    if chosen.extras:
+        leader = Comparison(reports).leader
+        target = list(sources).index(id(found[names.index(leader)][1]))
+        reports[leader] = extended(reports[leader], study, target)
     return Comparison(reports, tuple(notes))
 
 
@@ -132,6 +137,11 @@ class Comparison:
         if self.logged_return is not None:
             return next(iter(self.improvements), None)
         return self.ranking[0] if len(self.could_be_best) == 1 < len(self) else None
+
+    @property
+    def leader(self) -> str:
+        """The recommended policy, or failing that the first in `ranking`."""
+        return self.recommended or self.ranking[0]
 
     @property
     def recommendation(self) -> str:

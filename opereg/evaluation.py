@@ -11,7 +11,7 @@ import numpy as np
 from opereg import merging
 from opereg.analyses.base import Context
 from opereg.analyses.distribution import RiskOptions
-from opereg.analyses.extras import Extras
+from opereg.analyses.extras import with_extras
 from opereg.analyses.selection import chosen_analyses
 from opereg.blocks import steady
 from opereg.contracts import Estimate, Weights
@@ -97,7 +97,13 @@ def evaluate(
 
 
 def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
-    return evaluate_each(Study(logs, [policy], settings))[0]
+    study = Study(logs, [policy], settings)
+    return extended(evaluate_each(study)[0], study, 0)
+
+
+def extended(report: Report, study: Study, target: int) -> Report:
+    """The report of one of the study's targets, with what the setting `extras` adds."""
+    return with_extras(report, Context(study, target, _evaluate_one))
 
 
 def evaluate_each(study: Study) -> list[Report]:
@@ -108,7 +114,6 @@ def evaluate_each(study: Study) -> list[Report]:
         study.hold_whole(why)
         plans = _plans(study)
     found: list[list[Findings]] = [[] for _ in plans]
-    extras = [Extras(study, plan) for plan in plans]
     steps = settings.repeats * sum(len(plan.needs) + 1 for plan in plans)
     with (
         steady(),
@@ -121,23 +126,20 @@ def evaluate_each(study: Study) -> list[Report]:
                 Fitting(it.sample, it.roles, split, study.sweep(k)) for k, it in enumerate(plans)
             ]
             common = _common(fittings)
-            for plan, fitting, findings, extra in zip(plans, fittings, found, extras, strict=True):
+            for plan, fitting, findings in zip(plans, fittings, found, strict=True):
                 fitting.common = common
                 fitted = study.fit(fitting, plan.needs, advance)
                 findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
-                extra.measure(fitting)
                 fitting.memo.clear()
                 advance()
-        return [_report(study, k, plan, found[k], extras[k]) for k, plan in enumerate(plans)]
+        return [_report(study, index, plan, found[index]) for index, plan in enumerate(plans)]
 
 
-def _report(
-    study: Study, target: int, plan: Plan, splits: Sequence[Findings], extras: Extras
-) -> Report:
+def _report(study: Study, target: int, plan: Plan, splits: Sequence[Findings]) -> Report:
     report, context = make_report(study, plan, splits), Context(study, target, _evaluate_one)
     for name, analysis in chosen_analyses(study.settings).items():
         report = analysis.conclude(report, [split.measured[name] for split in splits], context)
-    return extras.conclude(report, context)
+    return report
 
 
 def _plans(study: Study) -> list[Plan]:

@@ -5,15 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from opereg.analyses.base import Analysis, Context
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
+from opereg.blocks import steady
 from opereg.crossfit import Fitting
 from opereg.errors import InputError
 from opereg.plan import Plan
+from opereg.progress import progress_bar
 from opereg.report import Report
 from opereg.settings import Settings
-from opereg.study import Study
 
 
 def unasked(settings: Settings) -> dict[str, Analysis]:
@@ -27,42 +30,45 @@ def unasked(settings: Settings) -> dict[str, Analysis]:
     }
 
 
-class Extras:
-    """Those of the target that `plan` estimates."""
-
-    def __init__(self, study: Study, plan: Plan) -> None:
-        self._study, self._plan, self._analyses = study, plan, unasked(study.settings)
-        self._measured: dict[str, list[Any]] = {name: [] for name in self._analyses}
-        self._skipped: dict[str, str] = {}
-
-    def measure(self, fitting: Fitting) -> None:
-        """On one split into folds, with the fits that the estimators left in `fitting`."""
-        for name, analysis in list(self._analyses.items()):
+def with_extras(report: Report, context: Context) -> Report:
+    """The report with each of the `unasked` analyses, or the reason why it has not."""
+    study, analyses = context.study, unasked(context.study.settings)
+    if not analyses:
+        return report
+    with (
+        steady(),
+        np.errstate(over="ignore", invalid="ignore"),
+        progress_bar("Risk and sensitivity", len(analyses), study.settings.progress) as advance,
+    ):
+        for name, analysis in analyses.items():
             try:
-                fitted = self._study.fit(fitting, self._needs(name, analysis))
-                found = self._study.run(fitting, fitted, {name: analysis.measure})
-                self._measured[name] += found[name]
+                report = analysis.conclude(
+                    report, _measure(name, analysis, report, context), context
+                )
             except InputError as error:
-                self._skipped[name] = str(error)
-                del self._analyses[name]
+                report = replace(report, skipped={**report.skipped, name: str(error)})
+            advance()
+    return report
 
-    def conclude(self, report: Report, context: Context) -> Report:
-        for name, analysis in self._analyses.items():
-            report = analysis.conclude(report, self._measured[name], context)
-        return replace(report, skipped=self._skipped)
 
-    def _needs(self, name: str, analysis: Analysis) -> Any:
-        title, own = f"The {name} analysis", Plan(self._plan.sample, {}, self._plan.roles)
-        own.require(title, analysis)
-        if self._study.streaming:
-            raise InputError(
-                f"{title} did not run: it needs all episodes at once, and these logs were "
-                f"evaluated in parts. Ask for it with --{name} if they fit in memory."
-            )
-        # The verdict warns of estimated propensities only where an estimator used them.
-        if "behavior" not in self._plan.needs:
-            raise InputError(
-                f"{title} did not run: the logs have no propensities. Ask for it with --{name} "
-                "to have them estimated."
-            )
-        return own.needs
+def _measure(name: str, analysis: Analysis, report: Report, context: Context) -> list[Any]:
+    study, target, title = context.study, context.target, f"The {name} analysis"
+    plan = Plan(study.samples[target], {}, study.roles(target))
+    plan.require(title, analysis)
+    if study.streaming:
+        raise InputError(
+            f"{title} did not run: it needs all episodes at once, and these logs were evaluated "
+            f"in parts. Ask for it with --{name} if they fit in memory."
+        )
+    # The verdict warns of estimated propensities only where an estimator used them.
+    if report.overlap is None:
+        raise InputError(
+            f"{title} did not run: the logs have no propensities. Ask for it with --{name} to "
+            "have them estimated."
+        )
+    measured = []
+    for repeat in range(study.settings.repeats):
+        fitting = Fitting(plan.sample, plan.roles, study.split(repeat), study.sweep(target))
+        fitted = study.fit(fitting, plan.needs)
+        measured += study.run(fitting, fitted, {name: analysis.measure})[name]
+    return measured

@@ -90,7 +90,7 @@ def _of_report(report: Report) -> Content:
 
 def _of_comparison(comparison: Comparison) -> Content:
     title = f"Comparison of {len(comparison)} {'policies' if len(comparison) > 1 else 'policy'}"
-    name = comparison.recommended or comparison.ranking[0]
+    name = comparison.leader
     role = "recommended" if comparison.recommended else "top-ranked"
     verdict = _verdict(comparison[name], f" for the {role} policy")
     parts = [
@@ -186,7 +186,8 @@ def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
 def _risks(comparison: Comparison) -> list[Element]:
     """What the analyses found for every policy, since only one gets charts."""
     rows = {name: _risk_cells(comparison[name]) for name in comparison.ranking}
-    columns = list(dict.fromkeys(title for cells in rows.values() for title in cells))
+    others = (cells for name, cells in rows.items() if name != comparison.leader)
+    columns = list(dict.fromkeys(title for cells in others for title in cells))
     lines = [
         tag("tr", tag("td", name), *(tag("td", cells.get(title, "-")) for title in columns))
         for name, cells in rows.items()
@@ -194,7 +195,7 @@ def _risks(comparison: Comparison) -> list[Element]:
     table = tag("table", tag("tr", *(tag("th", title) for title in ["Policy", *columns])), *lines)
     title = tag("h2", "Bad episodes and hidden causes, for every policy")
     caption = tag("p.caption", "Each row stands alone, with no allowance for trying many policies.")
-    return [tag("section", title, caption, table)] if columns and len(rows) > 1 else []
+    return [tag("section", title, caption, table)] if columns else []
 
 
 def _risk_cells(report: Report) -> dict[str, str]:

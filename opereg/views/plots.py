@@ -43,8 +43,8 @@ def plot(result: Any, kind: str | None, ax: Any) -> Any:
     figure = import_extra("matplotlib.pyplot", "plot").figure(
         figsize=(9, sum(heights)), layout="constrained"
     )
-    panels = figure.subfigures(len(charts), height_ratios=heights, squeeze=False).ravel()
-    axes = [_draw(chart, panel.subplots()) for chart, panel in zip(charts, panels, strict=True)]
+    panels = figure.subplots(len(charts), height_ratios=heights, squeeze=False).ravel()
+    axes = [_draw(chart, panel) for chart, panel in zip(charts, panels, strict=True)]
     return axes[0] if kind else figure
 
 
