@@ -25,7 +25,7 @@ from opereg_plugins.estimators.simulated import steadied, usable_simulation
 DOUBT = 0.95
 """The level at which a gap from a rung that assumes less widens the interval."""
 WHY_SIMULATED = (
-    "Chose simulated; the target seldom acts as the logs do, and a fitted model predicts held-out "
+    "Chose simulated; the target acts unlike the logs, and a fitted model predicts held-out "
     "transitions all but exactly."
 )
 NO_BOUND = (

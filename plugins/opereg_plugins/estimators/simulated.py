@@ -13,6 +13,7 @@ from opereg.inference import interval
 from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import mean_score
+from opereg_plugins.estimators.evidence import differ
 
 MODELLED = (
     "The value comes from running the target in a model fitted to the logs. Held-out episodes "
@@ -23,7 +24,8 @@ STEADIED = "That gives the interval; the value in it is from rollouts in a fitte
 AT_ODDS = (
     "Rollouts in a fitted model disagree with the weighted estimate. The interval covers both."
 )
-APART_DISCRETE, APART_CONTINUOUS = 1.3, 3.0
+APART = 1.3
+CLEARLY = 0.99
 SHARPER = 2.0
 """How many times narrower a rough simulation's own interval must be, for its value to be used."""
 
@@ -75,7 +77,7 @@ def steadied(weighed: Estimate, guess: Estimate) -> Estimate:
     guess = replace(guess, allowance=0.0)
     (low, high), own = interval(weighed, 0.95), interval(guess, 0.95)
     if not low <= guess.value <= high:
-        if not weighed.approximate:
+        if not (weighed.approximate and differ(weighed, guess, CLEARLY)):
             return weighed
         weighed = replace(weighed, rivals=(*weighed.rivals, guess), notes=(*weighed.notes, AT_ODDS))
         low, high = interval(weighed, 0.95)
@@ -93,11 +95,12 @@ def steadied(weighed: Estimate, guess: Estimate) -> Estimate:
 
 
 def _goes_its_own_way(sample: Sample) -> bool:
-    """Whether the target agrees far less with the logged actions than with its own draws."""
-    target, rows = sample.target, slice(sample.n_steps)
-    if target.draws is None:
-        own = np.einsum("sa,sa->s", target.table, target.table)[target.rows[rows]]
-        return own.mean() > APART_DISCRETE * target.table[target.rows[rows], sample.actions].mean()
-    draws = target.draws[rows]
-    own, logged = 2 * draws.var(axis=1).mean(), np.mean((draws - sample.actions[:, None]) ** 2)
-    return logged > APART_CONTINUOUS * own
+    """Whether the target agrees far less with the logged actions than with its own draws.
+
+    Continuous actions always differ enough for their ratios to multiply out of bounds.
+    """
+    if not sample.discrete:
+        return True
+    table, rows = sample.target.table, sample.target.rows[: sample.n_steps]
+    own = np.einsum("sa,sa->s", table, table)[rows]
+    return own.mean() > APART * table[rows, sample.actions].mean()

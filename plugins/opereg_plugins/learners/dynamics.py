@@ -183,7 +183,7 @@ def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:
     """The surface that is ample or that higher degrees hardly better, and its error."""
     usual = np.sqrt(np.nanmean(test.outputs**2, axis=0))
     usual[-1] = test.outputs[:, -1].std() or usual[-1]
-    best, least, idle = None, math.inf, 0
+    best, least, typical, idle = None, math.inf, math.inf, 0
     for degree in range(1, HIGHEST_DEGREE + 1):
         if least < AMPLE or idle == 2 or not _affordable(train, degree):
             break
@@ -191,10 +191,12 @@ def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:
         squares = (surface(test.inputs, ended=test.ended).outputs - test.outputs) ** 2
         moves = np.sort(squares[~test.ended, :-1], axis=0)
         moves = moves[: math.ceil((1 - COLLISIONS) * len(moves))].mean(axis=0)
-        error = divide(np.sqrt(np.append(moves, squares[:, -1].mean())), usual).max()
-        idle = 0 if error < 0.7 * least else idle + 1
+        errors = divide(np.sqrt(np.append(moves, squares[:, -1].mean())), usual)
+        # Noise in one coordinate must not hide what a higher degree does for the others.
+        overall = np.exp(np.log(errors.clip(AMPLE / 3)).mean())
+        idle = 0 if overall < 0.85 * typical or errors.max() < 0.7 * least else idle + 1
         if not idle:
-            best, least = surface, float(error)
+            best, least, typical = surface, float(errors.max()), overall
     return best, least
 
 
