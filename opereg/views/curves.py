@@ -42,7 +42,7 @@ def effective_size(report: Report) -> Chart:
         caption += f" Only the first {len(lines)} different curves are drawn."
     enough = min(ENOUGH_EFFECTIVE, report.n_episodes / 2)
     rule = Rule(f"thin below {enough:g}", math.log10(enough), upright=False)
-    x = Axis.around("Step of the episode", np.hstack([line.x for line in lines]), 0, 1)
+    x = Axis.around("Step of the episode", np.hstack([1, *(line.x for line in lines)]), 0, 1)
     y = Axis.of_powers("Effective sample size", np.hstack([0, rule.at, *(it.y for it in lines)]))
     return Curves(title, caption, x, y, lines, rules=[rule])
 
@@ -84,12 +84,12 @@ def returns(report: Report) -> Chart:
     if risk is None:
         return Absent(title, _why_not(report, "risk"))
     thresholds = [Rule(f"threshold {at:g}", at) for at in risk.options.thresholds]
-    x = Axis.around("Return of an episode", [*risk.grid, *risk.options.thresholds])
-    kept, (low, high) = _spaced(len(risk.grid)), risk.band
-    stairs = _stairs(np.concatenate([[x.low], risk.grid[kept], [x.high]]))
+    grid, kept, (low, high) = risk.grid.clip(*risk.possible), _spaced(len(risk.grid)), risk.band
+    x = Axis.around("Return of an episode", [*grid, *risk.options.thresholds])
+    stairs = _stairs(np.concatenate([[x.low], grid[kept], [x.high]]))
     # A stair that stands for several takes the widest limits of any.
-    limits = np.append(0, low[kept]), np.append(high[0], np.maximum.reduceat(high, kept))
-    band = Band(f"{risk.level * 100:g}% band", stairs, limits[0].repeat(2), limits[1].repeat(2))
+    limits = low[kept].repeat(2), np.maximum.reduceat(high, kept).repeat(2)
+    band = Band(f"{risk.level * 100:g}% band", stairs[2:], *limits)
     line = Line("estimate", stairs, np.append(0, risk.cdf[kept]).repeat(2))
     caption = (
         "An average hides bad episodes. Above each return, the curve gives the chance that an "
@@ -106,6 +106,8 @@ def sensitivity(report: Report) -> Chart:
     ends = np.transpose(found.intervals)
     if np.isnan([*ends, found.lower, found.upper]).any():
         return Absent(title, "There is no estimate to put bounds on.")
+    if len(found.factors) == 1:
+        return Absent(title, "No factor above 1 was asked for.")
     at = np.log(found.factors)
     bands = [
         Band("with sampling error", at, ends[0], ends[1], 0.15),
