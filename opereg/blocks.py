@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -110,7 +111,9 @@ class Blocks:
     def _on_cluster(self, function: Callable[[Trajectories], T]) -> Iterator[T]:
         import_extra("distributed", "dask")
         # A task's result, unlike scattered data, is made again if its worker dies.
-        shipped = self.client.submit(lambda: function, pure=False)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")  # it holds the fitted models
+            shipped = self.client.submit(lambda: function, pure=False)
         futures = [self.client.submit(_work, part, shipped, pure=False) for part in self.parts]
         try:
             while futures:
