@@ -1,6 +1,7 @@
 """A component's options are its dataclass fields, written as "key=value,key=value"."""
 
 import dataclasses
+import inspect
 import math
 import sys
 import types
@@ -42,6 +43,13 @@ def options_of(cls: Any) -> dict[str, Option]:
         for field in fields
         if field.init
     }
+
+
+def docstring(cls: type) -> str:
+    """What a component's class says of itself, if anything."""
+    text = inspect.cleandoc(cls.__doc__ or "")
+    # A dataclass with no docstring is given its signature as one.
+    return "" if text.startswith(f"{cls.__name__}(") else text
 
 
 def parse_options(cls: Any, text: str, owner: str) -> dict[str, Any]:

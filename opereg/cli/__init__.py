@@ -19,6 +19,7 @@ _SUBCOMMANDS = {
     "benchmark": ("benchmark", "Score estimators on a task with a known value."),
     "list": ("listing", "List the installed components."),
     "show": ("show", "Describe a component and its options."),
+    "check": ("check", "Test that a component does what it claims."),
 }
 _INTERRUPTED = 130
 

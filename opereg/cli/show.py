@@ -1,6 +1,5 @@
 """`opereg show`."""
 
-import inspect
 import re
 import shutil
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ import click
 from opereg.cli.tables import print_blocks, table
 from opereg.discovery import Entry, discover
 from opereg.errors import InputError
-from opereg.options import REQUIRED, Option, format_value, options_of
+from opereg.options import REQUIRED, Option, docstring, format_value, options_of
 from opereg.registry import matches, short_name
 
 
@@ -40,19 +39,13 @@ def _blocks(entry: Entry, cls: type) -> Iterator[str]:
     name = click.style(short_name(entry), fg="cyan", bold=True)
     target = click.style(entry.target, dim=True)
     yield f"{name}: {entry.kind} from {entry.distribution} {entry.version}\n{target}"
-    if description := _docstring(cls) or entry.summary:
+    if description := docstring(cls) or entry.summary:
         yield "\n\n".join("\n".join(_reflow(part)) for part in description.split("\n\n"))
     if entry.kind == "learner":
         roles = [name.removeprefix("fit_") for name in dir(cls) if name.startswith("fit_")]
         yield f"Roles: {', '.join(roles) or 'none'}"
     rows = [(key, option.type_name, _default(option)) for key, option in options_of(cls).items()]
     yield table(("Option", "Type", "Default"), rows) if rows else "No options."
-
-
-def _docstring(cls: type) -> str:
-    text = inspect.cleandoc(cls.__doc__ or "")
-    # A dataclass with no docstring is given its signature as one.
-    return "" if text.startswith(f"{cls.__name__}(") else text
 
 
 def _reflow(paragraph: str) -> Iterator[str]:

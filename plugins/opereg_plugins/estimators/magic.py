@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from opereg import Estimate, InputError
+from opereg import Claims, Estimate, InputError
 from opereg.arrays import Array
 from opereg.inference import interval
 from opereg.nuisances import Nuisances
@@ -28,6 +28,7 @@ class Magic(WeightedDoublyRobust):
     returns: int = 10
 
     streams = False
+    claims = Claims(robust_to=("ratio",))
 
     def __post_init__(self) -> None:
         super().__post_init__()

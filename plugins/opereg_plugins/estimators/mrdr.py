@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opereg import Estimate
+from opereg import Claims, Estimate
 from opereg.contracts import Need
 from opereg.nuisances import Nuisances
 from opereg.sample import Sample
@@ -20,6 +20,10 @@ class MoreRobust(DoublyRobust):
     """
 
     family: str = "linear"
+
+    @property
+    def claims(self) -> Claims:
+        return Claims(exact=False) if self._taming else Claims(robust_to=("q",))
 
     def needs(self, sample: Sample) -> Sequence[Any]:
         return *super().needs(sample), self._q

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opereg import Estimate
+from opereg import Claims, Estimate
 from opereg.nuisances import Nuisances
 from opereg.sample import Sample
 from opereg.score import plug_in
@@ -21,6 +21,7 @@ class DirectMethod:
     markov: bool = True
 
     streams = True
+    claims = Claims(robust_to=("ratio",))
 
     def needs(self, sample: Sample) -> Sequence[str]:
         return self._corrected.needs(sample)
@@ -40,6 +41,10 @@ class MarginalizedIS(DoubleRL):
 
     Its error is measured against drl.
     """
+
+    @property
+    def claims(self) -> Claims:
+        return Claims(exact=False) if self._taming else Claims(robust_to=("q",))
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weighted = self.by_weights(sample, nuisances.marginal_ratio)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opereg import Estimate, InputError, Values, Weights
+from opereg import Claims, Estimate, InputError, Values, Weights
 from opereg.arrays import Array
 from opereg.contracts import Need
 from opereg.nuisances import Nuisances
@@ -27,6 +27,7 @@ class StationaryDRL:
     """
 
     markov = streams = True
+    claims = Claims(robust_to=("q", "ratio"))
 
     @property
     def ratio(self) -> str | Need:
@@ -62,6 +63,8 @@ class MinimaxQ(StationaryDRL):
     Needs fixed Markov dynamics and a right q. Its error is measured against drl-stationary.
     """
 
+    claims = Claims(robust_to=("ratio",))
+
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         value = nuisances["stationary_q"].v[sample.starts].mean()
         return plug_in(value, super().estimate(sample, nuisances))
@@ -73,6 +76,8 @@ class MinimaxWeights(StationaryDRL):
 
     Needs fixed Markov dynamics and a right w. Its error is measured against drl-stationary.
     """
+
+    claims = Claims(robust_to=("q",))
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weights = _per_episode(sample, nuisances[self.ratio])

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from opereg import Estimate, InputError, Values, Weights
+from opereg import Claims, Estimate, InputError, Values, Weights
 from opereg.arrays import Array
 from opereg.sample import Sample
 from opereg.score import chained, normalised_score, score
@@ -36,6 +36,13 @@ class Stepwise:
                 raise InputError(f"{name} is {level}. Give a positive cap on the weights.")
         if len(self._taming) > 1:
             raise InputError(f"{' and '.join(self._taming)} each tame the weights. Keep one.")
+
+    @property
+    def claims(self) -> Claims:
+        """Tamed weights are wrong ones, which only a right q makes up for."""
+        if "q" not in self.roles:
+            return Claims(exact=not self._taming)
+        return Claims(robust_to=("ratio",) if self._taming else ("q", "ratio"))
 
     def needs(self, sample: Sample) -> Sequence[str]:
         sample.census.require_whole_episodes()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import InputError, Weights
+from opereg import Claims, InputError, Weights
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
 from opereg.crossfit import Fold
@@ -26,6 +26,10 @@ BINS = 128
 class Histogram(Inputs):
     """w_t(s) = the mean of nu_{t-1} over the episodes with s_t = s."""
 
+    @property
+    def claims(self) -> Claims:
+        return Claims(exact=not (self.history or self.encoder))
+
     def fit_ratio(self, fold: Fold) -> Model[Weights]:
         cells = fold.shared(self, lambda: Cells(Catalog.of(self.inputs, fold)))
         return fit_on_states(cells, fold)
@@ -42,6 +46,8 @@ class Epanechnikov(Inputs):
 
     bandwidth: float = 1.0
     chained: bool = False
+
+    claims = Claims(any_order=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

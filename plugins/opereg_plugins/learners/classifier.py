@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from opereg import Behavior, InputError
+from opereg import Behavior, Claims, InputError
 from opereg.arrays import Array, distinct
 from opereg.contracts import Model
 from opereg.crossfit import Fold
@@ -51,6 +51,8 @@ class Classifier(Inputs):
     """
 
     model: Any = None
+
+    claims = Claims(any_order=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from opereg import Behavior, InputError
+from opereg import Behavior, Claims, InputError
 from opereg.arrays import Array, distinct, scramble
 from opereg.contracts import Model
 from opereg.crossfit import Fold
@@ -34,6 +34,10 @@ class Counts(Inputs):
     """
 
     by_step: bool | None = None
+
+    @property
+    def claims(self) -> Claims:
+        return Claims(exact=not self.encoder)
 
     streams = ("behavior",)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opereg import Behavior, InputError
+from opereg import Behavior, Claims, InputError
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
 from opereg.crossfit import Fold
@@ -71,6 +71,8 @@ class Density(Inputs):
     second or third mode, and uniform exploration. The mean may also read the target's mean action,
     since the two policies often have one shape.
     """
+
+    claims = Claims(any_order=False)
 
     def choose(self, role: str, sample: Sample) -> Density:
         if sample.discrete:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import InputError, Values, Weights
+from opereg import Claims, InputError, Values, Weights
 from opereg.arrays import Array
 from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
@@ -126,6 +126,10 @@ class Tabular(LeastSquares):
     other steps' transitions; `regress` fits the ratio step after step, or from the cumulative one.
     """
 
+    @property
+    def claims(self) -> Claims:
+        return Claims(exact=not (self.history or self.encoder))
+
     def choose(self, role: str, sample: Sample) -> LeastSquares:
         if not sample.discrete:
             raise InputError("a table needs discrete actions. Use the adaptive learner.")
@@ -190,6 +194,8 @@ class Kernel(Linear):
     features: int = 48
     bandwidth: float = 1.5
 
+    claims = Claims(any_order=False)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (0 <= self.features <= MOST_BUMPS and self.bandwidth > 0):
@@ -207,6 +213,8 @@ class Adaptive(LeastSquares):
 
     It has no units or bandwidth to set. Options: those of tabular.
     """
+
+    claims = Claims(any_order=False)
 
     def make_family(self, fold: Fold) -> Features:
         return tuned_features(fold.sample, self.encoding(fold.sample), fold.seed)

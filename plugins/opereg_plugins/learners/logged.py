@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Behavior, InputError
+from opereg import Behavior, Claims, InputError
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
@@ -16,6 +16,7 @@ from opereg.sample import Sample
 class Logged:
     """The propensities that came with the logs, or from the behaviour policy that was given."""
 
+    claims = Claims(exact=True)
     streams = ("behavior",)
 
     def choose(self, role: str, sample: Sample) -> Logged:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg import Behavior, InputError, Values, Weights
+from opereg import Behavior, Claims, InputError, Values, Weights
 from opereg.arrays import Array, divide, leaves
 from opereg.contracts import Model, PooledValues
 from opereg.crossfit import Fold
@@ -42,6 +42,8 @@ class Neural(LeastSquares):
     width: int = 32
     epochs: int = 30
     device: str = "cpu"
+
+    claims = Claims(any_order=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -151,6 +153,8 @@ def _centred(hidden: Array) -> Array:
 
 def _backups(family: Features, sample: Sample, fitted: Sample) -> Array:
     """(N,) r + g v(s'), by fitted Q on these features, within what the rewards allow."""
+    if not fitted.transitions.any():  # one-step episodes
+        return sample.rewards
     steps = min((sample.census.length + 1) // 2, MOST_BACKUPS)
     theta = Pooled(family, family.sums(fitted), fitted).thetas(0, steps)[0]
     points, limits = np.arange(len(sample.points)), sample.census.value_range()

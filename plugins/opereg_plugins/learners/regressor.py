@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
+from opereg import Claims
 from opereg.arrays import Array
 from opereg.crossfit import Fold
 from opereg.sample import Sample
@@ -31,6 +32,8 @@ class Regressor(StepwiseLearner):
 
     model: Any = None
 
+    claims = Claims(any_order=False)
+
     def make_family(self, fold: Fold) -> _Regressions:
         model = ExtraTreesRegressor(20, min_samples_leaf=5) if self.model is None else self.model
         return _Regressions(seeded(model, fold.seed), self.matrix(fold.sample), fold.sample)
@@ -44,6 +47,8 @@ class Boosting(StepwiseLearner):
     """
 
     trees: int = 100
+
+    claims = Claims(any_order=False)
 
     def make_family(self, fold: Fold) -> _Regressions:
         model = HistGradientBoostingRegressor(

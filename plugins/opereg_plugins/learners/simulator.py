@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import InputError
+from opereg import Claims, InputError
 from opereg.arrays import Array, scramble
 from opereg.contracts import Model
 from opereg.crossfit import Fold
@@ -51,6 +51,7 @@ class Simulator(Inputs):
     that it predicts. It fills `simulated_q` only if held-out episodes follow it to within 3%.
     """
 
+    claims = Claims(any_order=False, cross_fitted=False)
     streams = ("simulated_q", "rough_q")
 
     def choose(self, role: str, sample: Sample) -> Simulator:

@@ -1,0 +1,270 @@
+"""Checks of a learner, each in every role that it fills."""
+
+import math
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.contracts import Behavior, Model, Need, PooledValues, Values, Weights
+from opereg.crossfit import Fitting, Fold
+from opereg.errors import InputError
+from opereg.sample import Sample
+from opereg.testing import tiny_mdp
+from opereg.testing.oracle import Oracle
+from opereg.testing.scenarios import Scenario, fitting_of, scenarios, shuffled
+from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
+from opereg.trajectories import Trajectories
+
+PREDICTIONS = {
+    "q": Values,
+    "pooled_q": PooledValues,
+    "stationary_q": Values,
+    "ratio": Weights,
+    "stationary_ratio": Weights,
+    "behavior": Behavior,
+}
+NUDGE = 1e-2
+"""Large enough to move any fit that reads a reward, and too small to turn a choice of model."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Role:
+    """A learner in one role, on a scenario that it accepts."""
+
+    name: str
+    learner: Any
+    scenario: Scenario
+
+    def __str__(self) -> str:
+        return f"{self.name} model on {self.scenario.name}"
+
+    @property
+    def logs(self) -> Trajectories:
+        return self.scenario.draw(0)
+
+    @property
+    def need(self) -> Need:
+        return Need(self.name, self.learner)
+
+    def fitting(self, logs: Trajectories, **settings: Any) -> Fitting:
+        return fitting_of(self.scenario.study(logs, **settings))
+
+    def predict(self, logs: Trajectories, **settings: Any) -> tuple[Sample, Any]:
+        """The logs' sample, and on all of it the prediction of fold 0's model."""
+        fitting = self.fitting(logs, **settings)
+        return fitting.sample, fitting.model(self.need, 0)(fitting.sample)
+
+
+def predictions(subject: Subject) -> None:
+    """On a sample other than the one that it was fitted on, as in cross-fitting."""
+    for role in _roles(subject):
+        fitting = role.fitting(role.logs)
+        part = fitting.split.parts(fitting.sample)[0]
+        prediction = fitting.model(role.need, 0)(part)
+        wanted = PREDICTIONS.get(role.name, object)
+        require(
+            is_dataclass(prediction) and isinstance(prediction, wanted),
+            f"Its {role} gives a {type(prediction).__name__}. Give the role's type.",
+        )
+        for name, values in _arrays(prediction).items():
+            size, unit = (len(part.points), "point") if name == "v" else (part.n_steps, "row")
+            require(
+                wanted is object or (values.shape == (size,) and np.isfinite(values).all()),
+                f"Its {role} gives {name} of shape {values.shape}. Give a finite number "
+                f"for each {unit} of the sample that it is called on, here {size}.",
+            )
+
+
+def v_is_the_mean_of_q(subject: Subject) -> None:
+    """Double robustness rests on this, however wrong q is: E[eta q(s, a) - v(s)] = 0."""
+    for role in _on_tiny_mdp(subject, "q", "stationary_q"):
+        sample, values = role.predict(tiny_mdp.exact_logs(), folds=1)
+        eta = np.exp(sample.target.log_chances - sample.log_propensities)  # type: ignore[operator]
+        gaps = sample.step_sum(eta * values.q - values.v[: sample.n_steps]) / sample.census.rows
+        require(
+            np.abs(gaps).max() <= ROUNDING,
+            f"In role {role.name}, v is off q's mean under the target by {np.abs(gaps).max():.3g}, "
+            "which biases doubly robust estimates. Take v from sample.target.mean.",
+        )
+
+
+def exact(subject: Subject) -> None:
+    _require_truth(subject, tiny_mdp.exact_logs(), "exact logs")
+
+
+def exact_with_cuts(subject: Subject) -> None:
+    _require_truth(subject, tiny_mdp.exact_logs("random", "mixed"), "exact logs cut at random")
+
+
+def deterministic(subject: Subject) -> None:
+    for role in _roles(subject):
+        changed = differing(_baseline(subject, role), _at_rows(*role.predict(role.logs)))
+        require(not changed, f"Two fits of its {role} differ in {changed}. Seed with fold.seed.")
+
+
+def inputs_untouched(subject: Subject) -> None:
+    for role in _roles(subject):
+        fitting = role.fitting(role.logs)
+        sample, fold = fitting.sample, Fold(fitting, 0)
+        holders = {"sample": sample, "train": fold.train, "census": sample.census}
+        with untouched({**holders, "target": sample.target}):
+            fitting.roles.fitter(role.need)(fold)(sample)
+
+
+def any_order(subject: Subject) -> None:
+    skip_unless(subject.claims.any_order, "It claims to depend on the order.")
+    for role in _roles(subject):
+        logs, order = shuffled(role.logs)
+        sample, prediction = role.predict(logs)
+        rows = np.argsort(order[sample.episodes], kind="stable")
+        moved = {name: values[rows] for name, values in _arrays(prediction).items()}
+        changed = differing(_baseline(subject, role), moved, ROUNDING)
+        require(
+            not changed,
+            f"Reordering the episodes changes its {role} in {changed}. Tell episodes "
+            "apart by sample.ids, or if it draws rows at random, state Claims(any_order=False).",
+        )
+
+
+def no_leakage(subject: Subject) -> None:
+    """Held-out outcomes are changed, and the predictions for held-out episodes must stay."""
+    skip_unless(subject.claims.cross_fitted, "It claims to fit on held-out episodes too.")
+    for role in _roles(subject):
+        logs, fitting = role.logs, role.fitting(role.logs)
+        sample = fitting.sample
+        held_out = ~fitting.split.trains(0, sample)
+        last = (logs.offsets[:-1] + sample.steps[sample.last])[held_out]
+        trials = {"rewards": (_nudged(logs, last), held_out)}
+        if logs.discrete and not role.name.endswith("q"):
+            others = held_out & (np.arange(len(held_out)) != held_out.argmax())
+            trials["actions"] = _flipped(logs, last[0]), others
+        for outcome, (altered, episodes) in trials.items():
+            rows, after = episodes[sample.episodes], _at_rows(*role.predict(altered))
+            # These residuals are meant to hold each row's own reward.
+            before = {k: it[rows] for k, it in _baseline(subject, role).items() if k != "terms"}
+            changed = differing(before, {name: after[name][rows] for name in before}, 1e-9)
+            require(
+                not changed,
+                f"Held-out {outcome} reach its {role} in {changed}, so intervals would "
+                "be too narrow. Fit on fold.train, and read no outcome when predicting.",
+            )
+
+
+def streams(subject: Subject) -> None:
+    tried = False
+    for role in _roles(subject):
+        fitting = role.fitting(role.logs, in_blocks=True)
+        if fitting.roles.streams(role.need):
+            tried, whole = True, _baseline(subject, role)
+            changed = differing(whole, _by_block(fitting, fitting.model(role.need, 0)), ROUNDING)
+            require(
+                not changed,
+                f"Block by block, its {role} differs in {changed}. Predict from the "
+                "sample's observations, not from positions, or drop the role from `streams`.",
+            )
+    skip_unless(tried, "It names no role in `streams`.")
+
+
+def _roles(subject: Subject) -> list[_Role]:
+    """The roles in `PREDICTIONS` that it fills, or if there are none, its own."""
+    learner = subject.component
+    own = [name.removeprefix("fit_") for name in dir(learner) if name.startswith("fit_")]
+    require(own or hasattr(learner, "choose"), "It fills no role. Give it a method such as fit_q.")
+
+    def find() -> tuple[list[_Role], list[str]]:
+        roles, refusals = [], []
+        for name in [it for it in PREDICTIONS if it in own] or own or PREDICTIONS:
+            for scenario in scenarios():
+                if _arises(name, scenario):
+                    role = _Role(name, learner, scenario)
+                    try:
+                        role.fitting(role.logs).roles.learner(role.need)
+                    except InputError as error:
+                        refusals.append(str(error))
+                    else:
+                        roles.append(role)
+        return roles, refusals
+
+    roles, refusals = subject.memo.get("roles", find)
+    skip_unless(roles, f"It refuses all the logs of these checks: {''.join(refusals[:1])}")
+    return roles
+
+
+def _arises(role: str, scenario: Scenario) -> bool:
+    """Whether an estimator would ask for this role there. One step leaves nothing to pool."""
+    if role == "pooled_q":
+        return scenario.horizon > 1
+    return role.startswith("stationary") == (scenario.horizon == math.inf)
+
+
+def _on_tiny_mdp(subject: Subject, *names: str) -> list[_Role]:
+    roles = [it for it in _roles(subject) if it.name in names and it.scenario.truth is not None]
+    skip_unless(roles, f"On the tiny MDP, it fills none of the roles {', '.join(names)}.")
+    return roles
+
+
+def _require_truth(subject: Subject, logs: Trajectories, given: str) -> None:
+    skip_unless(subject.claims.exact, "Its claims have no exact=True.")
+    for role in _on_tiny_mdp(subject, *PREDICTIONS):
+        known = replace(role, name=role.name.removeprefix("pooled_"), learner=Oracle(logs))
+        right, fitted = (_at_rows(*it.predict(logs, folds=1)) for it in (known, role))
+        # A stationary ratio has no agreed weight before the action.
+        for name in [it for it in right if (role.name, it) != ("stationary_ratio", "state")]:
+            error = np.abs(fitted[name] - right[name]).max()
+            require(
+                error <= subject.claims.tolerance,
+                f"On {given}, the {name} of its {role} is off by up "
+                f"to {error:.3g}. Check the discount, the ends of episodes (sample.following) and "
+                "the steps, or state a wider Claims(tolerance=...).",
+            )
+
+
+def _nudged(logs: Trajectories, rows: Array) -> Trajectories:
+    """With these rows' rewards a little higher, but the extremes, which set limits, in place."""
+    rewards, terminal = logs.rewards.copy(), np.zeros(logs.n_steps, bool)
+    terminal[logs.offsets[1:] - 1] = logs.terminated
+    for alike in terminal, ~terminal:
+        low, high = rewards[alike].min(initial=np.inf), rewards[alike].max(initial=-np.inf)
+        inner = rows[alike[rows] & (rewards[rows] > low) & (rewards[rows] < high - NUDGE)]
+        rewards[inner] += NUDGE
+    return replace(logs, rewards=rewards)
+
+
+def _flipped(logs: Trajectories, row: int) -> Trajectories:
+    """With the other of two actions at this row."""
+    actions, chances = logs.actions.copy(), np.exp(np.asarray(logs.log_propensities))
+    actions[row], chances[row] = 1 - actions[row], 1 - chances[row]
+    return replace(logs, actions=actions, log_propensities=np.log(chances))
+
+
+def _by_block(fitting: Fitting, model: Model[Any]) -> dict[str, Array]:
+    blocks = list(fitting.sweep(lambda block: _at_rows(block, model(block))))
+    return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
+
+
+def _baseline(subject: Subject, role: _Role) -> dict[str, Array]:
+    return subject.memo.get(role, lambda: _at_rows(*role.predict(role.logs)))
+
+
+def _arrays(prediction: Any) -> dict[str, Array]:
+    values = {item.name: getattr(prediction, item.name) for item in fields(prediction)}
+    return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+
+
+def _at_rows(sample: Sample, prediction: Any) -> dict[str, Array]:
+    return {name: values[: sample.n_steps] for name, values in _arrays(prediction).items()}
+
+
+CHECKS = (
+    predictions,
+    v_is_the_mean_of_q,
+    exact,
+    exact_with_cuts,
+    deterministic,
+    inputs_untouched,
+    any_order,
+    no_leakage,
+    streams,
+)

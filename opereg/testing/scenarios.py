@@ -1,0 +1,120 @@
+"""The logs that estimators and learners are checked on, and the pipeline that runs them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtri
+
+from opereg.arrays import Array
+from opereg.blocks import Blocks
+from opereg.continuous import ContinuousPolicy
+from opereg.crossfit import Fitting
+from opereg.distributions import Normal
+from opereg.settings import Settings
+from opereg.study import Study
+from opereg.subsets import gather, select
+from opereg.testing import tiny_mdp
+from opereg.trajectories import Trajectories
+
+GAMMA, EPISODES, LINE_STEPS = 0.9, 150, 8
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """`draw` gives noisy logs for a seed. `truth` is known only on the tiny MDP."""
+
+    name: str
+    draw: Callable[[int], Trajectories]
+    target: Any
+    horizon: float
+    truth: float | None = None
+
+    def study(self, logs: Trajectories, in_blocks: bool = False, **settings: Any) -> Study:
+        chosen = Settings(gamma=GAMMA, horizon=self.horizon, **{"folds": 2, **settings})
+        return (_InBlocks if in_blocks else Study)(logs, [self.target], chosen)
+
+
+@cache
+def scenarios() -> list[Scenario]:
+    """Three horizons of the tiny MDP, then continuous states with either kind of action."""
+
+    def tiny(name: str, horizon: float, truth: float) -> Scenario:
+        def draw(seed: int) -> Trajectories:
+            return tiny_mdp.sampled_logs(EPISODES, seed, cuts="unequal limits")
+
+        return Scenario(f"the tiny MDP {name}", draw, tiny_mdp.TARGET, horizon, truth)
+
+    steering = ContinuousPolicy(lambda seen: _EvenNormal(-0.3 * seen, 0.8), "steering")
+    return [
+        tiny("over 3 steps", tiny_mdp.HORIZON, tiny_mdp.truth(GAMMA)),
+        tiny("with no horizon", math.inf, tiny_mdp.stationary(GAMMA)[0]),
+        tiny("over 1 step", 1, tiny_mdp.truth(GAMMA, horizon=1)),
+        Scenario("a line with two moves", lambda seed: _line(seed, True), [0.3, 0.7], LINE_STEPS),
+        Scenario("a line with any move", lambda seed: _line(seed, False), steering, LINE_STEPS),
+    ]
+
+
+def fitting_of(study: Study) -> Fitting:
+    return Fitting(study.samples[0], study.roles(0), study.split(), study.sweep(0))
+
+
+def shuffled(logs: Trajectories) -> tuple[Trajectories, Array]:
+    """The episodes in another order, with their ids and so their folds; and that (n,) order."""
+    order = np.random.default_rng(0).permutation(logs.n_episodes)
+    return replace(gather(logs, order), episode_ids=logs.episode_ids[order]), order
+
+
+def _line(seed: int, discrete: bool) -> Trajectories:
+    """A point that random actions push along a line: x' = 0.8 x + 0.5 a, and r = a - x^2."""
+    rng, shape = np.random.default_rng(seed), (EPISODES, LINE_STEPS)
+    actions = rng.integers(2, size=shape) if discrete else rng.normal(size=shape)
+    places = np.empty((EPISODES, LINE_STEPS + 1))
+    places[:, 0] = rng.uniform(-1, 1, EPISODES)
+    for step in range(LINE_STEPS):
+        places[:, step + 1] = 0.8 * places[:, step] + 0.5 * actions[:, step]
+    chances = np.full(shape, 0.5) if discrete else np.exp(-(actions**2) / 2) / np.sqrt(2 * np.pi)
+    return Trajectories(
+        observations=places[:, :-1].reshape(-1, 1),
+        actions=actions.ravel(),
+        rewards=(actions - places[:, :-1] ** 2).ravel(),
+        offsets=LINE_STEPS * np.arange(EPISODES + 1),
+        terminated=np.zeros(EPISODES, bool),
+        log_propensities=np.log(chances).ravel(),
+        final_observations=places[:, -1:],
+    )
+
+
+class _EvenNormal(Normal):
+    """Its draws are evenly spread quantiles, so that no noise in them is blamed on a component."""
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        quantiles = ndtri((np.arange(count) + 0.5) / count)
+        return self.mean[:, None] + self.deviation * quantiles[:, None]
+
+
+@dataclass(frozen=True, eq=False)
+class _Held:
+    logs: Trajectories
+
+    @property
+    def n_steps(self) -> int:
+        return self.logs.n_steps
+
+    def read(self) -> Trajectories:
+        return self.logs
+
+
+class _InBlocks(Study):
+    """Reads short logs as it would long ones, in unequal blocks. The pilot is every episode."""
+
+    def __init__(self, logs: Trajectories, policies: list[Any], settings: Settings) -> None:
+        super().__init__(logs, policies, settings)
+        first, second = logs.n_episodes // 6, logs.n_episodes // 2
+        spans = slice(first), slice(first, second), slice(second, None)
+        self._blocks = Blocks([_Held(select(logs, span)) for span in spans])
