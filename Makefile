@@ -2,8 +2,9 @@
 PYTHON ?= python3
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
+TEST_TOOLS = hypothesis pandas polars pytest pytest-xdist
 
-.PHONY: demo test lint test-gymnasium
+.PHONY: demo test lint test-oldest test-newest
 
 demo: .venv-demo/.installed
 	.venv-demo/bin/opereg evaluate examples/frozen_lake.csv \
@@ -19,10 +20,9 @@ lint: .venv/.installed
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-# d3rlpy pins gymnasium to 1.0.0, so the newest one needs an environment of its own.
-test-gymnasium: .venv-gymnasium/.installed
-	$(ONE_THREAD) .venv-gymnasium/bin/pytest -n 2 \
-		tests/core/test_collection.py tests/plugins/test_environments*.py
+# The plain install, at each end of the versions that pyproject.toml allows. Tests of extras skip.
+test-oldest test-newest: test-%: .venv-%/.installed
+	$(ONE_THREAD) .venv-$*/bin/pytest -n 2
 
 .venv-demo/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
@@ -36,8 +36,13 @@ test-gymnasium: .venv-gymnasium/.installed
 	$(INSTALL) -e ".[dev,d3rlpy,dask,minari,plot,sb3,sepsis]"
 	touch $@
 
-.venv-gymnasium/.installed: pyproject.toml
+.venv-newest/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
-	$(INSTALL) -e ".[sepsis]" hypothesis pytest pytest-xdist
-	$(INSTALL) --upgrade gymnasium
+	$(INSTALL) -e . $(TEST_TOOLS)
+	touch $@
+
+.venv-oldest/.installed: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' $< > $(@D)/oldest.txt
+	$(INSTALL) -e . $(TEST_TOOLS) --constraint $(@D)/oldest.txt
 	touch $@
