@@ -149,7 +149,13 @@ def test_huge_logs_give_a_small_page_that_keeps_the_thinnest_step(report):
 def test_a_thinned_band_holds_the_whole_one(report, monkeypatch):
     monkeypatch.setattr(curves, "POINTS", 7)
     band, (low, high) = curves.returns(report).bands[0], report.risk.band
-    stair = band.x[::2].searchsorted(report.risk.grid, "right") - 1
+    grid, (least, most) = report.risk.grid, report.risk.possible
+    inside = (least < grid) & (grid < most)
+    stair, low, high = (
+        band.x[::2].searchsorted(grid[inside], "right") - 1,
+        low[inside],
+        high[inside],
+    )
     assert (band.low[::2][stair] <= low).all() and (band.high[::2][stair] >= high).all()
 
 
