@@ -4,7 +4,7 @@ import inspect
 import os
 import subprocess
 import sys
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from functools import cache, cached_property
 from importlib.metadata import distribution
 from typing import Any
@@ -40,7 +40,7 @@ def options_are_fields(subject: Subject) -> None:
         is_dataclass(component) and cls.__dataclass_params__.frozen,
         "It is not a frozen dataclass. Decorate its class with @dataclass(frozen=True).",
     )
-    declared = {*cls.__dataclass_fields__, *(item.name for item in fields(cls))}
+    declared = cls.__dataclass_fields__  # class variables too
     loose = [
         name
         for name in {**inspect.get_annotations(cls), **vars(component)}

@@ -62,6 +62,7 @@ def test_version_and_help(site):
         "benchmark",
         "list",
         "show",
+        "check",
     ]
 
 

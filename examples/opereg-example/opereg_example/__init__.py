@@ -1,0 +1,23 @@
+"""The hooks. Every opereg command imports this module, so it names classes and imports none."""
+
+from opereg import Spec, hookimpl
+
+
+@hookimpl
+def opereg_estimators():
+    return [Spec("blended-drl", f"{__name__}.estimator:BlendedDRL", "Weights between drl and dr")]
+
+
+@hookimpl
+def opereg_learners():
+    return [Spec("shrunk-table", f"{__name__}.learner:ShrunkTable", "q: a table with a prior")]
+
+
+@hookimpl
+def opereg_environments():
+    return [Spec("machine", f"{__name__}.environment:Machine", "Run a machine, or repair it")]
+
+
+@hookimpl
+def opereg_adapters():
+    return [Spec("diary", f"{__name__}.adapter:Diary", "Logs: an episode on each line")]
