@@ -94,6 +94,33 @@ def test_a_target_near_the_logs_or_a_chosen_learner_is_not_simulated():
     assert "simulated" not in evaluate(logs_of(), centring, q="kernel").notes[0]
 
 
+def test_dicts_and_fixed_columns_are_simulated_as_they_were_logged():
+    logs = logs_of()
+    ward = np.arange(logs.n_episodes) % 3
+    seen, finals = (
+        {"x": x, "ward": ward[episodes]}
+        for x, episodes in (
+            (logs.observations, logs.episodes),
+            (logs.final_observations, slice(None)),
+        )
+    )
+
+    def policy(seen):
+        assert seen["ward"].dtype == ward.dtype
+        return centring(seen["x"])
+
+    report = evaluate(replace(logs, observations=seen, final_observations=finals), policy)
+    assert "Chose simulated" in report.notes[0]
+    assert report.value == pytest.approx(evaluate(logs, centring).value, abs=1e-4)
+
+
+def test_features_alone_are_not_trusted_far_from_the_logs():
+    names = ["auto", "drl-lagged:k=8"]
+    auto, lagged = evaluate(logs_of(), centring, q="kernel", estimators=names).estimates.values()
+    assert auto.verdict == "caution" and "no model could be simulated" in " ".join(auto.reasons)
+    assert auto.interval[0] < lagged.value - lagged.stderr < lagged.value < auto.interval[1]
+
+
 def test_a_target_that_knows_only_the_logged_states_is_not_simulated():
     logs = logs_of()
     known = np.vstack([logs.observations, logs.final_observations])

@@ -20,13 +20,18 @@ from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs
 from opereg_plugins.estimators.memory import LAGS, Memory
 from opereg_plugins.estimators.pooled import DRIFT, DRIFTING, PooledDRL
-from opereg_plugins.estimators.simulated import steadied, usable_simulation
+from opereg_plugins.estimators.simulated import goes_its_own_way, steadied, usable_simulation
 
 DOUBT = 0.95
 """The level at which a gap from a rung that assumes less widens the interval."""
 WHY_SIMULATED = (
     "Chose simulated; the target acts unlike the logs, and a fitted model predicts held-out "
     "transitions all but exactly."
+)
+LOOK_BACK = 8
+FAR = (
+    "The target acts unlike the logs, where features can be wrong without showing it, and no model "
+    "could be simulated as a check. Log a policy nearer the target."
 )
 NO_BOUND = (
     "The logs hardly show what the target does, and what it earns there need not be like any "
@@ -46,10 +51,12 @@ class Auto:
     Weights and bootstrapped values are at their worst for a target far from the logging policy.
     For such a one it simulates instead, if a model of the process passes its held-out test.
     A model that fails it still gives the value, where the ladder leaves a far wider interval.
+    Without any model, an estimate on features covers drl-lagged with k = 8 too, and has caution.
     """
 
     def parts(self, sample: Sample, check: Callable[[Consumer], object]) -> dict[str, Estimator]:
-        simulation = usable_simulation(sample, check)
+        far = sample.horizon > 1 and goes_its_own_way(sample)
+        simulation = usable_simulation(check) if far else None
         if simulation and not simulation.rough:
             return {"simulated": simulation}
         rungs = usable_rungs(sample, check)
@@ -58,12 +65,20 @@ class Auto:
             pooled = isinstance(rungs[0].estimator, PooledDRL)
             lags = [lag for lag in LAGS if lag + 1 < sample.census.length]
             parts |= {f"memory {lag}": Memory(lag, pooled) for lag in lags}
-        return parts | ({"guess": simulation} if simulation else {})
+        if simulation:
+            parts["guess"] = simulation
+        elif far:
+            looking_back = [rung for rung in rungs if rung.lag <= LOOK_BACK] or rungs
+            parts["check"] = looking_back[-1].estimator
+        return parts
 
     def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
         if "simulated" in estimates:
             return _bounded(replace(estimates["simulated"], choice=WHY_SIMULATED), census)
         estimate = _bounded(self._climb(estimates, census), census)
+        if "check" in estimates and estimate.approximate:
+            rivals = *estimate.rivals, replace(estimates["check"], allowance=0.0, rivals=())
+            return replace(estimate, rivals=rivals, notes=(*estimate.notes, FAR))
         drifts = any(DRIFTING in each.notes for each in estimates.values())
         return (
             steadied(estimate, estimates["guess"])

@@ -59,13 +59,12 @@ class Simulated:
         )
 
 
-def usable_simulation(sample: Sample, check: Callable[[Consumer], object]) -> Simulated | None:
-    """For a target that goes its own way, the better of the two kinds that can run."""
-    if sample.horizon > 1 and _goes_its_own_way(sample):
-        for estimator in Simulated(), Simulated(rough=True):
-            with suppress(InputError):
-                check(estimator)
-                return estimator
+def usable_simulation(check: Callable[[Consumer], object]) -> Simulated | None:
+    """The better of the two kinds that can run."""
+    for estimator in Simulated(), Simulated(rough=True):
+        with suppress(InputError):
+            check(estimator)
+            return estimator
     return None
 
 
@@ -94,7 +93,7 @@ def steadied(weighed: Estimate, guess: Estimate) -> Estimate:
     )
 
 
-def _goes_its_own_way(sample: Sample) -> bool:
+def goes_its_own_way(sample: Sample) -> bool:
     """Whether the target agrees far less with the logged actions than with its own draws.
 
     Continuous actions always differ enough for their ratios to multiply out of bounds.

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Claims, InputError
-from opereg.arrays import Array, scramble
+from opereg.arrays import Array, Observations, leaves, map_leaves, scramble
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
@@ -16,7 +16,7 @@ from opereg_plugins.learners.dynamics import Dynamics
 from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.pooling import pooled_steps
 
-MOST_NUMBERS, MOST_ACTIONS = 20, 10
+MOST_NUMBERS, MOST_ACTIONS, PROBES = 20, 10, 2000
 STEPS, FEWEST_RUNS = 2**18, 500
 """The steps to simulate, or as many as the logs hold; but at least this many episodes."""
 PLAIN_ONE_IN = 8
@@ -55,13 +55,13 @@ class Simulator(Inputs):
     streams = ("simulated_q", "rough_q")
 
     def choose(self, role: str, sample: Sample) -> Simulator:
-        target, source = sample.target, sample.source
+        target = sample.target
         if target.policy is None or target.depends_on == "history" or sample.census.loose:
             raise InputError("simulating needs episodes, and a target that reads no history.")
-        if self.history or self.encoder or not _continuous(source):
+        if self.history or self.encoder or not _continuous(sample):
             raise InputError(
-                f"simulating needs observations of up to {MOST_NUMBERS} continuous numbers, in one "
-                "array, without gaps, an encoder or a history."
+                f"simulating needs observations of up to {MOST_NUMBERS} numbers, each continuous "
+                "or fixed in an episode, without gaps, an encoder or a history."
             )
         if sample.discrete and sample.n_actions > MOST_ACTIONS:
             raise InputError(f"simulating needs {MOST_ACTIONS} discrete actions or fewer.")
@@ -70,7 +70,9 @@ class Simulator(Inputs):
         dynamics = _dynamics(sample)
         if isinstance(dynamics, str) or (role == "simulated_q" and dynamics.flaw):
             raise InputError(getattr(dynamics, "flaw", dynamics))
-        target.policy((source[:2] + source[2:4]) / 2, np.zeros(2, int))  # it may know only the logs
+        rows, states = np.flatnonzero(sample.successors >= 0)[:2], _states(sample)
+        between = _observations((states[rows] + states[sample.successors[rows]]) / 2, sample)
+        target.policy(between, np.zeros(2, int))  # it may know only the logged observations
         return self
 
     def fit_simulated_q(self, fold: Fold) -> Model[Rollouts]:
@@ -80,18 +82,33 @@ class Simulator(Inputs):
     fit_rough_q = fit_simulated_q
 
 
-def _continuous(source: object) -> bool:
-    if not isinstance(source, np.ndarray) or source.dtype.kind != "f":
+def _continuous(sample: Sample) -> bool:
+    parts = list(leaves(sample.source))
+    if sum(it[0].size for it in parts) > MOST_NUMBERS or any(
+        it.dtype.kind not in "biuf" for it in parts
+    ):
         return False
-    probe = source[:: 1 + len(source) // 2000]
-    if source[0].size > MOST_NUMBERS or not np.isfinite(source).all():
-        return False
-    levels = np.array([len(np.unique(column)) for column in probe.reshape(len(probe), -1).T])
-    return bool(((levels == 1) | (levels > len(probe) / 3)).all() and levels.max() > 1)
+    states, rows = _states(sample), np.flatnonzero(sample.successors >= 0)
+    probe = rows[:: 1 + len(rows) // PROBES]
+    moving = (states[rows] != states[sample.successors[rows]]).any(axis=0)
+    whole = (states[probe] % 1 == 0).all(axis=0)
+    levels = np.array([len(np.unique(column)) for column in states[probe].T])
+    fine = (levels > len(probe) / 3) & ~whole
+    return bool(np.isfinite(states).all() and moving.any() and fine[moving].all())
 
 
 def _states(sample: Sample) -> Array:
-    return sample.source.reshape(len(sample.source), -1).astype(float)
+    """(M, d) the observations as numbers."""
+    return np.hstack([it.reshape(len(it), -1) for it in leaves(sample.source)], dtype=float)
+
+
+def _observations(states: Array, sample: Sample) -> Observations:
+    """The reverse: (n, d) numbers in the form of the sample's observations."""
+    ends = np.cumsum([it[0].size for it in leaves(sample.source)])
+    parts = iter(np.split(states, ends[:-1], axis=1))
+    return map_leaves(
+        lambda it: next(parts).reshape(-1, *it.shape[1:]).astype(it.dtype), sample.source
+    )
 
 
 def _dynamics(sample: Sample) -> Dynamics | str:
@@ -115,19 +132,12 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     starts, again = sample.starts[chosen], math.ceil(len(chosen) / PLAIN_ONE_IN)
     returns, left = _run(dynamics, sample, starts, steps, seed, rival=False)
     pair = [_run(dynamics, sample, starts[:again], steps, seed, it)[0] for it in (False, True)]
-    leaving = (
-        sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], None, steps) / len(left)
-    )
+    leaving = sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], None, steps)
+    leaving /= len(left)
     least, most = census.value_range(np.arange(steps))
-    unshown = (
-        3 * (most[0] - least[0]) / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
-    )
-    figures = (
-        abs(np.mean(pair[0] - pair[1])),
-        leaving.sum(),
-        leaving @ (most - least) + unshown,
-        dynamics.error,
-    )
+    unshown = 3 / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
+    at_stake = leaving @ (most - least) + unshown * (most[0] - least[0])
+    figures = abs(np.mean(pair[0] - pair[1])), leaving.sum(), at_stake, dynamics.error
     ids, mean = sample.ids[chosen], returns.mean()
     deviations = (returns - mean) * census.n_episodes / len(chosen)
 
@@ -151,7 +161,7 @@ def _run(
     rewards = np.sort((sample.census.reward_range + sample.census.reward_tails).ravel())[[0, -1]]
     states, live, returns, left = logged[starts], np.arange(n), np.zeros(n), np.full(n, -1)
     for step in range(steps):
-        seen = states.reshape(-1, *sample.source.shape[1:]).astype(sample.source.dtype)
+        seen = _observations(states, sample)
         choice, rng = policy(seen, np.full(len(live), step)), np.random.default_rng([seed, step])
         luck = rng.random((n, 3))[live]
         if isinstance(choice, np.ndarray):
