@@ -175,3 +175,10 @@ class NeverFitted:
 def test_markov_estimators_refuse_history_before_any_fitting(name, settings):
     with pytest.raises(InputError, match=f"{name} cannot run.*Markov.*history.*dr or wdr"):
         fitted(exact_logs(), estimators=["pdis", name], behavior=NeverFitted(), **settings)
+
+
+@pytest.mark.parametrize("k", [0, 1, 2, 5])
+def test_lagged_weights_on_a_known_ratio_correct_a_wrong_q(k):
+    known = {"q": mdp.WRONG_Q, "ratio": mdp.true_ratio()}
+    report = evaluate(mdp.exact_logs(), mdp.TARGET, estimators=f"drl-lagged:k={k}", **known)
+    mdp.assert_all_equal(report, mdp.truth())

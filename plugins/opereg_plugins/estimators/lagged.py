@@ -14,9 +14,9 @@ from opereg_plugins.estimators.doubly_robust import DoubleRL
 
 @dataclass(frozen=True)
 class LaggedDRL(DoubleRL):
-    """The score with W_t = w_{t-k} eta_{t-k} ... eta_t: drl at k = 0, and dr at k >= H.
+    """The score with W_t = mu_{t-k} eta_{t-k+1} ... eta_t: drl at k = 0, and dr at k >= H.
 
-    Needs an action's effect to show in the observation within k steps, and a right w or q.
+    Needs an action's effect to show in the observation within k steps, and a right mu or q.
     """
 
     k: int = 2
@@ -31,12 +31,17 @@ class LaggedDRL(DoubleRL):
         return self.roles
 
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
-        log_eta = nuisances.log_action_ratio
+        ratio, log_eta = nuisances.marginal_ratio, nuisances.log_action_ratio
         back = sample.rows_back(self.k)
+        alone = back == np.arange(sample.n_steps)
+        after = back + ~alone
         logs, zeros = nuisances.remember(_earlier_ratios, lambda: _earlier_ratios(sample, log_eta))
-        since = np.exp(logs - logs[back]) * (zeros - zeros[back] < 0.5)
-        state = nuisances.marginal_ratio.state[back] * since
-        return replace(nuisances.marginal_ratio, action=state * np.exp(log_eta), state=state)
+        between = ratio.action[back] * np.exp(logs - logs[after]) * (zeros - zeros[after] < 0.5)
+        return replace(
+            ratio,
+            action=np.where(alone, between, between * np.exp(log_eta)),
+            state=np.where(alone, ratio.state, between),
+        )
 
 
 def _earlier_ratios(sample: Sample, log_eta: Array) -> list[Array]:
