@@ -13,6 +13,12 @@ def check_count(name: str, value: Any, least: int = 1) -> None:
         raise InputError(f"{name} is {value!r}. Give a whole number of at least {least}.")
 
 
+def check_at_most(name: str, value: int, most: int, why: str) -> None:
+    """Refuse a count of more work than can be done."""
+    if value > most:
+        raise InputError(f"{name} is {value:,}, past the limit of {most:,}: {why}. Give fewer.")
+
+
 def check_share(name: str, value: Any) -> None:
     """Refuse a value that is not a number from 0 to 1."""
     if not isinstance(value, Real) or not 0 <= float(value) <= 1:

@@ -129,8 +129,8 @@ def evaluate_each(study: Study) -> list[Report]:
             for plan, fitting, findings in zip(plans, fittings, found, strict=True):
                 fitting.common = common
                 fitted = study.fit(fitting, plan.needs, advance)
+                fitting.memo.clear()  # the models hold what they still need
                 findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
-                fitting.memo.clear()
                 advance()
         return [_report(study, index, plan, found[index]) for index, plan in enumerate(plans)]
 
@@ -176,7 +176,7 @@ def _common(fittings: Sequence[Fitting]) -> Fitting | None:
 
 def _logged_return(sample: Sample, _: Nuisances) -> Estimate:
     """The same estimand under the logging policy."""
-    ones = np.ones(sample.n_steps)
+    ones = np.broadcast_to(1.0, sample.n_steps)
     return replace(score(sample, Weights(ones, ones)), support=None)
 
 

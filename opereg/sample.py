@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import TypeVar
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -55,6 +55,7 @@ class Sample:
     terminal: Array
     _block: Sample | None = None
     _memo: Memo = field(default_factory=Memo)
+    _alike: Memo | None = None
     _own: Memo = field(default_factory=Memo, init=False)
 
     @property
@@ -105,7 +106,7 @@ class Sample:
     @cached_property
     def discounts(self) -> Array:
         """(N,) g^t."""
-        return self._by_row(self.census.discounts)
+        return self.for_all_targets("discounts", lambda: self._by_row(self.census.discounts))
 
     @cached_property
     def uncut(self) -> Array:
@@ -115,7 +116,9 @@ class Sample:
     @cached_property
     def continuation(self) -> Array:
         """(N,) the weight of a row's next observation in `following`: 1 in complete logs."""
-        return (self.successors >= 0) * self._by_row(self.census.continuation)
+        return self.for_all_targets(
+            "continuation", lambda: (self.successors >= 0) * self._by_row(self.census.continuation)
+        )
 
     @cached_property
     def stand_in(self) -> Array:
@@ -132,7 +135,7 @@ class Sample:
     @cached_property
     def first(self) -> Array:
         """(n,) each episode's first row."""
-        return np.flatnonzero(self.steps == 0)
+        return self.for_all_targets("first", lambda: np.flatnonzero(self.steps == 0))
 
     @cached_property
     def last(self) -> Array:
@@ -142,7 +145,7 @@ class Sample:
     @cached_property
     def points_by_step(self) -> list[Array]:
         """The points at each step from 0 to `length`; the rows among them come first."""
-        return group(self.point_steps, self.length + 1)
+        return self.for_all_targets("by step", lambda: group(self.point_steps, self.length + 1))
 
     @cached_property
     def rows_by_step(self) -> list[Array]:
@@ -153,8 +156,16 @@ class Sample:
         """`make()`, computed once for this sample."""
         return self._own.get(key, make)
 
+    def for_all_targets(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, which must not read the target. A comparison does it once for all of its."""
+        return make() if self._alike is None else self._alike.get(key, make)
+
     def forget(self, key: Hashable) -> None:
         self._own.forget(key)
+
+    def forget_for_all_targets(self) -> None:
+        if self._alike is not None:
+            self._alike.clear()
 
     def of_block(self, key: Hashable, make: Callable[[Sample], T]) -> T:
         """`make` of the block that this is part of, computed once for all its parts and targets.
@@ -215,24 +226,35 @@ class Sample:
 
     def part(self, episodes: Array) -> Sample:
         """The sample of the episodes that a (n,) mask marks."""
+        make, key = partial(self._layout, episodes), np.packbits(episodes).tobytes()
+        # The folds' training parts overlap, so together they would be many copies of the sample.
+        points, layout = make() if episodes.mean() > 0.5 else self.for_all_targets(key, make)
+        return replace(
+            self,
+            target=self.target.part(points, points[: len(layout["rewards"])]),
+            _block=self._block or replace(self),  # a copy, since this one may remember its parts
+            **layout,
+        )
+
+    def _layout(self, episodes: Array) -> tuple[Array, dict[str, Any]]:
+        """A part's points, and those of its fields that do not depend on the target."""
         kept = episodes[self.point_episodes]
         points = np.flatnonzero(kept)
         rows = points[: points.searchsorted(self.n_steps)]
         renumbered = np.full(len(kept) + 1, -1)
         renumbered[points] = np.arange(len(points))
-        return replace(
-            self,
-            target=self.target.part(points, rows),
-            ids=self.ids[episodes],
-            keys=self.keys[episodes],
-            points=self.points[points],
-            point_steps=self.point_steps[points],
-            point_episodes=(np.cumsum(episodes) - 1)[self.point_episodes[points]],
-            starts=renumbered[self.starts[kept[self.starts]]],
-            actions=self.actions[rows],
-            rewards=self.rewards[rows],
-            log_propensities=None if self.log_propensities is None else self.log_propensities[rows],
-            successors=renumbered[self.successors[rows]],
-            terminal=self.terminal[rows],
-            _block=self._block or replace(self),  # a copy, since this one may remember its parts
-        )
+        logged = self.log_propensities
+        return points, {
+            "ids": self.ids[episodes],
+            "keys": self.keys[episodes],
+            "points": points if self._block is None else self.points[points],
+            "point_steps": self.point_steps[points],
+            "point_episodes": (np.cumsum(episodes) - 1)[self.point_episodes[points]],
+            "starts": renumbered[self.starts[kept[self.starts]]],
+            "actions": self.actions[rows],
+            "rewards": self.rewards[rows],
+            "log_propensities": None if logged is None else logged[rows],
+            "successors": renumbered[self.successors[rows]],
+            "terminal": self.terminal[rows],
+            "_alike": self._alike and Memo(),
+        }

@@ -35,6 +35,8 @@ BATCH, BATCH_NUMBERS = 65_536, 2**22
 """The most observations, and about the most numbers in or out, in one call of a policy."""
 MOST_DOUBLES = 2**24
 """A larger table of probabilities is held in single precision."""
+MOST_CHANCES = 500_000_000
+"""A larger one is refused."""
 DRAWS = 12
 """The actions drawn from a continuous target at each point. Their noise is in the interval."""
 
@@ -81,14 +83,18 @@ class Sampler:
         logged = (
             logs.log_propensities if self.behavior is None else self._chances(self.behavior, logs)
         )
-        for policy in self.policies if only is None else [self.policies[only]]:
+        policies, columns = self.policies if only is None else [self.policies[only]], None
+        for policy in policies:
             target, actions = self._target(policy, at)
+            if columns is None or not np.array_equal(actions, columns):  # labels may differ
+                columns, alike = actions, Memo() if len(policies) > 1 else None
             yield Sample(
                 census=self.census,
                 target=target,
-                actions=actions,
+                actions=columns,
                 log_propensities=None if logged is None else logged[rows],
                 _memo=memo,
+                _alike=alike,
                 **layout,
             )
 
@@ -207,6 +213,12 @@ def _tabulated(policy: Policy, at: _Points) -> tuple[Array, Array]:
     for batch, chances in at.ask(policy, asked):
         if not filled:
             shape = len(asked), chances.shape[1]
+            if np.prod(shape) > MOST_CHANCES:
+                raise InputError(
+                    f"policy {policy.name} would fill a table of {shape[0]:,} observations by "
+                    f"{shape[1]:,} actions, past the limit of {MOST_CHANCES:,} cells. "
+                    "Merge actions, or use fewer episodes."
+                )
             table = np.empty(shape, float if np.prod(shape) <= MOST_DOUBLES else np.float32)
         elif chances.shape[1] != table.shape[1]:
             raise InputError(

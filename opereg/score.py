@@ -63,6 +63,15 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
 
     With T_t the step's mean term, dividing adds -sum_t T_t W_t / m_t to an episode's influence.
     """
+    estimate, weighted = _normalised(sample, log_weights, values)
+    support = StepSupport.of(sample, chained(sample, log_weights), weighted, values is None)
+    return replace(estimate, support=support)
+
+
+def _normalised(
+    sample: Sample, log_weights: Array, values: Values | None
+) -> tuple[Estimate, Array]:
+    """The estimate, and the (N,) rows that have any weight."""
     n, steps = sample.census.n_episodes, sample.steps
     log_mass = log_weights - np.log(sample.census.uncut)[steps]
     errors = sample.discounts * residuals(sample, values)
@@ -71,7 +80,8 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
     share = np.exp(log_mass - log_total[steps])
 
     # An episode that dominates a step leaves no residual there; the jackknife's factor restores it.
-    centred = divide(n * share * (errors - means.value[steps]), 1 - share)
+    centred = n * share * (errors - means.value[steps])
+    centred = np.divide(centred, 1 - share, out=np.zeros(len(share)), where=share != 1)
     ended = np.flatnonzero(sample.terminal)
     for sign in 1, -1:
         with np.errstate(divide="ignore"):
@@ -87,9 +97,8 @@ def normalised_score(sample: Sample, log_weights: Array, values: Values | None =
         estimate,
         value=float(value),
         influence=influence + (estimate.value - value),  # so that blocks keep their differences
-        support=StepSupport.of(sample, chained(sample, log_weights), share > 0, values is None),
         mass=sample.episode_sum(factors),
-    )
+    ), share > 0
 
 
 def chained(sample: Sample, log_weights: Array) -> Weights:

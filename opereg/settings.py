@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from opereg import registry
-from opereg.checks import check_choice, check_count, check_level, check_number
+from opereg.checks import check_at_most, check_choice, check_count, check_level, check_number
 from opereg.contracts import Combiner, Estimator
 from opereg.errors import InputError
 from opereg.estimand import check_estimand
@@ -16,6 +17,8 @@ from opereg.roles import is_learner
 
 DEFAULT_ESTIMATOR = "auto"
 INTERVALS = ("normal", "bootstrap", "bernstein", "betting")
+MOST_FOLDS, MOST_REPEATS, MOST_RESAMPLES = 100, 1000, 100_000
+MOST_JOBS = max(2 * (os.cpu_count() or 1), 16)
 
 
 def _of_analysis(default: Any) -> Any:
@@ -61,6 +64,10 @@ class Settings:
             check_number("threshold", self.threshold)
         if self.n_jobs != -1:
             check_count("n_jobs", self.n_jobs)
+        check_at_most("folds", self.folds, MOST_FOLDS, "each fits every model again")
+        check_at_most("repeats", self.repeats, MOST_REPEATS, "each is a whole evaluation")
+        check_at_most("resamples", self.resamples, MOST_RESAMPLES, "each is a whole evaluation")
+        check_at_most("n_jobs", self.n_jobs, MOST_JOBS, "-1 already uses every core")
         check_level(self.level)
         if self.client is not None and not hasattr(self.client, "submit"):
             raise InputError(f"client is {self.client!r}. Give a dask.distributed.Client.")

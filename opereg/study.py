@@ -17,7 +17,7 @@ from joblib import Parallel, delayed
 
 from opereg.arrays import Array, scramble
 from opereg.blocks import Blocks
-from opereg.continuous import ContinuousPolicy
+from opereg.continuous import MISMATCH, ContinuousPolicy
 from opereg.contracts import Need
 from opereg.crossfit import Fitting, Sweep
 from opereg.episodes import Episodes, episode_keys
@@ -99,6 +99,9 @@ class Study:
         return Roles(self.samples[target], learners)
 
     def split(self, repeat: int = 0) -> Split:
+        if repeat:  # what the targets shared under the last split is of no more use
+            for sample in *self.samples, *(self._only_block() if self._blocks.local else ()):
+                sample.forget_for_all_targets()
         split = Split(self.settings.folds, self.settings.seed, repeat)
         if split.folds > 1 and np.ptp(split.assign(self.samples[0].keys)) == 0:
             raise InputError(
@@ -170,7 +173,7 @@ class Study:
             own, logged = ("continuous", "discrete")[:: 1 if discrete else -1]
             raise InputError(
                 f"policy {policy.name} has {own} actions, but the logged actions are {logged}. "
-                "Log choices from a set as integers or labels, and amounts as floats."
+                + MISMATCH[logged]
             )
         return policy
 

@@ -43,20 +43,21 @@ class StepSupport(Additive):
     def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
         uncut, ends = sample.census.uncut, sample.last[sample.terminal[sample.last]]
 
-        def with_ended(values: Array, sums: Array, scale: Array) -> Array:
+        def with_ended(values: Array, scale: Array | float) -> tuple[Array, Array]:
+            sums = sample.step_sum(values) / scale
             ended = np.bincount(sample.steps[ends], values[ends], len(uncut)) / scale
-            return sums / scale + np.append(0.0, np.cumsum(ended)[:-1])
+            return sums, sums + np.append(0.0, np.cumsum(ended)[:-1])
 
-        drop = (weights.state - weights.action) / sample.uncut
-        size, squares = np.abs(weights.action), weights.action**2
-        mass, outlast = sample.step_sum(size), sample.last[~sample.terminal[sample.last]]
+        drop, drop_squares = _dropped(sample, weights)
+        mass, total = with_ended(np.abs(weights.action), uncut)
+        outlast = sample.last[~sample.terminal[sample.last]]
         return cls(
-            drop=sample.step_sum(drop),
-            drop_squares=sample.step_sum(drop * (2 * sample.cumulative(drop) - drop)),
-            mass=mass / uncut,
-            total=with_ended(size, mass, uncut),
-            squares=with_ended(squares, sample.step_sum(squares), uncut**2),
-            weighted=with_ended(weighted, sample.step_sum(weighted), np.ones(len(uncut))),
+            drop=drop,
+            drop_squares=drop_squares,
+            mass=mass,
+            total=total,
+            squares=with_ended(weights.action**2, uncut**2)[1],
+            weighted=with_ended(weighted, 1.0)[1],
             outlasting=weights.action[outlast]
             @ (sample.steps[outlast] + 1 == len(uncut))
             / uncut[-1],
@@ -100,6 +101,16 @@ class StepSupport(Additive):
         leaving = census.gamma ** np.arange(len(lost)) * np.diff(lost, prepend=0.0)
         least, most = census.value_range(np.arange(len(lost)))
         return float(leaving.sum()), float(leaving @ (most - least))
+
+
+def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
+    drop = weights.state - weights.action
+    drop /= sample.uncut
+    squares = sample.cumulative(drop)
+    squares *= 2
+    squares -= drop
+    squares *= drop
+    return sample.step_sum(drop), sample.step_sum(squares)
 
 
 def uncorrected(estimate: Estimate) -> Estimate:

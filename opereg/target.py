@@ -68,6 +68,8 @@ def blend(targets: Sequence[Target]) -> Target:
     first, everywhere = targets[0], slice(None)
     dependence = max((target.depends_on for target in targets), key=_DEPENDENCE.index)
     mixed = replace(first, log_chances=None, depends_on=dependence, policy=None)
+    if first.draws is None and all(target.rows is first.rows for target in targets):
+        return replace(mixed, table=np.asarray(sum(it.table for it in targets) / len(targets)))
     if first.draws is None:
         table = sum(target.chances(everywhere) for target in targets) / len(targets)
         return replace(mixed, table=np.asarray(table), rows=np.arange(len(first.rows)))

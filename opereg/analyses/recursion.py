@@ -27,8 +27,8 @@ OUTSIDE = 1e-6
 
 def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
     """None if the chain is too large, or loses most of the target's episodes."""
-    work = sum(len(layer.outcomes) for layer in chain.layers)
-    if len(chain.steps) > MOST_OUTCOMES or work > MOST_WORK:
+    work = len(chain.steps) * (chain.length if chain.pooled else 1)
+    if len(chain.steps) > MOST_OUTCOMES or max(work, _table(chain)) > MOST_WORK:
         return None
     payments = np.outer(sample.gamma ** np.arange(chain.length), chain.rewards)
     if chain.initial @ chain.backward(np.ones((*payments.shape, 1)))[0, :, 0] < 0.5:
@@ -74,7 +74,8 @@ def _window(chain: Chain, payments: Array) -> tuple[float, float]:
         return 0.0, 0.0
     rates = np.geomspace(1, 600, 12) / (high - low)
     rates = np.append(-rates, rates)
-    moments = chain.initial @ chain.backward(np.exp(payments[..., None] * rates))[0]
+    factors = (np.exp(payments[..., None] * some) for some in _at_once(chain, rates))
+    moments = np.hstack([chain.initial @ chain.backward(it)[0] for it in factors])
     ends = np.log(moments / OUTSIDE) / rates
     return max(low, ends[rates < 0].max()), min(high, ends[rates > 0].min())
 
@@ -86,14 +87,22 @@ def _distributions(chain: Chain, places: Array, first: int, size: int) -> tuple[
     """
     floor = np.floor(places + 1e-9)[..., None]
     excess, parts = places[..., None] - floor, []
-    width = max(NUMBERS // (chain.length * max(chain.n_states, len(chain.rewards))), 1)
-    for frequencies in chunks(np.arange(size // 2 + 1), width):
+    for frequencies in _at_once(chain, np.arange(size // 2 + 1)):
         turn = -2j * np.pi * frequencies / size
         factors = np.exp(turn * floor) * (1 + excess * np.expm1(turn))
         later = chain.backward(factors)
         parts.append(np.vstack([later[0], chain.through(factors, later)]) * np.exp(-turn * first))
     below = np.fft.irfft(np.hstack(parts), size).cumsum(axis=1)
     return below[: chain.n_states], below[chain.n_states :]
+
+
+def _table(chain: Chain) -> int:
+    """The numbers in a backward pass, for each factor."""
+    return chain.length * max(chain.n_states, len(chain.rewards))
+
+
+def _at_once(chain: Chain, factors: Array) -> list[Array]:
+    return chunks(factors, max(NUMBERS // _table(chain), 1))
 
 
 def _errors(sample: Sample, chain: Chain, by_start: Array, by_outcome: Array) -> Array:

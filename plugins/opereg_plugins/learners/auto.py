@@ -8,10 +8,11 @@ from typing import Any
 from opereg import Claims
 from opereg.arrays import leaves
 from opereg.sample import Sample
+from opereg_plugins.learners.catalog import MOST_CELLS
 from opereg_plugins.learners.density import Density
 from opereg_plugins.learners.encoding import WIDEST
 from opereg_plugins.learners.inputs import Inputs
-from opereg_plugins.learners.least_squares import MOST_CELLS, Adaptive, Tabular
+from opereg_plugins.learners.least_squares import Adaptive, Tabular
 from opereg_plugins.learners.logged import Logged
 from opereg_plugins.learners.neural import Neural
 from opereg_plugins.learners.simulator import Simulator

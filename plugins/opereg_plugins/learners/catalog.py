@@ -6,11 +6,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opereg import InputError
 from opereg.arrays import Array, Observations, concatenate, distinct, take
 from opereg.crossfit import Fold
 from opereg.policies import Policy
 from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
+
+MOST_CELLS = 50_000_000
+"""The most steps x states x actions in a table, as far as the episodes at hand show."""
+UNFORESEEN = 10
+"""How many times more is put up with, once the whole of long logs shows more states."""
+
+
+def check_cells(cells: int, most: int = MOST_CELLS) -> None:
+    if cells > most:
+        raise InputError(
+            f"a table would have at least {cells:,} cells, past the limit of {most:,}. "
+            "Use the kernel learner, or an encoder that merges states."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,8 +45,13 @@ class Catalog:
     @classmethod
     def of(cls, inputs: Inputs, fold: Fold) -> Catalog:
         def of_part(sample: Sample) -> Catalog:
-            points, policy = distinct(inputs.codes(sample))[0], sample.target.policy
-            marks, chances = inputs.marks(sample)[points], sample.target.chances(points)
+            points = sample.for_all_targets(
+                (cls, inputs), lambda: distinct(inputs.codes(sample))[0]
+            )
+            codes, marks = inputs.states(sample)
+            marks, policy = marks[codes[sample.points[points]]], sample.target.policy
+            check_cells(len(points) * sample.n_actions)
+            chances = sample.target.chances(points)
             if sample.target.depends_on != "step" or not isinstance(policy, Policy):
                 return cls(inputs, marks, chances, None, None)._sorted()
             examples = take(sample.source, sample.points[points])
@@ -56,7 +75,7 @@ class Catalog:
             return self.marks.searchsorted(marks)[codes]
 
         key = Catalog, self.inputs, len(self)
-        return sample.remember(key, lambda: sample.of_block(key, of_block)[sample.points])[points]
+        return sample.of_block(key, of_block)[sample.points[points]]
 
     def chances_at(self, step: int) -> Array:
         """(states, actions) what the target would do at `step`."""
@@ -67,6 +86,7 @@ class Catalog:
     def _sorted(self) -> Catalog:
         marks, kept = np.unique(self.marks, return_index=True)
         examples = self.policy and take(self.examples, kept)
+        check_cells(len(kept) * self.chances.shape[1])
         return Catalog(self.inputs, marks, self.chances[kept], self.policy, examples)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -34,20 +36,20 @@ class Cells(Family):
         return self._catalog.states(sample, points)
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
-        return self._by_state(
-            states, targets, lambda sums, counts: divide(sums, counts, targets.mean())
-        )
+        mean = targets.mean()
+        return _by_key(states, self._shape[0], targets, lambda sums, n: divide(sums, n, mean))
 
     def sway(self, states: Array) -> Callable[[Array], Array]:
-        return self._by_state(states, None, lambda _, counts: 1 / (1 + counts))
+        return _by_key(states, self._shape[0], None, lambda _, counts: 1 / (1 + counts))
 
-    def fit(
-        self, states: Array, actions: Array, targets: Array, guess: Array | None = None
-    ) -> Array:
-        if guess is None:
+    def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
+        cells = self._cells(states, actions)
+        if guess is not None:
+            return guess + self.refit(states, actions, targets - guess[cells])[0]
+        if _worth_a_table(len(self.one), cells):
             return self.refit(states, actions, targets)[0]
-        residuals = targets - guess[self._cells(states, actions)]
-        return guess + self.refit(states, actions, residuals)[0]
+        by_cell = _by_key(cells, len(self.one), targets, lambda sums, n: divide(sums, n, np.nan))
+        return _FewCells(by_cell, self.regress(states, targets), self._shape[1])
 
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
         cells = self._cells(states, actions)
@@ -60,42 +62,30 @@ class Cells(Family):
 
     def sums(self, sample: Sample) -> Sums:
         """It counts next states, which `successors` spreads over their actions."""
-        rows, size = np.flatnonzero(sample.transitions), len(self.one)
-        states = self.encode(sample, rows)
-        cells = self._cells(states, sample.actions[rows])
-        weights = np.append(sample.continuation[rows], sample.stand_in[rows])
-        ahead = np.append(self.encode(sample, sample.successors[rows]), states)
-        used = weights != 0
-        where = np.tile(cells, 2)[used], ahead[used]
         starts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
-        return Sums(
-            gram=np.bincount(cells, minlength=size),
-            successors=sparse.csr_array((weights[used], where), (size, self._shape[0])),
-            rewards=np.bincount(cells, sample.rewards[rows], size),
-            count=len(rows),
-            starts=self._target(0).T @ starts,
-            n_starts=len(sample.starts),
+        counted = sample.for_all_targets(
+            (Cells, self._catalog.inputs, self._shape), lambda: self._counted(sample)
         )
+        return replace(counted, starts=self._target(0).T @ starts, n_starts=len(sample.starts))
 
     def inverse(self, sums: Sums) -> LinearOperator:
         means = _Means(sums.gram.reshape(self._shape))
-        return LinearOperator((len(self.one),) * 2, means.of, means.transposed, dtype=float)
+        return _Map(len(self.one), means.of, means.transposed)
 
     def successors(self, sums: Sums, step: int = 0) -> LinearOperator:
-        return aslinearoperator(sums.successors) @ aslinearoperator(self._target(step))
+        moves, target = sums.successors, self._target(step)
+        sources, choices = moves.T, target.T
+        return _Map(
+            len(self.one), lambda x: moves @ (target @ x), lambda x: choices @ (sources @ x)
+        )
 
     def apply_gram(self, sums: Sums, theta: Array) -> Array:
         return sums.gram * theta
 
     def weighted_residuals(self, sample: Sample, spans: Iterable[tuple[Array, Array]]) -> Array:
-        rows = np.arange(sample.n_steps)
-        states = self.encode(sample, rows)
-        cells, ahead = self._cells(states, sample.actions), self.encode(sample, sample.successors)
-        # The sum over t is taken once for each distinct cell and state that follows or stands in.
-        after = np.append(ahead, states) if sample.stand_in.any() else ahead
-        positions, codes = distinct(np.resize(cells, len(after)) * self._shape[0] + after)
-        pairs = cells[positions % len(cells)], after[positions]
-        sums, step = np.zeros((3, len(positions))), 0
+        rows, key = np.arange(sample.n_steps), (Cells._pairs, self._catalog.inputs, self._shape)
+        pairs, codes = sample.for_all_targets(key, lambda: self._pairs(sample))
+        sums, step = np.zeros((3, len(pairs[0]))), 0
         for alphas, thetas in spans:
             for alpha, theta, later in zip(alphas, thetas, thetas[1:], strict=False):
                 weights, step = alpha[pairs[0]], step + 1
@@ -133,21 +123,28 @@ class Cells(Family):
         visits = _fixed_point(gamma * (solve @ successors).T, start)
         return solve.T @ visits, visits
 
-    def _by_state(
-        self, states: Array, targets: Array | None, figure: Callable[[Array, Array], Array]
-    ) -> Callable[[Array], Array]:
-        """A figure of each state's sum and count. Of many states, only those seen are held."""
-        size = self._shape[0]
-        if size <= 4 * len(states) + 256:
-            return figure(np.bincount(states, targets, size), np.bincount(states, None, size)).take
-        seen, codes = np.unique(states, return_inverse=True)
-        figures = figure(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
+    def _counted(self, sample: Sample) -> Sums:
+        rows, size = np.flatnonzero(sample.transitions), len(self.one)
+        states = self.encode(sample, rows)
+        cells = self._cells(states, sample.actions[rows])
+        weights = np.append(sample.continuation[rows], sample.stand_in[rows])
+        ahead = np.append(self.encode(sample, sample.successors[rows]), states)
+        used = weights != 0
+        where = np.tile(cells, 2)[used].astype(np.int32), ahead[used].astype(np.int32)
+        return Sums(
+            gram=np.bincount(cells, minlength=size),
+            successors=sparse.csr_array((weights[used], where), (size, self._shape[0])),
+            rewards=np.bincount(cells, sample.rewards[rows], size),
+            count=len(rows),
+        )
 
-        def look_up(states: Array) -> Array:
-            places = seen.searchsorted(states)
-            return figures[np.where(seen.take(places, mode="clip") == states, places, -1)]
-
-        return look_up
+    def _pairs(self, sample: Sample) -> tuple[tuple[Array, Array], Array]:
+        """Each distinct cell and state that follows or stands in, and where each row's are."""
+        states = self.encode(sample, np.arange(sample.n_steps))
+        cells, ahead = self._cells(states, sample.actions), self.encode(sample, sample.successors)
+        after = np.append(ahead, states) if sample.stand_in.any() else ahead
+        positions, codes = distinct(np.resize(cells, len(after)) * self._shape[0] + after)
+        return (cells[positions % len(cells)], after[positions]), codes
 
     def _cells(self, states: Array, actions: Array) -> Array:
         return states * self._shape[1] + actions
@@ -156,10 +153,69 @@ class Cells(Family):
         """(states, cells) from theta to v."""
         step *= self._catalog.policy is not None
         if step not in self._targets:
-            cells = np.arange(len(self.one) + 1)
+            cells = np.arange(len(self.one) + 1, dtype=np.int32)
             chances = self._catalog.chances_at(step).ravel()
             self._targets[step] = sparse.csr_array((chances, cells[:-1], cells[:: self._shape[1]]))
         return self._targets[step]
+
+
+@dataclass(frozen=True, eq=False)
+class _FewCells:
+    """A theta from a few rows, in memory that grows with them and not with the table."""
+
+    by_cell: Callable[[Array], Array]
+    by_state: Callable[[Array], Array]
+    n_actions: int
+
+    def __getitem__(self, cells: Array) -> Array:
+        means = self.by_cell(cells)
+        return np.where(np.isnan(means), self.by_state(cells // self.n_actions), means)
+
+    def __add__(self, table: Array) -> Array:
+        return self[np.arange(len(table))] + table
+
+
+def _worth_a_table(size: int, keys: Array) -> bool:
+    return size <= 4 * len(keys) + 256
+
+
+def _by_key(
+    keys: Array, size: int, targets: Array | None, figure: Callable[[Array, Array], Array]
+) -> Callable[[Array], Array]:
+    """A figure of each key's sum and count. Of many keys, only those seen are held."""
+    if _worth_a_table(size, keys):
+        return figure(np.bincount(keys, targets, size), np.bincount(keys, None, size)).take
+    seen, codes = np.unique(keys, return_inverse=True)
+    figures = figure(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
+
+    def look_up(keys: Array) -> Array:
+        places = seen.searchsorted(keys)
+        return figures[np.where(seen.take(places, mode="clip") == keys, places, -1)]
+
+    return look_up
+
+
+class _Map(LinearOperator):
+    """A square map and its transpose. scipy's own operators copy a matrix to transpose it."""
+
+    def __init__(
+        self, size: int, apply: Callable[[Array], Array], back: Callable[[Array], Array]
+    ) -> None:
+        super().__init__(float, (size, size))
+        self._apply, self._back = apply, back
+
+    def __matmul__(self, other: Any) -> Any:
+        """A recursion calls this at every step, so a vector goes past scipy's checks."""
+        vector = isinstance(other, np.ndarray) and other.ndim == 1
+        return self._apply(other) if vector else super().__matmul__(other)
+
+    def _matvec(self, x: Array) -> Array:
+        return self._apply(x)
+
+    def _transpose(self) -> _Map:
+        return _Map(self.shape[0], self._back, self._apply)
+
+    _adjoint = _transpose
 
 
 class _Means:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -23,10 +24,11 @@ class Drift(NamedTuple):
     share: float = 0.0
 
 
-def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
+def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable) -> Drift:
     """The strongest change in the reward, or in the change of value that a transition brings.
 
     The value is a smoothed `theta`, so that a rough spot in q is not taken for drift.
+    `key` is equal for families that hold the same functions.
     """
     stride = -(-sample.n_steps // family.rows_to_test)
     episodes = shuffled_episodes(sample)
@@ -43,21 +45,27 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array) -> Drift:
         for encoded in (states, family.encode(sample, ahead))
     )
     gains = sample.following(there, here, rows) - here
-    halves, found = episodes[rows] // stride % 2, [Drift()]
-    for outcome, kept in (sample.rewards[rows], slice(None)), (gains, moves):
+    halves = episodes[rows] // stride % 2
+
+    def tests(outcome: Array, kept: Array | slice) -> list[Drift]:
         pooled = family.fit(states[moves], actions[moves], outcome[moves])
         errors = outcome - family.at(pooled, states, actions)
-        if errors[kept].var() > 1e-10 * np.mean(outcome**2):
-            steps = sample.steps[rows][kept]
-            found.append(_glaring(errors[kept], steps, outcome[kept].var()))
-            periods = np.quantile(steps, np.arange(1, PERIODS) / PERIODS).searchsorted(steps)
-            # Single steps show sudden changes, and long periods slow ones.
-            for blocks in steps, periods:
-                data = states[kept], actions[kept], errors[kept]
-                terms = _held_out_products(family, *data, blocks, halves[kept])
-                if terms.any():
-                    share = terms.mean() / outcome[kept].var()
-                    found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
+        if not errors[kept].var() > 1e-10 * np.mean(outcome**2):
+            return []
+        steps = sample.steps[rows][kept]
+        found = [_glaring(errors[kept], steps, outcome[kept].var())]
+        periods = np.quantile(steps, np.arange(1, PERIODS) / PERIODS).searchsorted(steps)
+        # Single steps show sudden changes, and long periods slow ones.
+        for blocks in steps, periods:
+            data = states[kept], actions[kept], errors[kept]
+            terms = _held_out_products(family, *data, blocks, halves[kept])
+            if terms.any():
+                share = terms.mean() / outcome[kept].var()
+                found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
+        return found
+
+    of_rewards = sample.for_all_targets(key, lambda: tests(sample.rewards[rows], slice(None)))
+    found = [Drift(), *of_rewards, *tests(gains, moves)]
     clear = [drift for drift in found if drift.z > SIGNIFICANT and drift.share > family.roughness]
     return max(clear) if clear else Drift(max(found).z, 0.0)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +12,8 @@ from opereg.arrays import Array, chunks
 from opereg.sample import Sample
 from opereg.totals import Additive
 
-CHUNK = 16_384
+CHUNK, MENU_NUMBERS = 16_384, 2**20
+"""The most rows, and points times actions, in one prediction."""
 
 
 class StateFamily(Protocol):
@@ -48,6 +49,19 @@ class Family(StateFamily, Protocol):
     def at(self, parameters: Any, states: Array, actions: Array) -> Array:
         """(n,) the same at one action for each row."""
         return self.predict(parameters, states, actions[:, None])[:, 0]
+
+    def fit_each(self, states: Array, actions: Array) -> Callable[[Array], Sequence[Any]]:
+        """From (n, k) targets to `fit` of each column, for many fits to the same rows."""
+        return lambda targets: [self.fit(states, actions, column) for column in targets.T]
+
+    def at_each(self, fits: Sequence[Any], states: Array, actions: Array) -> Array:
+        """(n, k) `at` for each of k fits."""
+        return np.column_stack([self.at(fit, states, actions) for fit in fits])
+
+    def regress_each_weight(self, states: Array, weights: Array) -> Callable[[Array], Array]:
+        """`regress_weights` for each column of (n, k) weights."""
+        fits = [self.regress_weights(states, column) for column in weights.T]
+        return lambda at: np.column_stack([fit(at) for fit in fits])
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,5 +159,9 @@ def under_target(
     limits: Any = (-np.inf, np.inf),
 ) -> Array:
     """(n,) the target's mean of a fitted function, kept within `limits`, at the points' states."""
-    values = family.predict(parameters, states, sample.target.menu(points))
-    return sample.target.mean(values.clip(*limits), points)
+    size, means = max(MENU_NUMBERS // sample.n_actions, 1), np.empty(len(points))
+    for start in range(0, len(points), size):
+        some = slice(start, start + size)
+        values = family.predict(parameters, states[some], sample.target.menu(points[some]))
+        means[some] = sample.target.mean(values.clip(*limits), points[some])
+    return means

@@ -6,8 +6,9 @@ the action, and psi is as much of phi as may vary with it.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -18,6 +19,7 @@ from opereg_plugins.learners.action_codes import ActionCode
 from opereg_plugins.learners.bases import Basis
 from opereg_plugins.learners.families import Family, Sums
 from opereg_plugins.learners.inputs import Encoding
+from opereg_plugins.learners.strays import ever_strays
 
 MOST_INTERACTIONS = 400
 CHUNK = 1024
@@ -62,7 +64,8 @@ class Features(Family):
 
     def encode(self, sample: Sample, points: Array) -> Array:
         inputs = self.inputs.of_block(sample)
-        if not self.keep or len(inputs) * self._shared > MOST_KEPT:
+        most = MOST_KEPT if len(self.basis.centres) else MOST_KEPT // 4  # polynomials are quick
+        if not self.keep or len(inputs) * self._shared > most:
             return self.basis(inputs[sample.points[points]])
         return sample.of_block(self.basis, lambda _: self.basis(inputs))[sample.points[points]]
 
@@ -96,6 +99,21 @@ class Features(Family):
         guess = 0 * self.one if guess is None else guess
         return guess + self.solve(f.T @ f, f.T @ (targets - f @ guess))
 
+    def fit_each(self, states: Array, actions: Array) -> Callable[[Array], Sequence[Any]]:
+        f = self.logged(states, actions)
+        span = _row_span(f)
+        f = f @ span
+        inverse = span @ self._inverse(f.T @ f)
+        return lambda targets: list((inverse @ (f.T @ targets)).T)
+
+    def at_each(self, fits: Sequence[Any], states: Array, actions: Array) -> Array:
+        return self.logged(states, actions) @ np.transpose(fits)
+
+    def regress_each_weight(self, states: Array, weights: Array) -> Callable[[Array], Array]:
+        span = _row_span(states)
+        fit = super().regress_each_weight(states @ span, weights)
+        return lambda phi: fit(phi @ span)
+
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
         """It spends none on the bumps, which one step's rows could not pin down."""
         polynomial = self.basis.blocks[2]
@@ -120,11 +138,15 @@ class Features(Family):
         """(n, d) f(s, a)."""
         return self._features(phi, self.code.of(actions))
 
+    def expected(self, sample: Sample, points: Array) -> Array:
+        """(n, d) F(s), the mean of f under the target."""
+        return self._features(self.encode(sample, points), self.code.expected(sample, points))
+
     def following(self, sample: Sample, rows: Array) -> Array:
         """(n, d) F(s')."""
-        ahead = self._expected(sample, sample.successors[rows])
+        ahead = self.expected(sample, sample.successors[rows])
         if sample.stand_in[rows].any():
-            return sample.following(ahead, self._expected(sample, rows), rows)
+            return sample.following(ahead, self.expected(sample, rows), rows)
         return np.multiply(ahead, sample.continuation[rows, None], out=ahead)
 
     def sums(self, sample: Sample) -> Sums:
@@ -145,7 +167,7 @@ class Features(Family):
     def start(self, sample: Sample) -> Array:
         """(d,) the sum of F over the initial states."""
         return np.sum(
-            [self._expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)], axis=0
+            [self.expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)], axis=0
         )
 
     def inverse(self, sums: Sums) -> Array:
@@ -183,7 +205,7 @@ class Features(Family):
         rows = np.linspace(0, sample.n_steps - 1, min(sample.n_steps, 1000), dtype=int)
         f = self.logged(self.encode(sample, rows), sample.actions[rows])
         edge = np.quantile(np.einsum("nd,nd->n", f @ inverse, f), 0.99)
-        most = 0.0
+        most = ever_strays(self.encode, sample)
         for span in visits:
             mass = span[:, 0].clip(0)
             outside = np.einsum("td,td->t", span @ inverse, span) > edge * mass**2
@@ -248,11 +270,18 @@ class Features(Family):
             else:
                 yield np.arange(len(self.one)), np.ones(len(self.one)), pieces(rows)
 
-    def _expected(self, sample: Sample, points: Array) -> Array:
-        return self._features(self.encode(sample, points), self.code.expected(sample, points))
-
     def _penalties(self, size: int) -> Array:
         return self.ridge * (np.arange(size) > 0)
 
     def _inverse(self, gram: Array) -> Array:
         return self.solve(gram, np.eye(len(gram)))
+
+
+def _row_span(rows: Array) -> Array:
+    """(d, at most n + 1) the intercept and the directions of n rows, which hold any ridge fit."""
+    if len(rows) + 1 >= rows.shape[1]:
+        return np.eye(rows.shape[1])
+    directions = np.linalg.qr(rows[:, 1:].T)[0]
+    span = np.eye(rows.shape[1], len(rows) + 1)
+    span[1:, 1:] = directions
+    return span

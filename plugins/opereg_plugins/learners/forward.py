@@ -105,7 +105,9 @@ def _cumulative_ratio(fold: Fold) -> Array:
 
 def _nonnegative_regression(family: StateFamily, states: Array, targets: Array) -> StateRatio:
     """A regression kept within the targets' range, and scaled to keep their total."""
-    fitted, most = family.regress_weights(states, targets), targets.max()
+    if (most := targets.max()) == targets.min():  # as at each step that only one episode reaches
+        return lambda states: np.full(len(states), most)
+    fitted = family.regress_weights(states, targets)
     total = fitted(states).clip(0, most).sum()
     scale = targets.sum() / total if total else 0.0
     return lambda states: scale * fitted(states).clip(0, most)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.balancing import fit_balanced
 from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
-from opereg_plugins.learners.catalog import Catalog
+from opereg_plugins.learners.catalog import MOST_CELLS, UNFORESEEN, Catalog, check_cells
 from opereg_plugins.learners.cells import Cells
 from opereg_plugins.learners.drift import Drift, find_drift
 from opereg_plugins.learners.families import Sums
@@ -27,8 +28,6 @@ from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled
 from opereg_plugins.learners.stepwise import StepwiseLearner
 from opereg_plugins.learners.tuning import balancing_features, ratio_features, tuned_features
 
-MOST_CELLS = 50_000_000
-"""The most steps x states x actions in a table."""
 MOST_BUMPS = 5000
 
 
@@ -112,7 +111,7 @@ class LeastSquares(StepwiseLearner):
         """One test for all folds: a single yes or no leaks nothing that matters."""
         family, pooled = self.family(fold), self._pooled(fold)
         key = "drift", self.family_key
-        return fold.shared(key, lambda: find_drift(family, fold.sample, pooled.theta(0)))
+        return fold.shared(key, lambda: find_drift(family, fold.sample, pooled.theta(0), key))
 
     def _sums(self, fold: Fold, held_out: bool = False) -> Sums:
         return fold.total(("sums", self.family_key), self.family(fold).sums, held_out)
@@ -135,11 +134,7 @@ class Tabular(LeastSquares):
             raise InputError("a table needs discrete actions. Use the adaptive learner.")
         if role == "ratio" and self.regress == "balanced":
             StepwiseLearner.choose(self, role, sample)
-        if (cells := self.cells(role, sample)) > MOST_CELLS:
-            raise InputError(
-                f"a table would have {cells:,} cells, past the limit of {MOST_CELLS:,}. "
-                "Use the kernel learner, or an encoder that merges states."
-            )
+        check_cells(self.cells(role, sample))
         return super().choose(role, sample)
 
     def can_pool(self, sample: Sample) -> bool:
@@ -154,7 +149,10 @@ class Tabular(LeastSquares):
         return fold.shared(("family", self.family_key), lambda: self.make_family(fold))
 
     def make_family(self, fold: Fold) -> Cells:
-        return Cells(Catalog.of(self.inputs, fold))
+        catalog, sample = Catalog.of(self.inputs, fold), fold.sample
+        if sample.horizon < math.inf:
+            check_cells(pooled_steps(sample) * catalog.chances.size, UNFORESEEN * MOST_CELLS)
+        return Cells(catalog)
 
 
 @dataclass(frozen=True)

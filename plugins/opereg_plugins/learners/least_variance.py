@@ -17,14 +17,12 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from opereg import Values
-from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg.score import chained, residuals
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.families import at_rows, under_target
-from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.forward import log_action_ratio
 from opereg_plugins.learners.least_squares import Adaptive, Linear
 
@@ -44,10 +42,11 @@ class LeastVariance(Borrower):
         scale = train.discounts / train.uncut
         terms = scale * nu.action * residuals(train, plain(train))
         to_come = train.episode_sum(terms)[train.episodes] - train.cumulative(terms) + terms
-        logged, expected = _features(family, train)
-        x = (scale * nu.action)[:, None] * logged - (scale * nu.state)[:, None] * expected
-        size = np.linalg.norm(x) or 1.0
-        delta = RidgeCV(RIDGES, fit_intercept=False).fit(x / size, to_come).coef_ / size
+        rows = np.arange(train.n_steps)
+        x = (scale * nu.action)[:, None] * family.logged(family.encode(train, rows), train.actions)
+        x -= (scale * nu.state)[:, None] * family.expected(train, rows)
+        x /= (size := np.linalg.norm(x) or 1.0)
+        delta = RidgeCV(RIDGES, fit_intercept=False).fit(x, to_come).coef_ / size
 
         def predict(sample: Sample) -> Values:
             values, points = plain(sample), np.arange(len(sample.points))
@@ -55,13 +54,3 @@ class LeastVariance(Borrower):
             return Values(values.q + at_rows(family, delta, sample), values.v + added)
 
         return predict
-
-
-def _features(family: Features, sample: Sample) -> tuple[Array, Array]:
-    """(N, d) f(s, a) at each row, and F(s), its mean under the target."""
-    rows = np.arange(sample.n_steps)
-    phi, chances = family.encode(sample, rows), sample.target.chances(rows)
-    menu = sample.target.menu(rows)
-    menu = np.broadcast_to(menu, (len(rows), *menu.shape[1:]))
-    expected = sum(chances[:, [k]] * family.logged(phi, menu[:, k]) for k in range(menu.shape[1]))
-    return family.logged(phi, sample.actions), np.asarray(expected)

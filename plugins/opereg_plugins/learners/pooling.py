@@ -7,7 +7,7 @@ forward:   m_{t+1} = g C^T P^T m_t                      g^t d_t / D = n f . P^T 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
@@ -26,6 +26,8 @@ from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
 PROBES = 256
 SPAN_NUMBERS = 2**20
 """The most numbers, over steps and features, that are held at once. The rest are made again."""
+SETTLED, BETWEEN_LOOKS = 1e-14, 64
+"""A backup that moves theta by less than this share has reached its fixed point."""
 MOST_EXTRA_STEPS = 2000
 """How far past the longest episode the recursion goes, if the horizon lies further still."""
 
@@ -47,8 +49,10 @@ class Pooled:
         self._limit = 2 * (most - least)
         self._changing = sample.target.depends_on == "step"
         self.steps = pooled_steps(sample)
-        size = max(SPAN_NUMBERS // len(family.one), math.isqrt(self.steps))
-        self._spans = list(pairwise([*range(0, self.steps, size), self.steps]))
+        self.span = max(SPAN_NUMBERS // len(family.one), 1)
+        # Every fold keeps a theta for each stretch, and one fold at a time those within it.
+        size = max(self.span, 2 * math.isqrt(self.steps))
+        self._stretches = list(pairwise([*range(0, self.steps, size), self.steps]))
         self.diverged = False
 
     def backup(self, step: int, later: Array | None) -> Array:
@@ -65,53 +69,52 @@ class Pooled:
         self.diverged = True
         return later
 
-    def thetas(self, start: int, stop: int, last: Array | None = None) -> Array:
-        """(stop - start + 1, d) theta_t from `start` to `stop`, at which it is `last`, or 0."""
-        thetas = np.zeros((stop - start + 1, len(self._family.one)))
-        thetas[-1] = 0 if last is None else last
-        for index in reversed(range(stop - start)):
-            thetas[index] = self.backup(start + index, thetas[index + 1])
-        return thetas
+    def thetas(self, start: int, stop: int, last: Array | None = None) -> list[Array]:
+        """theta_t from `start` to `stop`, at which it is `last`, or 0."""
+        thetas = [0 * self._family.one if last is None else last]
+        for step in reversed(range(start, stop)):
+            thetas.append(theta := self.backup(step, later := thetas[-1]))
+            looks = len(thetas) % BETWEEN_LOOKS == 0 and not self._changing
+            if looks and np.abs(theta - later).max() <= SETTLED * np.abs(theta).max():
+                thetas += [theta] * (step - start)
+                break
+        return thetas[::-1]
 
     def theta(self, step: int) -> Array:
-        return next(islice(self._each_theta(), step, None))
+        return self._kept[0][0] if step == 0 else next(islice(self.backward(), step, None))
 
     def values(self, sample: Sample) -> Values:
-        return sample.remember(
-            self, lambda: predict_values(self._family, self._each_theta(), sample)
-        )
+        return sample.remember(self, lambda: predict_values(self._family, self.backward(), sample))
 
     def backward(self) -> Iterator[Array]:
-        """The `thetas` of each span of steps, from the first."""
-        for span, kept in zip(self._spans, self._kept, strict=True):
-            yield kept if kept.ndim == 2 else self.thetas(*span, kept)
+        """theta_t at each step from the first, and then 0."""
+        for stretch, kept in zip(self._stretches, self._kept[1:], strict=True):
+            whole = self.steps <= self.span
+            waiting = (self._kept[0] if whole else self.thetas(*stretch, kept[0]))[-2::-1]
+            while waiting:
+                yield waiting.pop()
+        yield 0 * self._family.one
 
     def forward(self, start: Array) -> Iterator[Array]:
         """(steps, d) for each span, m_t: the features of the target's discounted visits."""
-        spread, current = self._solve.T, start
-        for first, stop in self._spans:
-            visits = np.zeros((stop - first, len(start)))
-            for step in range(first, stop):
+        spread, onward, current = self._solve.T, self._first.T, start
+        for first in range(0, self.steps, self.span):
+            visits = np.zeros((min(self.span, self.steps - first), len(start)))
+            for step in range(first, first + len(visits)):
                 visits[step - first] = current
-                current = self._gamma * (self._successors(step + 1).T @ (spread @ current))
+                onward = self._successors(step + 1).T if self._changing else onward
+                current = self._gamma * (onward @ (spread @ current))
                 if np.abs(current).max() > 1e6:
                     self.diverged, current = True, 0 * start
             yield visits
 
     @cached_property
-    def _kept(self) -> list[Array]:
-        """The thetas of the only span; or of several, the last theta of each."""
-        if len(self._spans) == 1:
-            return [self.thetas(0, self.steps)]
-        lasts = [0 * self._family.one]
-        for span in self._spans[:0:-1]:
-            lasts.append(self.thetas(*span, lasts[-1])[0].copy())
-        return lasts[::-1]
-
-    def _each_theta(self) -> Iterator[Array]:
-        for thetas in self.backward():
-            yield from thetas[:-1]
-        yield 0 * self._family.one
+    def _kept(self) -> list[list[Array]]:
+        """The first theta of each stretch, or all if they are few; and then the 0 that follows."""
+        kept, count = [[0 * self._family.one]], None if self.steps <= self.span else 1
+        for stretch in self._stretches[::-1]:
+            kept.append(self.thetas(*stretch, kept[-1][0])[:count])
+        return kept[::-1]
 
     def fit_step(
         self, step: int, states: Array, actions: Array, targets: Array, later: Array | None
@@ -151,7 +154,7 @@ def fit_pooled(
         for visits in pooled.forward(whole.start):
             yield visits, census.n_episodes * np.array([spread @ each for each in visits])
 
-    few = list(weigh()) if pooled.steps * len(family.one) <= SPAN_NUMBERS else None
+    few = list(weigh()) if pooled.steps <= pooled.span else None
     total, running = 0 * family.one, []
     sizes: list[float] = []
 
@@ -171,7 +174,7 @@ def fit_pooled(
 
     def predict(sample: Sample) -> PooledValues:
         values = pooled.values(sample)
-        spans = zip((alphas for _, alphas in few or weigh()), pooled.backward(), strict=True)
+        spans = _beside((alphas for _, alphas in few or weigh()), pooled.backward())
         return PooledValues(
             q=values.q,
             v=values.v,
@@ -187,6 +190,14 @@ def fit_pooled(
         )
 
     return predict
+
+
+def _beside(spans: Iterable[Array], thetas: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+    """Each span, with the thetas of its steps and of the one after."""
+    own = [next(thetas)]
+    for span in spans:
+        own = [own[-1], *islice(thetas, len(span))]
+        yield span, np.array(own)
 
 
 def _believed(explained: float, spent: float, rest: Array, free: float) -> float:
