@@ -3,6 +3,8 @@
     mu_t = f . alpha_t,     alpha_t = G_t^-1 m_t,     m_{t+1} = sum of mu_t F(s_{t+1})
 
 G_t sums f f^T over the rows at step t, and m_0 sums F over the initial states.
+
+The target's chance of a stray action, which these weights do not notice, counts as weight lost.
 """
 
 from __future__ import annotations
@@ -14,6 +16,7 @@ from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.sample import Sample
 from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.strays import fit_strays
 
 
 def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:
@@ -24,11 +27,17 @@ def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:
         alphas.append(family.solve(f.T @ f, moments))
         moments = f @ alphas[-1] @ family.following(train, rows)
 
+    strays = fit_strays(family.encode, train)
+
     def predict(sample: Sample) -> Weights:
         mu = np.zeros(sample.n_steps)
         for alpha, rows in zip(alphas, sample.rows_by_step[:-1], strict=False):
             mu[rows] = family.logged(family.encode(sample, rows), sample.actions[rows]) @ alpha
         mu *= sample.uncut  # balancing has made up for cuts, as the score will again
-        return Weights(action=mu, state=mu, approximate=True)
+        return Weights(
+            action=mu,
+            state=mu + strays(sample, np.arange(sample.n_steps)) * sample.uncut,
+            approximate=True,
+        )
 
     return predict
