@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from opereg.comparison import Comparison as Comparison
     from opereg.comparison import compare as compare
     from opereg.continuous import ContinuousPolicy as ContinuousPolicy
+    from opereg.continuous import uniform as uniform
     from opereg.contracts import Behavior as Behavior
     from opereg.contracts import Estimate as Estimate
     from opereg.contracts import Need as Need
@@ -89,6 +90,7 @@ _HOMES = {
     "load": "loading",
     "softmax": "forms",
     "stochastic": "forms",
+    "uniform": "continuous",
     "with_exploration": "exploration",
     "with_noise": "exploration",
 }

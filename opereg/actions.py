@@ -32,6 +32,15 @@ def known_actions(logs: Trajectories) -> Array:
     return combinations(sizes, starts)
 
 
+def shown_actions(logs: Trajectories) -> Array:
+    """`known_actions`, less the values of a part that only fill its range and were never logged."""
+    known = known_actions(logs)
+    if logs.action_labels is not None or known.ndim == 1:
+        return known
+    shown = [np.isin(its, logged) for its, logged in zip(known.T, logs.actions.T, strict=True)]
+    return known[np.all(shown, axis=0)]
+
+
 def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Array:
     """(N,) each logged action as a column of a policy's `width` probabilities."""
     name = f"policy {policy.name}" if policy else "the logged target"
@@ -48,6 +57,11 @@ def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Arr
     if columns.min() < 0:
         row = int(columns.argmin())
         advice = "Give it a probability for every logged action."
+        if logs.actions.dtype.kind in "iu" and labels.flat[0] == 0 and logs.actions.min() > 0:
+            advice = (
+                "Integers count as column numbers, from 0. Add a column of zeros for each lower "
+                "number, or name the actions in a policy table's header."
+            )
         if logs.actions.dtype.kind in "iu" and logs.actions[row].max() >= MOST_ACTIONS:
             advice = (
                 f"Integers count as column numbers, of which there may be {MOST_ACTIONS:,}. If "

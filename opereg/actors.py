@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from opereg.actions import check_parts, combinations
 from opereg.arrays import Array, Observations, count
-from opereg.continuous import ContinuousPolicy
+from opereg.continuous import ContinuousPolicy, uniform
 from opereg.errors import InputError
 from opereg.loading import as_policy
 from opereg.policies import History, Policy, part_sizes
@@ -97,7 +97,7 @@ class BoxActor:
 
     def __init__(self, source: Any, space: spaces.Box) -> None:
         if isinstance(source, str) and source == "uniform":
-            source = _uniform(space)
+            source = uniform(space.low, space.high)
         policy = as_policy(source, continuous=True)
         if not isinstance(policy, ContinuousPolicy):
             raise InputError(
@@ -138,25 +138,3 @@ def actor_for(policy: Any, space: spaces.Space) -> Actor:
         return DiscreteActor(policy, labels)
     assert isinstance(space, spaces.Box)
     return BoxActor(policy, space)
-
-
-class _Uniform(NamedTuple):
-    """n uniform distributions between (d,) bounds."""
-
-    n: int
-    low: Array
-    high: Array
-
-    def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return rng.uniform(self.low, self.high, (self.n, count, len(self.low)))
-
-    def log_density(self, actions: Array) -> Array:
-        inside = ((self.low <= actions) & (actions <= self.high)).all(axis=1)
-        return np.where(inside, -np.log(self.high - self.low).sum(), -np.inf)
-
-
-def _uniform(space: spaces.Box) -> ContinuousPolicy:
-    if not space.is_bounded():
-        raise InputError(f"no policy is uniform over {space}, which is unbounded. Give another.")
-    low, high = (bound.ravel().astype(np.float64) for bound in (space.low, space.high))
-    return ContinuousPolicy(lambda seen: _Uniform(count(seen), low, high), "uniform")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -10,9 +11,16 @@ from typing import Any, ClassVar
 import numpy as np
 
 from opereg.arrays import Array, Observations, count
-from opereg.distributions import Distribution, PointMass
+from opereg.distributions import Distribution, PointMass, Uniform
 from opereg.errors import InputError
-from opereg.policies import BasePolicy, History, call_user, context_of
+from opereg.policies import AS_AMOUNTS, BasePolicy, History, call_user, context_of
+
+MISMATCH = {
+    "discrete": f"Give a function that returns each action's probability. {AS_AMOUNTS}",
+    "continuous": "Give a function that returns actions, or if they are choices from a set, log "
+    "them as integers or labels.",
+}
+"""What to do about a policy of the other kind, by the kind of the logged actions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +38,11 @@ class ContinuousPolicy(BasePolicy):
     def of_sampler(cls, sampler: Any) -> ContinuousPolicy:
         """The policy of an object with `sample` and, if it has a density, `log_prob`."""
         name = type(sampler).__name__
+        if len(inspect.signature(sampler.sample).parameters) < 2:
+            raise InputError(
+                f"{name}.sample takes too few arguments. Write it as sample(observations, rng), "
+                "and draw from that numpy Generator; or give a function of the observations."
+            )
         return cls(context_of(sampler.sample).bind(partial(_Sampler, sampler, name)), name)
 
     def __call__(
@@ -48,6 +61,16 @@ class ContinuousPolicy(BasePolicy):
         """(n,) the log density of each action, or None if the policy has none."""
         rows = np.asarray(actions, np.float64).reshape(len(actions), -1)
         return self(observations).log_density(rows)
+
+
+def uniform(low: Array | float, high: Array | float) -> ContinuousPolicy:
+    """Any action between the bounds, all equally likely, as a Box's `sample` gives."""
+    low, high = (np.ravel(it).astype(np.float64) for it in np.broadcast_arrays(low, high))
+    if not (np.isfinite(high - low) & (low < high)).all():
+        raise InputError(
+            f"no policy is uniform from {low} to {high}, which is unbounded or empty. Give another."
+        )
+    return ContinuousPolicy(lambda seen: Uniform(count(seen), low, high), "uniform", (low, high))
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +125,11 @@ class _Sampler:
 def _checked_actions(output: Any, n: int, name: str) -> Array:
     try:
         actions = np.array(output, np.float64)  # a copy, in case the policy reuses its array
-    except (TypeError, ValueError) as error:
-        raise InputError(f"policy {name} must give an array of actions: {error}") from error
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's
+        raise InputError(
+            f"policy {name} gave a {type(output).__name__} that is no array of numbers ({error}). "
+            "Give the actions, or a Normal or Squashed from opereg.distributions."
+        ) from error
     if actions.shape[:1] != (n,):
         raise InputError(
             f"policy {name} gave shape {actions.shape} for {n} observations. "

@@ -40,7 +40,7 @@ class PointMass:
 
 @dataclass(frozen=True, eq=False)
 class Normal:
-    """Independent Gaussians with (n, d) means, clipped to [low, high].
+    """Independent Gaussians with (n, d) means, or (n,) for one number, clipped to [low, high].
 
     Clipping piles mass on the bounds, so the density there is that mass.
     """
@@ -49,6 +49,21 @@ class Normal:
     deviation: Array | float
     low: Array | float = -np.inf
     high: Array | float = np.inf
+
+    def __post_init__(self) -> None:
+        mean = np.asarray(self.mean, np.float64)
+        if mean.ndim == 0 or not np.isfinite(mean).all():
+            raise InputError(
+                f"a Normal's mean is {mean.flat[np.isfinite(mean).argmin()]}. "
+                "Give an array with a finite mean for each observation."
+            )
+        object.__setattr__(self, "mean", mean.reshape(len(mean), -1))
+        _fit_to(self.mean, self, "deviation", "low", "high")
+        if not np.all(good := np.isfinite(self.deviation) & np.greater(self.deviation, 0)):
+            raise InputError(
+                f"a Normal's deviation is {np.ravel(self.deviation)[good.argmin()]}. Give a "
+                "positive one, or for a deterministic policy the actions themselves."
+            )
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         """One draw from each of `count` equally likely slices, so that their mean is precise."""
@@ -87,8 +102,12 @@ class Squashed:
     low: Array | float = -1.0
     high: Array | float = 1.0
 
+    def __post_init__(self) -> None:
+        _fit_to(self.inner.mean, self, "low", "high")
+
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        return self.low + self._half * (np.tanh(self.inner.draw(rng, count)) + 1)
+        unit = np.tanh(self.inner.draw(rng, count)).swapaxes(0, 1)
+        return (self.low + self._half * (unit + 1)).swapaxes(0, 1)
 
     def log_density(self, actions: Array) -> Array:
         """The inner density, over the slope (high - low) / 2 (1 - tanh^2) of the squashing."""
@@ -103,6 +122,37 @@ class Squashed:
     @property
     def _half(self) -> Array:
         return np.subtract(self.high, self.low) / 2
+
+
+@dataclass(frozen=True, eq=False)
+class Uniform:
+    """n uniform distributions between (d,) bounds."""
+
+    n: int
+    low: Array
+    high: Array
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.uniform(self.low, self.high, (self.n, count, len(self.low)))
+
+    def log_density(self, actions: Array) -> Array:
+        slack = _slack(self.low, self.high)
+        inside = ((self.low - slack <= actions) & (actions <= self.high + slack)).all(axis=1)
+        return np.where(inside, -np.log(self.high - self.low).sum(), -np.inf)
+
+
+def _fit_to(mean: Array, distribution: Normal | Squashed, *names: str) -> None:
+    """Make these fields arrays that broadcast against the (n, d) mean, and never enlarge it."""
+    for name in names:
+        given = np.asarray(getattr(distribution, name), np.float64)
+        value = given[:, None] if given.ndim == mean.shape[1] == 1 else given
+        sizes = zip(value.shape[::-1], mean.shape[::-1], strict=False)
+        if value.ndim > 2 or any(its not in (1, wanted) for its, wanted in sizes):
+            raise InputError(
+                f"{name} has shape {given.shape}, and the mean {mean.shape}. Give one number, one "
+                "for each part of an action, or the mean's shape."
+            )
+        object.__setattr__(distribution, name, value)
 
 
 def _slack(low: Array | float, high: Array | float) -> Array:

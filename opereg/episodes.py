@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from opereg.actions import known_actions
+from opereg.actions import shown_actions
 from opereg.arrays import Array, distinct, fingerprints
 from opereg.trajectories import Trajectories
 
@@ -55,7 +55,7 @@ class Episodes:
             lengths=logs.lengths,
             terminated=logs.terminated,
             has_final=logs.has_final,
-            known_actions=known_actions(logs) if logs.discrete else None,
+            known_actions=shown_actions(logs) if logs.discrete else None,
             action_range=None if logs.discrete else _extremes(actions.reshape(len(actions), -1)),
             reward_range=np.array([_extremes(rewards[~terminal]), _extremes(rewards[terminal])]),
             outermost=_outermost(rewards),

@@ -78,6 +78,12 @@ def as_policy(
         raise InputError(f"{source.__name__} is a class. Give an instance: {source.__name__}().")
     if isinstance(source, str):
         if source == "uniform":
+            if continuous:
+                raise InputError(
+                    "the actions are continuous, so a uniform policy needs their bounds: give "
+                    "opereg.uniform(low, high), on the command line as file.py:attribute. If they "
+                    "are choices from a set, log them as integers or labels."
+                )
             if action_labels is None:
                 raise InputError("a uniform policy needs a known set of discrete actions.")
             return uniform_policy(np.asarray(action_labels))
@@ -177,6 +183,11 @@ def _unknown(source: Any, wanted: str, advice: str) -> InputError:
         return InputError(f"cannot read {wanted} from a {type(source).__name__}. {advice}")
     if source.is_dir():
         return InputError(f"this is a folder. Name a file in it. {advice}")
+    if source.suffix in (".pt", ".pth") and wanted == "a policy":
+        advice = (
+            "A network's weights alone make no policy. Give the file from d3rlpy's algo.save or "
+            "Stable-Baselines3's model.save, or a function as file.py:attribute."
+        )
     kind = f"a {source.suffix} file of this kind" if source.suffix else "a file with no extension"
     return InputError(f"unknown format: no adapter reads {wanted} from {kind}. {advice}")
 

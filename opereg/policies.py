@@ -21,6 +21,16 @@ SUM_TOLERANCE = 1e-3
 MOST_ACTIONS = 100_000
 """The most discrete actions, since a policy gives a probability for each at every observation."""
 
+AS_AMOUNTS = (
+    "Whole numbers are read as choices; if they are amounts, evaluate "
+    "dataclasses.replace(logs, actions=logs.actions.astype(float), action_labels=None), or in a "
+    "table write them as floats and add --column action_0=NAME."
+)
+_AS_CHOSEN = (
+    "For chosen actions, use np.eye(actions)[chosen], with labels numbered in sorted order. For a "
+    "model, give it and not its predict."
+)
+
 
 class History:
     """What came before a batch of n decisions that are all at the same step t.
@@ -194,7 +204,8 @@ def _layout(observations: Observations) -> str:
     shapes = ", ".join(str(leaf.shape) for leaf in leaves(observations))
     if isinstance(observations, np.ndarray):
         return f"as an array of shape {shapes}"
-    return f"as a {type(observations).__name__} of arrays of shapes {shapes}"
+    keys = f", under the keys {list(observations)}" if isinstance(observations, dict) else ""
+    return f"as a {type(observations).__name__} of arrays of shapes {shapes}{keys}"
 
 
 def checked_probabilities(output: Any, observations: Observations, source: str) -> Array:
@@ -202,12 +213,16 @@ def checked_probabilities(output: Any, observations: Observations, source: str) 
     n = count(observations)
     try:
         probabilities = np.asarray(output, dtype=np.float64)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source} must give an array of probabilities: {error}") from error
+    except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's
+        advice = AS_AMOUNTS if hasattr(output, "log_density") else _AS_CHOSEN
+        raise InputError(
+            f"{source} must give an array of probabilities: {error}. {advice}"
+        ) from error
     if probabilities.ndim != 2 or len(probabilities) != n:
+        amounts = f" {AS_AMOUNTS}" * (np.asarray(output).dtype.kind == "f")
         raise InputError(
             f"{source} gave shape {probabilities.shape} for {n} observations. It must give "
-            f"({n}, actions) probabilities; for chosen actions, use np.eye(actions)[chosen]."
+            f"({n}, actions) probabilities. {_AS_CHOSEN}{amounts}"
         )
     totals = probabilities @ np.ones(probabilities.shape[1])
     bad = ~(np.abs(totals - 1) <= SUM_TOLERANCE)

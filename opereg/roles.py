@@ -101,10 +101,10 @@ class Roles:
         if need not in self._chosen:
             role, own = (need.role, need.learner) if isinstance(need, Need) else (need, None)
             if role == "behavior" and (why := why_no_ratio(self._sample)):
-                raise InputError(
-                    f"it weighs by action ratios, but {why}, or use an estimator that needs none, "
-                    "such as auto, drl or drl-pooled."
-                )
+                instead = ", or use an estimator that needs none, such as auto, drl or drl-pooled."
+                if self._sample.target.depends_on == "history":
+                    instead = ". A target that depends on the history always needs them."
+                raise InputError(f"it weighs by action ratios, but {why}{instead}")
             learner = self._settings.get(role.rpartition("_")[2]) if own is None else own
             learner = _as_learner(DEFAULT_LEARNER if learner is None else learner)
             if hasattr(learner, "choose"):

@@ -1,5 +1,6 @@
 """Opening what a user names, and finding the adapter for it."""
 
+import glob
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,6 +19,9 @@ def opening(source: Any, advice: str = "") -> Iterator[None]:
         return
     try:
         if not (source.exists() or is_pattern(source)):
+            # Libraries add an extension to the name that they are given.
+            near = min(source.parent.glob(f"{glob.escape(source.name)}.*"), default=None)
+            advice = f"Did you mean {near}?" if near else advice
             raise InputError(f"no such file. Check the path. {advice}".rstrip())
         if source.is_file() and source.stat().st_size == 0:
             raise InputError("the file is empty. Export it again.")

@@ -10,7 +10,7 @@ from opereg.actions import combinations
 from opereg.arrays import Array, Observations, leaves, map_leaves, take
 from opereg.errors import InputError
 
-LARGEST_EXACT_INTEGER = 2**53
+LARGEST_EXACT_INTEGER = np.float64(2**53)
 BLOCK_VALUES = 2**20
 """How many values are compared at once, which bounds the scratch memory."""
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
+from opereg.actions import known_actions
 from opereg.contracts import Consumer
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ class Context:
     @property
     def logs(self) -> Trajectories:
         """Every episode, with the actions named, since some of the episodes may lack one."""
-        logs, known = self.study.logs, self.study.episodes.known_actions
+        logs = self.study.logs
+        known = known_actions(logs) if logs.discrete else None
         labelled = known is not None and (known.dtype.kind not in "iub" or known.ndim > 1)
         return replace(logs, action_labels=known) if labelled else logs
 
