@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
-from collections import deque
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -30,11 +30,11 @@ Records = list[tuple[int, list[str]]]
 """The cells of each row of a text file, beside the line on which the row ends."""
 
 
-def _records(path: Path, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The rows of a text file, less its empty lines, as DuckDB counts them."""
     with unpacked(path) as stream:
         file = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=strict)
+        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
         line = 0
         try:
             for cells in reader:
@@ -44,9 +44,29 @@ def _records(path: Path, separator: str, strict: bool = False) -> Iterator[tuple
         except UnicodeDecodeError as error:
             raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
         except csv.Error as error:
-            raise InputError(
-                f"line {line + 1} has a quote that is not closed. Mend it. ({error})"
-            ) from error
+            raise _bad_quote(line + 1) from error
+
+
+def _bad_quote(line: int) -> InputError:
+    return InputError(
+        f"line {line} has a quote that is not closed, or text after a closing one. "
+        'Mend it; within a quoted cell, write a quote as "".'
+    )
+
+
+def _check_quotes(path: Path, separator: str, title_lines: int) -> None:
+    """Arrow and DuckDB both read "a"b as something, and let an open quote swallow later rows."""
+    with unpacked(path) as stream:
+        text = stream.read().removeprefix(codecs.BOM_UTF8)
+    if b'"' not in text:
+        return
+    edge = re.escape(separator) + r"\r\n"
+    opening = f'(?:(?<![^{edge}])|(?<=[{edge}] ))"'
+    cell = f'{opening}(?:[^"]++|"")*+" *(?![^{edge}])'
+    title = rf"(?:[^\r\n]*+(?:\r\n?|\n)){{{title_lines}}}"
+    sound = re.match(f'{title}(?:[^"]++|{cell}|(?!{opening})")*+'.encode(), text)
+    if sound and sound.end() < len(text):
+        raise _bad_quote(len(text[: sound.end() + 1].splitlines()))
 
 
 def _sample(path: Path) -> tuple[str, Records]:
@@ -82,6 +102,7 @@ def read_delimited(
 ) -> Sheet:
     separator, sample = _sample(path)
     start = _table_start(sample, is_name)
+    _check_quotes(path, separator, sample[start - 1][0] if start else 0)
     rows = [cells for _, cells in sample[start:]]
     headed = has_header(rows)
     names = rows[0] if headed else [""] * len(rows[0])
@@ -152,11 +173,7 @@ def _any_columns(path: Path, separator: str, width: int) -> list[pa.ChunkedArray
                 "null": "\n",  # so that an empty cell differs from one that a short row lacks
             },
         )
-        columns = pa.table(relation).columns
-    if any(pc.any(pc.match_substring_regex(column, r"[\r\n]")).as_py() for column in columns):
-        # DuckDB lets a quote that is never closed swallow the rows below it.
-        deque(_records(path, separator, strict=True), maxlen=0)
-    return columns
+        return list(pa.table(relation).columns)
 
 
 def _rows_with_data(

@@ -233,6 +233,9 @@ def test_continuous_actions_with_log_densities(read):
         (CLEAN + HEADER, "line 6, column 'step'"),
         (HEADER, "no rows"),
         ('action,reward,remark\n0,1,"cut\n1,0,fine\n', "line 2 has a quote that is not closed"),
+        ('action,reward\nb,1\n"a"b,0\n', "line 3 has a quote .* text after a closing one"),
+        ('action,reward\nb,1\n,\n\n "a"b,0,\n', "line 5 has a quote"),
+        ('action,reward\r\n0,"1"5\r\n', "line 2 has a quote"),
         ('obs,action,reward\n"[0.1, 0.2]",0,1\n', "one plain number in each cell"),
         ("action;reward\n0;1,234\n", "'1,234' is not a number"),
         ("action;reward\n0;0,5\n0;1.234\n", "'1.234' is not a number"),
@@ -280,3 +283,8 @@ def test_open_bandit():
 def test_ids_that_went_through_floats_keep_their_folds(read, ids, expected):
     logs = read("episode,action,reward\n" + "".join(f"{id_},0,1\n" for id_ in ids))
     assert logs.episode_ids.tolist() == expected
+
+
+def test_sound_quotes_are_read(read):
+    text = '"Trial" logs\n"action","reward"\n"a ""b""",1\n5" disc,"2"\n"c,d" ,3\n'
+    assert read(text).actions.tolist() == ['a "b"', '5" disc', "c,d"]
