@@ -9,10 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from opereg.arrays import leaves
 from opereg.errors import InputError, import_extra
+from opereg_adapters.sb3_traces import was_normalised
 
 _TELLTALES = {
     "clip_range": "PPO",
@@ -59,7 +57,8 @@ def statistics_for(model: Any, given: Any) -> Any:
         return None
     if given is None:
         own = model.get_vec_normalize_env()
-        if own is None and (doubt := _doubt(model)):
+        if own is None and (shown := was_normalised(model)) is not False:
+            doubt = "was trained under" if shown else "does not show whether it was trained under"
             raise InputError(
                 f"this {type(model).__name__} {doubt} VecNormalize, whose statistics are not saved "
                 "with it. Give their file, or none if the logged observations need no normalising: "
@@ -72,20 +71,6 @@ def statistics_for(model: Any, given: Any) -> Any:
             f"vecnormalize is a {type(found).__name__}. Give a VecNormalize or its saved file."
         )
     return found
-
-
-def _doubt(model: Any) -> str | None:
-    """What a model with no VecNormalize at hand shows of one, or None if it needs none."""
-    if model._last_original_obs is None:
-        return None
-    if not hasattr(model, "replay_buffer"):  # on-policy ones keep that only under VecNormalize
-        return "was trained under"
-    # Off-policy ones always keep it. Only an input's type tells: normalising gives float32.
-    if model.env is None and any(
-        np.asarray(seen).dtype == np.float32 for seen in leaves(model._last_obs)
-    ):
-        return "does not record whether it was trained under"
-    return None
 
 
 def _unpickle(path: Path) -> Any:

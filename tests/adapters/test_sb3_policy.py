@@ -145,11 +145,44 @@ def test_a_file_that_shows_no_vecnormalize_loads(name, space, tmp_path):
 
 
 def test_a_file_that_cannot_tell_needs_an_answer(tmp_path):
-    model = built("DQN", spaces.Discrete(3)).learn(8)
+    model = built("DQN", spaces.Discrete(3), learning_starts=0).learn(40)  # inputs of unit size
     path = saved(model, tmp_path)
-    with pytest.raises(InputError, match="does not record whether"):
+    with pytest.raises(InputError, match="does not show whether"):
         as_policy(path)
     assert np.array_equal(greedy(path, vecnormalize="none")(SEEN), as_policy(model)(SEEN))
+    assert as_policy(sb3.DQN.load(path, model.env)).name == "greedy DQN"
+
+
+@pytest.mark.parametrize("normalise", [None, "rewards", "observations"])
+@pytest.mark.parametrize(
+    ("name", "task"),
+    [("DQN", "CartPole-v1"), ("SAC", "MountainCarContinuous-v0"), ("TD3", "Pendulum-v1")],
+)
+def test_a_file_is_refused_only_if_its_inputs_were_normalised(name, task, normalise, tmp_path):
+    env = vec_env.DummyVecEnv([lambda: gymnasium.make(task)])
+    env = vec_env.VecNormalize(env, norm_obs=normalise == "observations") if normalise else env
+    options = {"buffer_size": 200, "batch_size": 32, "policy_kwargs": {"net_arch": [16]}}
+    path = saved(getattr(sb3, name)("MlpPolicy", env, seed=0, **options).learn(120), tmp_path)
+    if normalise == "observations":
+        with pytest.raises(InputError, match="--vecnormalize"):
+            greedy(path)
+    else:
+        assert greedy(path).name == f"greedy {name}"
+
+
+def test_seldom_set_flags_and_constants_do_not_hide_vecnormalize(tmp_path):
+    class Flagged(Noise):
+        calls = 0
+
+        def step(self, action):
+            seen, *rest = super().step(action)
+            self.calls += 1
+            return np.float32([seen[0], self.calls == 1, 0.1]), *rest
+
+    env = vec_env.DummyVecEnv([lambda: Flagged(spaces.Box(-20, 20, (3,)), spaces.Discrete(2))])
+    model = sb3.DQN("MlpPolicy", vec_env.VecNormalize(env), seed=0, buffer_size=50).learn(400)
+    with pytest.raises(InputError, match="--vecnormalize"):
+        greedy(saved(model, tmp_path))
 
 
 def test_other_files_are_refused(tmp_path):
