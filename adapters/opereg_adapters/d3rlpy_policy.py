@@ -27,7 +27,7 @@ class D3rlpyPolicy:
 
     def wraps(self, source: Any) -> bool:
         if isinstance(source, Path):
-            return source.suffix == ".d3"
+            return source.suffix.lower() == ".d3"
         return comes_from(source, "d3rlpy.algos", "d3rlpy.ope")
 
     def wrap(self, source: Any) -> Policy | ContinuousPolicy:

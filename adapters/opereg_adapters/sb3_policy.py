@@ -34,7 +34,7 @@ class Sb3Policy:
 
     def wraps(self, source: Any) -> bool:
         if isinstance(source, Path):
-            return source.suffix == ".zip"
+            return source.suffix.lower() == ".zip"
         return comes_from(source, "stable_baselines3")
 
     def wrap(self, source: Any) -> Policy | ContinuousPolicy:

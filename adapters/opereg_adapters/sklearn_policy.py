@@ -26,7 +26,7 @@ class SklearnPolicy:
 
     def wraps(self, source: Any) -> bool:
         if isinstance(source, Path):
-            return source.suffix in (".joblib", ".pkl", ".pickle")
+            return source.suffix.lower() in (".joblib", ".pkl", ".pickle")
         return hasattr(source, "get_params") and hasattr(source, "predict")
 
     def wrap(self, source: Any) -> Policy | ContinuousPolicy:
