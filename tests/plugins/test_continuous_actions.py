@@ -189,3 +189,18 @@ def test_predictions_for_each_logged_step_fill_the_q_role():
     predictions = mdp.true_q()[logs.steps, logs.observations]
     report = evaluate(logs, mdp.TARGET, estimators="dm", q=predictions)
     assert report.value == pytest.approx(mdp.truth(), abs=1e-12)
+
+
+@pytest.mark.parametrize("propensities", [True, False])
+def test_a_kink_that_features_miss_is_in_a_bandit_s_interval(propensities):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 1))
+    a = rng.normal(0.5 * x)
+    arrays = {"observations": x, "actions": a, "terminals": np.ones(len(x), bool)}
+    arrays["rewards"] = (np.sin(2 * a) + np.abs(a - x))[:, 0] - 2 * np.abs(a[:, 0] - 0.5)
+    if propensities:
+        arrays["propensities"] = norm.pdf(a, 0.5 * x)[:, 0]
+    report = evaluate(arrays, lambda seen: 0 * seen + 0.5)
+    assert report.verdict == "caution"
+    assert report.value == pytest.approx(np.sin(1) + np.abs(0.5 - x).mean(), abs=0.1)
+    assert report.interval[0] < np.sin(1) + np.abs(0.5 - x).mean() < report.interval[1]

@@ -16,9 +16,10 @@ from opereg.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
 from opereg.sample import Sample
 from opereg.support import uncorrected
 from opereg_plugins.estimators.doubly_robust import DoubleRL
-from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
+from opereg_plugins.estimators.evidence import BLIND, CONTRADICTION, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs
 from opereg_plugins.estimators.memory import LAGS, Memory
+from opereg_plugins.estimators.nearby import Nearby
 from opereg_plugins.estimators.pooled import DRIFT, DRIFTING, PooledDRL
 from opereg_plugins.estimators.simulated import goes_its_own_way, steadied, usable_simulation
 
@@ -33,6 +34,7 @@ FAR = (
     "The target acts unlike the logs, where features can be wrong without showing it, and no model "
     "could be simulated as a check. Log a policy nearer the target."
 )
+CORRECTED = "Rewards logged near the target's actions contradict it, and give the value."
 NO_BOUND = (
     "The logs hardly show what the target does, and what it earns there need not be like any "
     "logged reward, so they set no bound on its value."
@@ -67,6 +69,8 @@ class Auto:
             parts |= {f"memory {lag}": Memory(lag, pooled) for lag in lags}
         if simulation:
             parts["guess"] = simulation
+        elif sample.horizon == 1 and why_no_ratio(sample):
+            parts["check"] = Nearby()
         elif far:
             looking_back = [rung for rung in rungs if rung.lag <= LOOK_BACK] or rungs
             parts["check"] = looking_back[-1].estimator
@@ -77,8 +81,7 @@ class Auto:
             return _bounded(replace(estimates["simulated"], choice=WHY_SIMULATED), census)
         estimate = _bounded(self._climb(estimates, census), census)
         if "check" in estimates and estimate.approximate:
-            rivals = *estimate.rivals, replace(estimates["check"], allowance=0.0, rivals=())
-            return replace(estimate, rivals=rivals, notes=(*estimate.notes, FAR))
+            return _checked(estimate, replace(estimates["check"], allowance=0.0, rivals=()), census)
         drifts = any(DRIFTING in each.notes for each in estimates.values())
         return (
             steadied(estimate, estimates["guess"])
@@ -121,6 +124,17 @@ class Auto:
             choice=_explain(name, objections, could_pool or census.horizon == 1),
             diagnostics=tuple(figures.items()),
         )
+
+
+def _checked(estimate: Estimate, check: Estimate, census: Census) -> Estimate:
+    """An estimate on features far from the logs, with an interval that covers its check's too."""
+    notes = *estimate.notes, FAR
+    if census.horizon == 1 and differ(estimate, check, CONTRADICTION):
+        own = replace(estimate, value=check.value, influence=check.influence)
+        return replace(
+            own, rivals=(estimate,), notes=notes, choice=f"{estimate.choice} {CORRECTED}"
+        )
+    return replace(estimate, rivals=(*estimate.rivals, check), notes=notes)
 
 
 def _bounded(estimate: Estimate, census: Census) -> Estimate:
