@@ -129,14 +129,17 @@ def comparison(name: str) -> tuple[float, float]:
     if name == "tabular":
         shape = GROWING["tabular"]._replace(episodes=5000)
         logs, own = logs_of(shape), target_of(shape)
-        targets = [lambda seen, k=k: own(seen + k) for k in range(10)]
+        targets = [partial(shifted, own, k) for k in range(10)]
     else:
         logs = registry.component("environment", "cartpole").collect(1000)
         greed = 1.0 if "greedy" in name else 0.8
         targets = [partial(pushing, 0.3 + 0.05 * k, greed) for k in range(10)]
-    targets = [lambda seen, target=target: target(seen) for target in targets]
     one = cost(partial(opereg.evaluate, logs, targets[0], gamma=GAMMA))[1]
     return one, cost(partial(opereg.compare, logs, targets, gamma=GAMMA))[1]
+
+
+def shifted(target, by: int, seen: np.ndarray) -> np.ndarray:
+    return target(seen + by)
 
 
 def pushing(foresight: float, greed: float, seen: np.ndarray) -> np.ndarray:
@@ -188,7 +191,7 @@ def slowest(wanted) -> Iterator[tuple]:
                     refused += 1
                     continue
                 rows.append((f"`{name}`", shape_name, seconds, round(added / MB)))
-                print(*rows[-1], file=sys.stderr, flush=True)
+                print(f"{name}, {shape_name}: {seconds:.1f} s, {rows[-1][3]} MB", file=sys.stderr)
     yield f"Slowest of {len(rows)}; {refused} more do not apply", "Shape", "CPU, s", "MB"
     yield from sorted(rows, key=lambda row: -row[2])[:SLOWEST]
 

@@ -29,6 +29,10 @@ def database(advice: str) -> Iterator[Any]:
         # What follows these words is advice on DuckDB's own options, which users cannot set.
         cause = re.split(r"Possible |Try |\n\s*file ?=|\nLINE ", str(error))[0]
         raise InputError(f"{advice} ({' '.join(cause.split())[:400]})") from error
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # DuckDB takes Ctrl-C for itself
+            raise KeyboardInterrupt from None
+        raise
 
 
 def write_csv(table: pa.Table, path: Path) -> None:

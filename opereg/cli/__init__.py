@@ -42,20 +42,11 @@ class _LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (Exception, KeyboardInterrupt) as error:
-            if _is_interruption(error):
-                click.echo("Interrupted.", err=True)
-                ctx.exit(_INTERRUPTED)
-            if isinstance(error, InputError):
-                raise _BadInput(str(error)) from error
-            raise
-
-
-def _is_interruption(error: BaseException | None) -> bool:
-    """DuckDB, for one, answers Ctrl-C with an error of its own."""
-    return error is not None and (
-        isinstance(error, KeyboardInterrupt) or _is_interruption(error.__context__)
-    )
+        except InputError as error:
+            raise _BadInput(str(error)) from error
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(_INTERRUPTED)
 
 
 @click.group(

@@ -111,13 +111,12 @@ def in_workers(seen):
         stall()
     return np.full((len(seen), 2), 0.5)
 
-class Learner:
-    def fit_q(self, fold):
-        stall()
+def fit_q(self, fold):
+    stall()
 
 def main():
     import opereg.cli, opereg_plugins.learners.least_squares as learners
-    learners.Tabular.fit_q = Learner.fit_q
+    learners.Tabular.fit_q = fit_q
     opereg.cli.main()
 """
 
@@ -189,3 +188,19 @@ def test_ctrl_c_while_converting_leaves_no_file(tmp_path, out):
     walk(5000, 100, 0, features=4).save(tmp_path / "logs.parquet")
     command = [OPEREG, "convert", "logs.parquet", out]
     interrupt(tmp_path, command, lambda: any(tmp_path.glob(f".opereg-*/*{out}")))
+
+
+@pytest.mark.parametrize("q", ["tabular", "retrace:family=tabular"])
+def test_tables_that_are_fitted_again_give_the_same_value(monkeypatch, q):
+    logs = walk(20, 30, 400)
+    kept = opereg.evaluate(logs, among(2), estimators="dr", q=q)
+    monkeypatch.setattr("opereg_plugins.learners.backward.SMALL", 0)
+    assert opereg.evaluate(logs, among(2), estimators="dr", q=q).interval == kept.interval
+
+
+def test_a_recursion_held_in_stretches_gives_the_same_value(monkeypatch):
+    logs = walk(20, 30, 5)
+    whole = opereg.evaluate(logs, among(2), estimators="drl-pooled")
+    monkeypatch.setattr("opereg_plugins.learners.pooling.SPAN_NUMBERS", 40)
+    in_stretches = opereg.evaluate(logs, among(2), estimators="drl-pooled")
+    assert in_stretches.interval == pytest.approx(whole.interval, rel=1e-12)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import math
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,12 +16,14 @@ from opereg_plugins.learners.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
 """From a step, its states, actions and targets, and the next step's parameters, to its own."""
+SMALL = 8192
+"""Parameters of up to this many numbers are always kept."""
 
 
 def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None) -> Model[Values]:
     """Run the recursion. `beyond` holds the parameters of q_T, past the last training step."""
     v, later = np.zeros(len(train.points)), beyond
-    fitted = [] if beyond is None else [beyond]
+    fitted = _Fitted(fit, beyond, 2 * math.isqrt(train.length))
     for step in reversed(range(train.length + 1)):
         points, rows = train.points_by_step[step], train.rows_by_step[step]
         states = family.encode(train, points)
@@ -30,10 +33,38 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
                 here = _v(family, later, logged, train, rows, step + 1)
             ahead = train.following(v[train.successors[rows]], here, rows)
             targets = train.rewards[rows] + train.gamma * ahead
-            later = fit(step, logged, train.actions[rows], targets, later)
-            fitted.append(later)
+            later = fitted.add(step, logged, train.actions[rows], targets, later)
         v[points] = _v(family, later, states, train, points, step)
-    return lambda sample: predict_values(family, reversed(fitted), sample)
+    return lambda sample: predict_values(family, fitted, sample)
+
+
+class _Fitted:
+    """Each step's parameters, added from the last step and read from the first.
+
+    A table for each step would take steps x states numbers. So where a step's data are the
+    smaller, they are kept in its place and fitted again, from a table every `stretch` steps.
+    """
+
+    def __init__(self, fit: StepFit, beyond: Any, stretch: int) -> None:
+        self._fit, self._stretch = fit, stretch
+        self._runs: list[tuple[Any, list[Any]]] = [] if beyond is None else [(beyond, [])]
+
+    def add(self, step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
+        parameters = self._fit(step, states, actions, targets, later)
+        large = isinstance(parameters, np.ndarray) and parameters.size > max(SMALL, 8 * states.size)
+        if large and self._runs and len(self._runs[-1][1]) < self._stretch:
+            self._runs[-1][1].append((step, states, actions, targets))
+        else:
+            self._runs.append((parameters, []))
+        return parameters
+
+    def __iter__(self) -> Iterator[Any]:
+        for last, earlier in reversed(self._runs):
+            waiting = [last]
+            for step, states, actions, targets in earlier:
+                waiting.append(self._fit(step, states, actions, targets, waiting[-1]))
+            while waiting:
+                yield waiting.pop()
 
 
 def predict_values(family: Family, fitted: Iterable[Any], sample: Sample) -> Values:

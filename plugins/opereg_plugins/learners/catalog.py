@@ -46,7 +46,7 @@ class Catalog:
     def of(cls, inputs: Inputs, fold: Fold) -> Catalog:
         def of_part(sample: Sample) -> Catalog:
             points = sample.for_all_targets(
-                (cls, inputs), lambda: distinct(inputs.codes(sample))[0]
+                ("catalog", inputs), lambda: distinct(inputs.codes(sample))[0]
             )
             codes, marks = inputs.states(sample)
             marks, policy = marks[codes[sample.points[points]]], sample.target.policy
