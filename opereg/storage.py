@@ -65,6 +65,7 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         "fields": layouts,
         "action_labels": None if labels is None else [labels.dtype.str, labels.tolist()],
         "time_limit": None if logs.time_limit is None else int(logs.time_limit),
+        "observation_names": logs.observation_names,
         "notes": logs.notes,
     }
     metadata = {HEADER_KEY: json.dumps(header).encode()}
@@ -207,6 +208,7 @@ def decode(
         offsets=np.concatenate([[0], last + 1]),
         terminated=terminated[last],
         time_limit=header["time_limit"],
+        observation_names=tuple(header.get("observation_names", ())),
         notes=tuple(header["notes"]),
     )
     if not np.array_equal(logs.steps, table["step"].to_numpy()):

@@ -40,6 +40,7 @@ class Trajectories:
             order, and actions with parts are all combinations, the last part changing fastest.
         target_probabilities: (N, actions), when the target policy travels with the logs.
         time_limit: the step count at which the environment cuts episodes, if known.
+        observation_names: what a table called the columns of the observations.
         notes: plain sentences on how the source was read.
     """
 
@@ -57,6 +58,7 @@ class Trajectories:
     action_labels: Array | None = None
     target_probabilities: Array | None = None
     time_limit: int | None = None
+    observation_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -64,7 +66,7 @@ class Trajectories:
         if n < 1 or len(self.rewards) == 0:
             raise InputError("the logs hold no steps. Give at least one episode.")
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        del values["time_limit"], values["notes"]
+        del values["time_limit"], values["observation_names"], values["notes"]
         if len(self.episode_ids) == 0:
             values["episode_ids"] = np.arange(n)
         if len(self.has_final) == 0:

@@ -70,6 +70,9 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
             units=units_of(sheet, columns, episodes.offsets),
             action_labels=labels,
             target_probabilities=target,
+            observation_names=tuple(
+                sheet.names[column].strip() for column in columns.positions.get("obs", [])
+            ),
             notes=tuple(notes),
             **steps.finals(following, episodes.offsets, present),
         )

@@ -110,7 +110,7 @@ def test_the_columns_are_those_of_a_table_of_logs(tmp_path):
     logs = simple(np.ones((5, 2)), [0, 2, 5], final_observations=np.zeros((2, 2)))
     logs.save(tmp_path / "logs.parquet")
     as_table = opereg.load(pq.read_table(tmp_path / "logs.parquet"))
-    assert_same(replace(as_table, notes=()), logs)
+    assert_same(replace(as_table, notes=(), observation_names=()), logs)
 
 
 def rewrite(path, change_header=dict, rows=range(5)):
