@@ -41,9 +41,3 @@ def check_choice(name: str, value: Any, *choices: str) -> None:
     """Refuse a value that is none of `choices`."""
     if value not in choices:
         raise InputError(f"{name} is {value!r}. Use {' or '.join(choices)}.")
-
-
-def check_normal(method: str, purpose: str) -> None:
-    """Refuse another interval method, for what is worked out from normal intervals alone."""
-    if method != "normal":
-        raise InputError(f"{purpose} rests on normal intervals. Leave out interval {method!r}.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
@@ -10,16 +11,18 @@ from itertools import combinations
 from typing import TYPE_CHECKING, Any
 
 from opereg import comparison_views as views
+from opereg.arrays import Array
 from opereg.candidates import distinct, gather
-from opereg.checks import check_normal
-from opereg.differences import Difference, headline, simultaneous_level
+from opereg.checks import check_number
+from opereg.differences import Difference, check_paired, headline, simultaneous_level
 from opereg.errors import InputError
 from opereg.evaluation import evaluate_each, extended
+from opereg.loading import as_policy
 from opereg.ranking import rank
 from opereg.rendering import as_text
 from opereg.report import Report
 from opereg.settings import Settings
-from opereg.study import Study
+from opereg.study import Recipe, Study
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -41,8 +44,8 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     if unknown := [name for name in settings if name not in known]:
         raise InputError(f"there is no setting {unknown[0]}. Use {', '.join(known)}.")
     chosen, (found, notes) = Settings(**settings), gather(policies)
-    check_normal(chosen.interval, "a comparison")
-    sources = {id(source): source for _, source in found}
+    check_paired(chosen.interval, "a comparison")
+    sources = {id(source): _named(name, source) for name, source in found}
     study = Study(logs, list(sources.values()), chosen)
     by_source = dict(zip(sources, evaluate_each(study), strict=True))
     names = distinct([name or by_source[id(source)].policy for name, source in found])
@@ -57,6 +60,20 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     return Comparison(reports, tuple(notes))
 
 
+def _named(name: str | None, source: Any) -> Any:
+    """The source of a policy that goes by `name`, so that messages say which one is at fault."""
+
+    def make(labels: Array | None, continuous: bool) -> Any:
+        try:
+            given = source.make(labels, continuous) if isinstance(source, Recipe) else source
+            return replace(as_policy(given, labels, continuous), name=str(name))
+        except InputError as error:
+            problem = str(error).removeprefix(f"{name}: ")
+            raise InputError(f"candidate {name}: {problem}") from error
+
+    return source if not name or source is None else Recipe(make)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """Reports from the same logs and settings. `comparison[name]` is one of them.
@@ -69,9 +86,12 @@ class Comparison:
     notes: tuple[str, ...] = ()
 
     def __getitem__(self, name: str) -> Report:
+        return self.reports[self._name(name)]
+
+    def _name(self, name: Any) -> str:
         if str(name) not in self.reports:
             raise KeyError(f"no policy {name!r}; this comparison has {', '.join(self.reports)}")
-        return self.reports[str(name)]
+        return str(name)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.reports)
@@ -97,6 +117,8 @@ class Comparison:
     def pair_level(self) -> float:
         """The level of each difference's interval, at which all of them hold together."""
         estimates = [*map(headline, self.reports.values()), *filter(None, [self.first.logged])]
+        if self.first.shares:  # a bound for any size cannot lean on a Gaussian simulation
+            return 1 - (1 - self.level) / max(math.comb(len(estimates), 2), 1)
         return simultaneous_level(estimates, self.level, self.first.seed)
 
     def difference(self, name: str, other: str | None = None) -> Difference:
@@ -105,7 +127,7 @@ class Comparison:
 
     def beats(self, name: str, other: str) -> bool:
         """Whether the logs show one candidate to be better than another."""
-        return (name, other) in self._wins
+        return (self._name(name), self._name(other)) in self._wins
 
     @cached_property
     def _wins(self) -> set[tuple[str, ...]]:
@@ -115,7 +137,11 @@ class Comparison:
     @cached_property
     def ranking(self) -> list[str]:
         """The names, best first. An uncertain estimate counts for less than it says."""
-        return rank(self.reports, self.beats)
+        if self.logged_return is None:
+            proven = {winner for winner, _ in self._wins}
+        else:
+            proven = {name for name in self if self.difference(name).exceeds(0)}
+        return rank(self.reports, self.beats, proven)
 
     @property
     def could_be_best(self) -> list[str]:
@@ -129,6 +155,7 @@ class Comparison:
 
     def improving_by(self, margin: float) -> list[str]:
         """The candidates shown to beat the logging policy by more than `margin`."""
+        check_number("margin", margin)
         return [name for name in self.ranking if self.difference(name).exceeds(margin)]
 
     @property

@@ -1,4 +1,4 @@
-"""A comparison as a sentence, JSON, a frame and a table. All names are `Text`, never markup."""
+"""A comparison as a sentence, JSON, a frame and a table. All names are text, never markup."""
 
 from __future__ import annotations
 
@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
-from rich.text import Text
 
 from opereg.errors import import_extra
 from opereg.jsonable import jsonable
-from opereg.rendering import STYLES, digits, fact_grid
+from opereg.rendering import STYLES, digits, fact_grid, text
 from opereg.report import FORMAT_VERSION, json_scalar
 
 if TYPE_CHECKING:
     from opereg.comparison import Comparison
 
-SHARED = ("estimator", "gamma", "horizon", "level", "seed", "n_episodes", "logged_return")
+SHARED = ("estimator", "gamma", "horizon", "level", "interval_method", "seed", "n_episodes")
 
 
 def recommendation(comparison: Comparison) -> str:
@@ -67,7 +66,7 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
         {
             "format_version": FORMAT_VERSION,
             **{key: getattr(comparison, key) for key in (*answers, "pair_level", "notes")},
-            **{key: shared[key] for key in SHARED},
+            **{key: shared[key] for key in (*SHARED, "logged_return")},
             "differences": differences,
             "policies": {name: comparison[name].to_dict() for name in comparison},
         },
@@ -92,7 +91,7 @@ def as_frame(comparison: Comparison) -> Any:
 
 def render(comparison: Comparison) -> RenderableType:
     """The recommendation first, then the candidates, best first, then what it all rests on."""
-    advice = Text(comparison.recommendation, "bold")
+    advice = text(comparison.recommendation, "bold")
     found = [
         (title.title(), "\n".join([name, *(f"  {line}" for line in section.lines())]))
         for name in comparison.ranking
@@ -110,11 +109,11 @@ def _table(comparison: Comparison) -> Table:
     table.add_column("verdict", no_wrap=True)
     for name in comparison.ranking:
         report = comparison[name]
-        cells = [*map(Text, (name, *digits(report[report.estimator])[:2]))]
+        cells = [*map(text, (name, *digits(report[report.estimator])[:2]))]
         if has_gain:
             gain = comparison.difference(name)
-            cells += [Text(it, ("", "green", "red")[gain.sign]) for it in digits(gain)[:2]]
-        table.add_row(*cells, Text(report.verdict, STYLES[report.verdict]))
+            cells += [text(it, ("", "green", "red")[gain.sign]) for it in digits(gain)[:2]]
+        table.add_row(*cells, text(report.verdict, STYLES[report.verdict]))
     return table
 
 
@@ -123,7 +122,8 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
     first, logged = comparison.first, comparison.logged_return
     rows = [("Could be best", ", ".join(comparison.could_be_best))]
     if logged is not None:
-        gain = f"over the logging policy's {logged:.4g}; these {first.level * 100:g}% intervals"
+        kind = f"{first.level * 100:g}% {first.interval_method}".removesuffix(" normal")
+        gain = f"over the logging policy's {logged:.4g}; these {kind} intervals"
         rows += [
             ("Improvements", ", ".join(comparison.improvements) or "none shown"),
             ("Gain", f"{gain} all hold together"),

@@ -14,14 +14,22 @@ from opereg import inference
 from opereg.contracts import Estimate
 from opereg.errors import InputError
 from opereg.report import Report
-from opereg.sizing import Sizing, episodes_for
+from opereg.sizing import Sizing, check_sizable, episodes_for
 
 DRAWS = 20_000
 ROUNDING = 1e-9
 NO_BASELINE = (
     "the logs do not show the logging policy's own value, since their episodes stop short of the "
-    "horizon. Give a horizon that they reach, or make the logging policy one of the candidates."
+    "horizon. Give a horizon that they reach, or make the logging policy a candidate and read "
+    "the differences from it."
 )
+PAIRED = ("normal", "bernstein", "betting")
+"""The interval methods that differences have."""
+
+
+def check_paired(method: str, purpose: str) -> None:
+    if method not in PAIRED:
+        raise InputError(f"{purpose} has no {method} interval. Use {' or '.join(PAIRED)}.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +47,7 @@ class Difference:
     interval: tuple[float, float]
     level: float
     trusted: bool
+    method: str = field(repr=False)
     rounding: float = field(repr=False)
     n_episodes: int = field(repr=False)
     estimate: Estimate = field(repr=False)
@@ -50,13 +59,17 @@ class Difference:
         if second is None:
             raise InputError(NO_BASELINE)
         estimate = subtract(first, second)
+        interval = inference.interval(estimate, level)
+        if report.shares and first is not second:
+            interval = report.shares.difference(other.shares if other else None, level)
         return cls(
             value=float(estimate.value),
             stderr=inference.standard_error(estimate),
-            interval=inference.interval(estimate, level),
+            interval=interval,
             level=level,
             trusted=all(it.verdict != "unreliable" for it in (report, other) if it),
-            rounding=ROUNDING * float(max(abs(first.value), abs(second.value))),
+            method=report.interval_method,
+            rounding=ROUNDING * float(np.fmax(abs(first.value), abs(second.value))),
             n_episodes=report.n_episodes,
             estimate=estimate,
         )
@@ -72,6 +85,7 @@ class Difference:
 
     def episodes_for(self, width: float) -> Sizing:
         """How many episodes would narrow the interval to `width`."""
+        check_sizable(self.method)
         return episodes_for(self.estimate, self.interval, self.level, self.n_episodes, width)
 
 

@@ -13,6 +13,7 @@ from opereg.analyses.base import Context
 from opereg.analyses.distribution import RiskOptions
 from opereg.analyses.extras import with_extras
 from opereg.analyses.selection import chosen_analyses
+from opereg.analyses.subgroups import SubgroupAnalysis
 from opereg.blocks import steady
 from opereg.contracts import Estimate, Weights
 from opereg.crossfit import Fitting
@@ -79,7 +80,7 @@ def evaluate(
         risk: whether to estimate the return's distribution, as `report.risk`.
         threshold: a return that matters, for the chance below it and for `sensitivity`.
         by: what forms `report.subgroups`: a function of the initial observations, one of their
-            columns or keys, or a label for each episode.
+            columns or keys, or a label for each episode, in order or by episode id.
         sensitivity: whether, or at which factors, to bound the value under hidden confounding.
         extras: whether to add `risk` and `sensitivity` where they can run and leave every other
             figure as it is. `report.skipped` says why one could not.
@@ -113,6 +114,8 @@ def evaluate_each(study: Study) -> list[Report]:
     if study.streaming and (why := next(filter(None, (plan.whole for plan in plans)), None)):
         study.hold_whole(why)
         plans = _plans(study)
+    if subgroups := SubgroupAnalysis.asked(settings):
+        subgroups.groups(study.logs)  # so that a mistake in `by` shows before any fit
     found: list[list[Findings]] = [[] for _ in plans]
     steps = settings.repeats * sum(len(plan.needs) + 1 for plan in plans)
     with (

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,35 +11,49 @@ from scipy.special import ndtri
 from opereg.arrays import Array
 from opereg.report import Report, Result
 
+VAGUE = 2.0
+"""An interval is vague if it is this many times as wide as sampling error alone would make it."""
 
-def rank(reports: Mapping[str, Report], beats: Callable[[str, str], bool]) -> list[str]:
+
+def rank(
+    reports: Mapping[str, Report], beats: Callable[[str, str], bool], proven: Set[str]
+) -> list[str]:
     """Best first, by `cautious_values`. None comes after a policy that it is shown to beat.
 
     First place is a choice, so all doubt counts against it. Below it only sampling error does:
-    allowances are worst cases, and would bury estimates that mostly are in the right order.
+    allowances are worst cases, and would bury estimates that mostly are in the right order. But
+    an unreliable or vague estimate waits for the policies that are `proven` to be good.
     """
     results = {name: report[report.estimator] for name, report in reports.items()}
     known = {name: it for name, it in results.items() if math.isfinite(it.value + it.stderr)}
     order: list[str] = []
     if known:
         values, stderrs = np.array([(it.value, it.stderr) for it in known.values()]).T
-        doubts = _doubts(list(known.values()), next(iter(reports.values())).level)
-        for spreads, places in (doubts, 1), (stderrs, len(known) - 1):
+        z = float(ndtri((1 + next(iter(reports.values())).level) / 2))
+        vague = {name for name, it in known.items() if _vague(it, z)} - proven
+        for spreads, places in (_doubts(list(known.values()), z), 1), (stderrs, len(known) - 1):
             merits = dict(zip(known, cautious_values(values, spreads), strict=True))
             for _ in range(places):
                 left = [name for name in known if name not in order]
-                unbeaten = [name for name in left if not any(beats(it, name) for it in left)]
-                order.append(max(unbeaten, key=merits.__getitem__))
+                ready = [name for name in left if not any(beats(it, name) for it in left)] or left
+                if not proven.isdisjoint(left):
+                    ready = [name for name in ready if name not in vague] or ready
+                order.append(max(ready, key=merits.__getitem__))
     return order + [name for name in results if name not in known]
 
 
-def _doubts(results: list[Result], level: float) -> Array:
+def _vague(result: Result, z: float) -> bool:
+    low, high = result.interval
+    return result.verdict == "unreliable" or high - low > VAGUE * 2 * z * result.stderr
+
+
+def _doubts(results: list[Result], z: float) -> Array:
     """The standard deviation that each interval's whole width stands for."""
     values, stderrs, widths = np.array(
         [(it.value, it.stderr, it.interval[1] - it.interval[0]) for it in results]
     ).T
     bounded = np.isfinite(widths) & [it.verdict != "unreliable" for it in results]
-    spreads = np.maximum(widths / (2 * ndtri((1 + level) / 2)), stderrs)
+    spreads = np.maximum(widths / (2 * z), stderrs)
     # An estimate with no bound still says something. It counts as being as far off as the
     # candidates are apart, and as no surer than any that has a bound.
     apart = values.std(ddof=1) if len(values) > 1 else 0.0

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import math
+import re
 from collections.abc import Sequence
 
 from rich import box
@@ -16,6 +17,7 @@ from opereg.differences import Difference
 from opereg.report import Report, Result
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def render(report: Report) -> RenderableType:
@@ -23,7 +25,7 @@ def render(report: Report) -> RenderableType:
     value, interval, _ = digits(report[report.estimator])
     method = f" {report.interval_method}" * (report.interval_method != "normal")
     headline = Text.assemble(
-        (f"Value of {report.policy}: {value}", "bold"),
+        text(f"Value of {report.policy}: {value}", "bold"),
         f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})",
         "\nVerdict: ",
         (report.verdict, f"bold {STYLES[report.verdict]}"),
@@ -44,9 +46,10 @@ def digits(result: Result | Difference | Subgroup) -> tuple[str, str, str]:
     """The value, interval and standard error, to the digits that the error warrants."""
     if not math.isfinite(result.value):
         return "no answer", "-", "-"
-    scale = max(result.stderr, abs(result.value) * 1e-5) or 1.0
-    form = f",.{max(0, 1 - math.floor(math.log10(scale)))}f" if 1e-7 <= scale < 1e9 else ".3g"
     low, high = result.interval
+    width = high - low if math.isfinite(high - low) else 0.0
+    scale = max(result.stderr, width / 100, abs(result.value) * 1e-5) or 1.0
+    form = f",.{max(0, 1 - math.floor(math.log10(scale)))}f" if 1e-7 <= scale < 1e9 else ".3g"
     return f"{result.value:{form}}", f"{low:{form}} to {high:{form}}", f"{result.stderr:{form}}"
 
 
@@ -59,7 +62,7 @@ def _estimates(report: Report) -> Table:
     for name, result in report.estimates.items():
         size = "-" if result.effective_size is None else f"{result.effective_size:,.0f}"
         cells = (name, *digits(result), size, f"{1 - result.unsupported:.0%}")
-        table.add_row(*map(Text, cells), Text(result.verdict, STYLES[result.verdict]))
+        table.add_row(*map(text, cells), Text(result.verdict, STYLES[result.verdict]))
     return table
 
 
@@ -99,5 +102,15 @@ def fact_grid(rows: list[tuple[str, str]]) -> Table:
     grid.add_column(style="dim", overflow="fold")
     grid.add_column(overflow="fold")
     for row in rows:
-        grid.add_row(*map(Text, row))
+        grid.add_row(*map(text, row))
     return grid
+
+
+def visible(text: str) -> str:
+    """With escapes for the characters that no font shows, or that reorder the text after them."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def text(lines: str, style: str = "") -> Text:
+    """Users' names may be in it, so neither markup nor a terminal's own codes take effect."""
+    return Text("\n".join(map(visible, lines.split("\n"))), style)

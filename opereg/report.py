@@ -12,21 +12,23 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.bounds import Bounds
-from opereg.checks import check_normal
 from opereg.contracts import Estimate
 from opereg.diagnostics import Overlap, Verdict
 from opereg.errors import import_extra
 from opereg.jsonable import jsonable
-from opereg.sizing import Sizing, episodes_for
+from opereg.sizing import Sizing, check_sizable, episodes_for
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from opereg.analyses.base import Section
     from opereg.analyses.distribution import Risk
+    from opereg.analyses.finite_sample import Shares
     from opereg.analyses.results import Sensitivity, Subgroups
 
 FORMAT_VERSION = 1
+UNLISTED = ("logged", "shares")
+"""What differences are taken from, with a number for each episode."""
 SECTIONS = ("risk", "subgroups", "sensitivity")
 
 
@@ -74,6 +76,7 @@ class Report:
     components: tuple[Mapping[str, Any], ...]
     notes: tuple[str, ...]
     interval_method: str = "normal"
+    shares: Shares | None = None
     bounds: Bounds | None = None
     risk: Risk | None = None
     subgroups: Subgroups | None = None
@@ -120,7 +123,7 @@ class Report:
 
     def episodes_for(self, width: float) -> Sizing:
         """How many episodes would narrow the headline's interval to `width`."""
-        check_normal(self.interval_method, "the number of episodes")
+        check_sizable(self.interval_method)
         estimate = self[self.estimator].estimate
         return episodes_for(estimate, self.interval, self.level, self.n_episodes, width)
 
@@ -139,7 +142,7 @@ class Report:
             {
                 "format_version": FORMAT_VERSION,
                 **{name: getattr(self, name) for name in headline},
-                **{name: item for name, item in vars(self).items() if name != "logged"},
+                **{name: item for name, item in vars(self).items() if name not in UNLISTED},
                 "logged_return": self.logged_return,
                 "horizon": "inf" if self.horizon == math.inf else self.horizon,
                 "overlap": self.overlap and asdict(self.overlap),

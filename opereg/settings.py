@@ -19,10 +19,7 @@ DEFAULT_ESTIMATOR = "auto"
 INTERVALS = ("normal", "bootstrap", "bernstein", "betting")
 MOST_FOLDS, MOST_REPEATS, MOST_RESAMPLES = 100, 1000, 100_000
 MOST_JOBS = max(2 * (os.cpu_count() or 1), 16)
-
-
-def _of_analysis(default: Any) -> Any:
-    return field(default=default, metadata={"analysis": True})
+_ANALYSIS = {"analysis": True}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -39,14 +36,14 @@ class Settings:
     repeats: int = 1
     level: float = 0.95
     seed: int = 0
-    bounds: bool = _of_analysis(False)
-    risk: Any = _of_analysis(False)
-    threshold: float | None = _of_analysis(None)
-    by: Any = _of_analysis(None)
-    sensitivity: Any = _of_analysis(False)
-    extras: bool = _of_analysis(False)
-    interval: str = _of_analysis("normal")
-    return_range: tuple[float, float] | None = _of_analysis(None)
+    bounds: bool = field(default=False, metadata=_ANALYSIS)
+    risk: Any = field(default=False, metadata=_ANALYSIS)
+    threshold: float | None = field(default=None, metadata=_ANALYSIS)
+    by: Any = field(default=None, metadata=_ANALYSIS)
+    sensitivity: Any = field(default=False, metadata=_ANALYSIS)
+    extras: bool = field(default=False, metadata=_ANALYSIS)
+    interval: str = field(default="normal", metadata=_ANALYSIS)
+    return_range: tuple[float, float] | None = field(default=None, metadata=_ANALYSIS)
     resamples: int = 200
     columns: Mapping[str, str] | None = None
     n_jobs: int = 1

@@ -23,12 +23,14 @@ class Sizing:
     Attributes:
         more, total: the episodes to add, and in all; None where these logs promise no number.
         floor: the width that would remain however many were added; infinite if unbounded.
+        clustered: whether episodes have units, so that only those of further units count.
     """
 
     width: float
     more: int | None
     total: int | None
     floor: float
+    clustered: bool = False
 
     def __str__(self) -> str:
         if self.more == 0:
@@ -36,7 +38,7 @@ class Sizing:
         if self.more:
             return (
                 f"About {self.more:,} more episodes, {self.total:,} in all, would narrow the "
-                f"interval to {self.width:g}."
+                f"interval to {self.width:g}{', if they come from new units' * self.clustered}."
             )
         why = f"about {self.floor:.2g} of it is bias, or what the logs never show"
         if self.floor == math.inf:
@@ -57,6 +59,13 @@ def check_width(width: Any) -> None:
         raise InputError(f"width is {width!r}. Give the interval's whole length, above 0.")
 
 
+def check_sizable(method: str) -> None:
+    if method != "normal":
+        raise InputError(
+            f"the number of episodes rests on normal intervals. Leave out interval {method!r}."
+        )
+
+
 def episodes_for(
     estimate: Estimate, shown: tuple[float, float], level: float, n: int, width: float
 ) -> Sizing:
@@ -71,8 +80,10 @@ def episodes_for(
         return Sizing(width, 0, n, floor)
     if floor >= width:
         return Sizing(width, None, None, floor)
-    total = math.ceil(n * ((high - low - floor) / (width - floor)) ** 2)
-    return Sizing(width, total - n, total, floor)
+    if (ratio := (high - low - floor) / (width - floor)) > 1e100:
+        raise InputError(f"no number of episodes gives a width of {width:g}. Ask for a wider one.")
+    total = math.ceil(n * ratio**2)
+    return Sizing(width, total - n, total, floor, clustered=len(estimate.influence) < n)
 
 
 def _floor(estimate: Estimate) -> float:

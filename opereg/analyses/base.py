@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -25,7 +26,8 @@ class Figure(NamedTuple):
     interval: tuple[float, float]
 
     def __str__(self) -> str:
-        return f"{self.value:.4g} ({self.interval[0]:.4g} to {self.interval[1]:.4g})"
+        value = "unknown" if math.isnan(self.value) else f"{self.value:.4g}"
+        return f"{value} ({self.interval[0]:.4g} to {self.interval[1]:.4g})"
 
 
 class Section(Protocol):

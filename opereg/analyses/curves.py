@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -39,6 +39,12 @@ class Curve:
     def width(self) -> float:
         """About how wide its interval is at the median."""
         return self.missing + 2 / math.sqrt(self.size)
+
+    def within(self, least: float, most: float) -> Curve:
+        """With the points past either end, which only rounding and padding reach, moved to it."""
+        grid = self.grid.clip(least, most)
+        kept = np.diff(grid, append=np.inf) > 0
+        return replace(self, grid=grid[kept], cdf=self.cdf[kept], errors=self.errors[:, kept])
 
 
 def followed_steps(sample: Sample) -> int:

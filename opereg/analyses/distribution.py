@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -16,6 +17,8 @@ from opereg.diagnostics import Verdict
 from opereg.errors import InputError
 
 TIE = 1e-9
+MOST_MISSING = 0.5
+"""Past this share, the episodes that the logs show do not speak for the target's."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Risk:
     """The distribution of the target's discounted return G.
 
     Attributes:
-        grid, cdf: (K,) rising returns x, and the estimate of P(G <= x), a step function.
+        grid, cdf: (K,) rising returns x, and P(G <= x) among the episodes that the logs show.
         sizes: (K,) how many episodes of the target each estimate is worth.
         size: the most that any is worth.
         critical: the standard errors that `band` spans, so that it holds at all x at once.
@@ -71,6 +74,11 @@ class Risk:
     options: RiskOptions
 
     @property
+    def known(self) -> bool:
+        """Whether the figures have values. If not, they are NaN, and only their intervals hold."""
+        return self.missing <= MOST_MISSING
+
+    @property
     def band(self) -> tuple[Array, Array]:
         """(K,) the least and the greatest P(G <= x) on the grid, simultaneously."""
         return self._limits_at(self.grid, self.critical, TIE)
@@ -80,7 +88,7 @@ class Risk:
         check_number("x", x)
         low, high = self._limits_at(np.array(x), self._z, -TIE)
         value = np.append(0.0, self.cdf)[self.grid.searchsorted(x - TIE * self._scale)]
-        return Figure(float(value), (float(low), float(high)))
+        return Figure(float(value) if self.known else math.nan, (float(low), float(high)))
 
     def quantile(self, p: float) -> Figure:
         """The least x with P(G <= x) >= p."""
@@ -152,7 +160,7 @@ class Risk:
 
     def _figure(self, value: float, low: float, high: float) -> Figure:
         ends = (np.clip([value, low - self.blur, high + self.blur], *self.possible) + 0.0).tolist()
-        return Figure(ends[0], (min(ends), max(ends)))
+        return Figure(ends[0] if self.known else math.nan, (min(ends), max(ends)))
 
 
 def _check_tail(share: Any) -> None:

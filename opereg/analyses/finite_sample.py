@@ -63,6 +63,36 @@ def bernstein_bound(x: Array, alpha: float) -> float:
 BOUNDS = {"bernstein": bernstein_bound, "betting": betting_bound}
 
 
+@dataclass(frozen=True, eq=False)
+class Shares:
+    """(2, units) nu (G - low) and nu (high - G), over the `span` high - low, in a random order."""
+
+    method: str
+    span: float
+    target: Array
+    logged: Array
+
+    def difference(self, other: Shares | None, level: float) -> tuple[float, float]:
+        """Of this value V less the other's W, by default the logging policy's.
+
+        One policy's first share plus the other's second has a mean of at most 1 + (V - W) / span.
+        """
+        sums = self.target + (self.logged if other is None else other.target)[::-1]
+        above, below = _bounds(self.method, sums / 2, level)
+        return self.span * (2 * above - 1), self.span * (1 - 2 * below)
+
+
+def _bounds(method: str, shares: Array, level: float) -> tuple[float, float]:
+    """A lower bound on the mean of each of two rows, whose means add up to at most 1."""
+    above, below = (BOUNDS[method](x, (1 - level) / 2) for x in shares)
+    if above + below > 1:
+        raise InputError(
+            f"the two sides of the {method} interval cross: the weights average well over 1. "
+            "Check that each propensity is the chance of the action taken."
+        )
+    return above, below
+
+
 @dataclass(frozen=True)
 class FiniteSample:
     method: str
@@ -104,26 +134,24 @@ class FiniteSample:
             )
         return []
 
-    def measure(self, sample: Sample, nuisances: Nuisances) -> list[Array]:
-        """Each unit's mean of nu (G - low), and of nu (high - G), as shares of the range."""
+    def measure(self, sample: Sample, nuisances: Nuisances) -> Array:
+        """(2, 2, units) each unit's mean shares, for the target and for the logging policy."""
         log_ratios = sample.target.log_chances - np.asarray(sample.log_propensities)
-        weights = _finished(sample) * np.exp(sample.episode_sum(log_ratios).clip(max=200))
+        finished, ratios = _finished(sample), np.exp(sample.episode_sum(log_ratios).clip(max=200))
         shares = ((_returns(sample) - self.low) / (self.high - self.low)).clip(0, 1)
         units = distinct(sample.keys)[1]
-        return [
-            np.bincount(units, weights * it) / np.bincount(units) for it in (shares, 1 - shares)
+        sums = [
+            [np.bincount(units, weights * it) for it in (shares, 1 - shares)]
+            for weights in (finished * ratios, finished)
         ]
+        return np.array(sums) / np.bincount(units)
 
-    def conclude(self, report: Report, measured: Sequence[list[Array]], context: Context) -> Report:
+    def conclude(self, report: Report, measured: Sequence[Array], context: Context) -> Report:
         # Logs may be sorted by anything, and a random order makes them independent again.
-        order = np.random.default_rng(report.seed).permutation(len(measured[-1][0]))
-        above, below = (BOUNDS[self.method](x[order], (1 - report.level) / 2) for x in measured[-1])
-        if above + below > 1:
-            raise InputError(
-                f"the two sides of the {self.method} interval cross: the weights average well "
-                "over 1. Check that each propensity is the chance of the action taken."
-            )
+        order = np.random.default_rng(report.seed).permutation(measured[-1].shape[-1])
         span = self.high - self.low
+        shares = Shares(self.method, span, *measured[-1][..., order])
+        above, below = _bounds(self.method, shares.target, report.level)
         interval = self.low + span * above, self.high - span * below
         note = (
             f"The {self.method} interval is for the value, whichever the estimator. It holds at "
@@ -134,7 +162,11 @@ class FiniteSample:
             note += " Each unit counts equally in it, however many episodes it has."
         estimates = {name: _with(result, interval) for name, result in report.estimates.items()}
         return replace(
-            report, estimates=estimates, interval_method=self.method, notes=(*report.notes, note)
+            report,
+            estimates=estimates,
+            interval_method=self.method,
+            shares=shares,
+            notes=(*report.notes, note),
         )
 
 

@@ -40,11 +40,13 @@ class RiskAnalysis:
 
     @classmethod
     def asked(cls, settings: Settings) -> RiskAnalysis | None:
-        """A threshold asks for it too, unless the sensitivity analysis has a use for that."""
+        """A threshold asks for it too."""
         given, extra = settings.risk, () if settings.threshold is None else (settings.threshold,)
-        if not isinstance(given, bool | RiskOptions | None):
-            raise InputError(f"risk is {given!r}. Give True, or an opereg.RiskOptions.")
-        if not (given or (extra and settings.sensitivity is False)):
+        if not isinstance(given, bool | np.bool_ | RiskOptions | None):
+            raise InputError(
+                f"risk is {given!r}. Give True, or figures such as opereg.RiskOptions(cvar=0.05)."
+            )
+        if not (given or extra):
             return None
         options = given if isinstance(given, RiskOptions) else RiskOptions()
         return cls(replace(options, thresholds=(*options.thresholds, *extra)))
@@ -73,11 +75,12 @@ class RiskAnalysis:
         curve, recursive = measured[-1]
         if recursive and recursive.width < curve.width and _agrees(recursive, report):
             curve = recursive
+        least, most = context.study.census.limits[:, 0]
+        curve = curve.within(least, most)
         binomial, variance = curve.cdf * (1 - curve.cdf), np.sum(curve.errors**2, axis=0)
         sizes = divide(binomial, variance * (binomial > 1e-9), np.inf)
         size = min(curve.size, len(report[report.estimator].influence))
         verdict, reasons = diagnostics.judge(_findings(curve, report))
-        least, most = context.study.census.limits[:, 0]
         risk = Risk(
             grid=curve.grid,
             cdf=curve.cdf.clip(0, 1),

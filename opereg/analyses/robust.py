@@ -13,13 +13,15 @@ bound and never breaks it. A factor below 1 stands for its inverse, and gives th
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from opereg.arrays import Array, divide
-from opereg.contracts import Model
+from opereg.contracts import Model, Need
 from opereg.crossfit import Fold
+from opereg.errors import InputError
+from opereg.roles import DEFAULT_LEARNER
 from opereg.sample import Sample
 
 FAMILY = "family_q"
@@ -35,12 +37,12 @@ class RobustScores:
 
 @dataclass(frozen=True)
 class Robust:
-    """The learner of the role `robust_q`. It uses the regressions of whichever learner fits q."""
+    """The learner of the role `robust_q`. It uses the q learner's regressions, if that has any."""
 
     factors: tuple[float, ...]
 
     def fit_robust_q(self, fold: Fold) -> Model[RobustScores]:
-        family, behavior = cast(Any, fold.model(FAMILY)), fold.model("behavior")
+        family, behavior = _family(fold), fold.model("behavior")
 
         def steps_of(sample: Sample) -> _Steps:
             chances = behavior(sample).log_propensities
@@ -48,19 +50,17 @@ class Robust:
             states = [family.encode(sample, points) for points in sample.points_by_step]
             return _Steps(sample, states, np.exp(chances), ratios)
 
-        train = steps_of(fold.train)
-        sides = [self.factors, [1 / factor for factor in self.factors]]
-        recursions = {factor: _Recursion(family, factor) for side in sides for factor in side}
-        for recursion in recursions.values():
-            recursion.terms(train, fitting=True)
+        factors, sides = np.unique([self.factors, np.reciprocal(self.factors)], return_inverse=True)
+        recursion = _Recursion(family, factors)
+        recursion.terms(steps_of(fold.train), fitting=True)
+        return lambda it: RobustScores(recursion.terms(steps_of(it))[:, sides.reshape(2, -1)])
 
-        def predict(sample: Sample) -> RobustScores:
-            steps = steps_of(sample)
-            terms = {factor: it.terms(steps) for factor, it in recursions.items()}
-            by_side = [np.column_stack([terms[it] for it in side]) for side in sides]
-            return RobustScores(np.stack(by_side, axis=1))
 
-        return predict
+def _family(fold: Fold) -> Any:
+    try:
+        return fold.model(FAMILY)
+    except InputError:  # a known q, say. Bounds are shifts of the headline, so any family serves.
+        return fold.model(Need(FAMILY, DEFAULT_LEARNER))
 
 
 class _Steps(NamedTuple):
@@ -75,32 +75,34 @@ class _Steps(NamedTuple):
 class _Cut(NamedTuple):
     """Z = mean + shift * spread, with the shift a quantile of the standardised outcomes."""
 
-    mean: Any
-    spread: Any
-    shift: float
+    means: Any
+    spreads: Any
+    shifts: Array
 
 
 class _Recursion:
-    """One bound. Fitting and scoring are the same two passes, and differ in what they keep."""
+    """The bounds at k factors. Fitting and scoring are the same passes, and keep other things."""
 
-    def __init__(self, family: Any, factor: float) -> None:
-        self._family, self._factor = family, factor
+    def __init__(self, family: Any, factors: Array) -> None:
+        self._family, self._factors = family, factors
         self._cuts: dict[int, _Cut] = {}
         self._q: dict[int, Any] = {}
         self._ratios: dict[int, Any] = {}
 
     def terms(self, steps: _Steps, fitting: bool = False) -> Array:
-        """(N,) g^t mu_t (Y~ - q_t) / K_t, plus v_0 at step 0; mu follows the tilted process."""
+        """(N, k) g^t mu_t (Y~ - q_t) / K_t, plus v_0 at step 0; mu follows the tilted process."""
         sample = steps.sample
-        v, errors, tilts = self._backward(steps, fitting)
-        terms = sample.discounts * self._forward(steps, tilts, fitting) * errors / sample.uncut
+        v, terms, tilts = self._backward(steps, fitting)
+        terms *= self._forward(steps, tilts, fitting)
+        terms *= (sample.discounts / sample.uncut)[:, None]
         terms[sample.first] += v[sample.starts]
         return terms
 
     def _backward(self, steps: _Steps, fitting: bool) -> tuple[Array, Array, Array]:
-        """(M,) v, and (N,) the residuals Y~ - q and the weights w."""
-        sample, family = steps.sample, self._family
-        v, errors, tilts = np.zeros(len(sample.points)), *np.zeros((2, sample.n_steps))
+        """(M, k) v, and (N, k) the residuals Y~ - q and the weights w."""
+        sample, at, k = steps.sample, self._family.at_each, len(self._factors)
+        v = np.zeros((len(sample.points), k))
+        errors, tilts = np.zeros((sample.n_steps, k)), np.zeros((sample.n_steps, k))
         for step in reversed(range(sample.length + 1)):
             rows, points = sample.rows_by_step[step], sample.points_by_step[step]
             if len(rows):
@@ -111,55 +113,67 @@ class _Recursion:
                     else v[rows]
                 )
                 ahead = sample.following(v[sample.successors[rows]], here, rows)
-                outcomes = sample.rewards[rows] + sample.gamma * ahead
+                outcomes = sample.rewards[rows, None] + sample.gamma * ahead
                 if fitting:
-                    self._cuts[step] = self._fit_cut(states, actions, outcomes)
+                    fit = self._family.fit_each(states, actions)
+                    self._cuts[step] = self._fit_cut(fit, states, actions, outcomes)
                 fitted = min(step, max(self._cuts))
-                mean, spread, shift = self._cuts[fitted]
-                cut = family.at(mean, states, actions) + shift * family.at(spread, states, actions)
-                excess, p = outcomes - cut, steps.propensities[rows]
+                means, spreads, shifts = self._cuts[fitted]
+                cut = at(means, states, actions) + shifts * at(spreads, states, actions)
+                excess, p = outcomes - cut, steps.propensities[rows, None]
                 side = np.sign(excess) * (np.abs(excess) > sample.census.rounding)
-                tilts[rows] = p + (1 - p) * self._factor**-side
+                tilts[rows] = p + (1 - p) * self._factors**-side
                 tilted = cut + tilts[rows] * excess
                 if fitting:
-                    self._q[step] = family.fit(states, actions, tilted)
-                q = family.at(self._q[fitted], states, actions)
+                    self._q[step] = fit(tilted)
+                q = at(self._q[fitted], states, actions)
                 errors[rows] = tilted - q.clip(*sample.census.limits[:, step])
             v[points] = self._v(sample, steps.states[step], points, step)
         return v, errors, tilts
 
-    def _fit_cut(self, states: Array, actions: Array, outcomes: Array) -> _Cut:
-        mean = self._family.fit(states, actions, outcomes)
-        errors = outcomes - self._family.at(mean, states, actions)
-        spread = self._family.fit(states, actions, np.abs(errors))
-        spreads = self._family.at(spread, states, actions)
-        scores = divide(errors, spreads)[spreads > 1e-6 * spreads.max()]
-        shift = np.quantile(scores, 1 / (1 + self._factor)) if len(scores) else 0.0
-        return _Cut(mean, spread, float(shift))
+    def _fit_cut(self, fit: Any, states: Array, actions: Array, outcomes: Array) -> _Cut:
+        means = fit(outcomes)
+        errors = outcomes - self._family.at_each(means, states, actions)
+        spreads = fit(np.abs(errors))
+        sizes = self._family.at_each(spreads, states, actions)
+        scores = np.where(sizes > 1e-6 * sizes.max(axis=0), divide(errors, sizes), np.nan)
+        return _Cut(means, spreads, _quantiles(scores, 1 / (1 + self._factors)))
 
     def _v(self, sample: Sample, states: Array, points: Array, step: int) -> Array:
         if step >= min(sample.horizon, sample.census.length) or not (len(points) and self._q):
-            return np.zeros(len(points))
-        q = self._family.predict(
-            self._q[min(step, max(self._q))], states, sample.target.menu(points)
+            return np.zeros((len(points), len(self._factors)))
+        menu, limits = sample.target.menu(points), sample.census.limits[:, step]
+        return np.column_stack(
+            [
+                sample.target.mean(self._family.predict(fit, states, menu).clip(*limits), points)
+                for fit in self._q[min(step, max(self._q))]
+            ]
         )
-        return sample.target.mean(q.clip(*sample.census.limits[:, step]), points)
 
     def _forward(self, steps: _Steps, tilts: Array, fitting: bool) -> Array:
-        """(N,) mu_t = E[mu_{t-1} w_{t-1} | s_t] pe / p."""
-        sample, weights = steps.sample, steps.ratios.copy()
+        """(N, k) mu_t = E[mu_{t-1} w_{t-1} | s_t] pe / p."""
+        sample, weights = steps.sample, np.outer(steps.ratios, np.ones(len(self._factors)))
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
             states, before = steps.states[step][: len(rows)], weights[rows - 1] * tilts[rows - 1]
             if fitting:
                 # True tilts average 1, so they must keep the total weight.
                 earlier = sample.rows_by_step[step - 1]
-                scale = divide(weights[earlier].sum(), weights[earlier] @ tilts[earlier], 1.0)
-                fit = self._family.regress_weights(states, before)
-                self._ratios[step] = fit, self._family.sway(states), before.max(), scale
+                plain = weights[earlier]
+                scale = divide(plain.sum(axis=0), (plain * tilts[earlier]).sum(axis=0), 1.0)
+                fit = self._family.regress_each_weight(states, before)
+                self._ratios[step] = fit, self._family.sway(states), before.max(axis=0), scale
             if step in self._ratios:
                 fit, sway, most, scale = self._ratios[step]
                 # In a state that training never saw, a row's own weight is all there is.
-                own = 0.0 if fitting else sway(states)
+                own = 0.0 if fitting else np.reshape(sway(states), (-1, 1))
                 before = scale * (own * before + (1 - own) * fit(states).clip(0, most))
-            weights[rows] = np.minimum(before * steps.ratios[rows], 1e100)
+            weights[rows] = np.minimum(before * steps.ratios[rows, None], 1e100)
         return weights
+
+
+def _quantiles(scores: Array, shares: Array) -> Array:
+    """(k,) each column's quantile at its own share, without its NaNs; 0 if it has nothing else."""
+    ordered, counts = np.nan_to_num(np.sort(scores, axis=0)), np.sum(~np.isnan(scores), axis=0)
+    places, columns = shares * (counts - 1).clip(0), np.arange(len(shares))
+    low, high = (ordered[it(places).astype(int), columns] for it in (np.floor, np.ceil))
+    return low + places % 1 * (high - low)

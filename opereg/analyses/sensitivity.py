@@ -35,9 +35,10 @@ class SensitivityAnalysis:
     @classmethod
     def asked(cls, settings: Settings) -> SensitivityAnalysis | None:
         given = settings.sensitivity
-        if given is False or given is None:
+        switch = isinstance(given, bool | np.bool_ | None)
+        if switch and not given:
             return None
-        factors = FACTORS if given is True else np.ravel(given).tolist()
+        factors = FACTORS if switch else np.ravel(given).tolist()
         if not (
             factors and all(isinstance(it, int | float) and 1 <= it < math.inf for it in factors)
         ):
@@ -51,8 +52,16 @@ class SensitivityAnalysis:
     def needs(self, sample: Sample) -> list[str | Need]:
         sample.census.require_whole_episodes()
         if not sample.discrete:
-            raise InputError("it bounds the odds of an action, which continuous ones do not have.")
-        return ["behavior", FAMILY, self._robust]
+            raise InputError(
+                "it bounds the odds of an action, which continuous ones do not have. Leave it out, "
+                "or log the actions as a few labels."
+            )
+        if sample.target.depends_on == "history":
+            raise InputError(
+                "its recursion needs a target that reads only the observation and the step. Leave "
+                "it out, or log what the target remembers as part of the observation."
+            )
+        return ["behavior", Need(FAMILY, optional=True), self._robust]
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Array:
         """(2, factors, n) how each episode's score moves, for the lower and the upper bounds."""
@@ -130,4 +139,4 @@ def _ends(
 ) -> Array:
     """The outer end of each bound's interval, which never comes back in as the factor grows."""
     ends = np.array([inference.interval(bound, level, possible)[side > 0] for bound in bounds])
-    return side * np.maximum.accumulate(side * ends)
+    return side * np.maximum.accumulate(side * ends) + 0.0

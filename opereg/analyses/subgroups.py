@@ -43,17 +43,18 @@ class SubgroupAnalysis:
     def needs(self, sample: Sample) -> list[str]:
         if sample.census.loose:
             sample.census.require_whole_episodes()
-        if sample.n_episodes == sample.census.n_episodes:
-            self.measure(sample)  # so that a mistake in `by` shows before any fit
         return []
 
-    def measure(self, sample: Sample, _: Nuisances | None = None) -> tuple[list[str], Array]:
+    def measure(self, sample: Sample, nuisances: Nuisances) -> None:
+        """Nothing: it shares no fit."""
+
+    def groups(self, logs: Trajectories) -> tuple[list[str], Array]:
         """The groups' labels, and (n,) each episode's group."""
-        values = np.asarray(self._values(take(sample.observations, sample.first)))
-        if values.shape not in ((sample.n_episodes,), (sample.n_episodes, 1)):
+        values = np.asarray(self._values(logs))
+        if values.shape not in ((logs.n_episodes,), (logs.n_episodes, 1)):
             raise InputError(
-                f"by gives values of shape {values.shape}. Give one label for each of the "
-                f"{sample.n_episodes} episodes."
+                f"by gives values of shape {values.shape}. Give one column's name, or one label "
+                f"for each of the {logs.n_episodes} episodes."
             )
         labels, groups = _grouped(values.ravel())
         if len(labels) > MOST_GROUPS:
@@ -61,31 +62,60 @@ class SubgroupAnalysis:
         return labels, groups
 
     def conclude(self, report: Report, measured: Sequence[Any], context: Context) -> Report:
-        (labels, groups), logs, evaluate = measured[-1], context.logs, context.again()
+        logs, evaluate = context.logs, context.again()
+        labels, groups = self.groups(logs)
         found = {label: _subgroup(logs, groups == k, evaluate) for k, label in enumerate(labels)}
         return replace(report, subgroups=Subgroups(self._title(), found))
 
     def _title(self) -> str:
         if isinstance(self.by, str | Integral):
             return f"initial observation {self.by}"
-        name = getattr(self.by, "__name__", "")
+        name = str(getattr(self.by, "__name__", getattr(self.by, "name", None) or ""))
         return name if name.isidentifier() else "the given labels"
 
-    def _values(self, initial: Observations) -> Any:
-        if not isinstance(self.by, str | Integral):
-            return self.by(initial) if callable(self.by) else self.by
-        columns = {str(key): column for key, column in _columns(initial).items()}
-        if str(self.by) not in columns:
-            known = ", ".join(list(columns)[:12]) + ", ..." * (len(columns) > 12)
-            raise InputError(f"by is {self.by!r}, but the observation's columns are {known}.")
-        return columns[str(self.by)]
+    def _values(self, logs: Trajectories) -> Any:
+        initial = take(logs.observations, logs.offsets[:-1])
+        if isinstance(self.by, str | Integral):
+            return _column(initial, logs.observation_names, str(self.by))
+        if callable(self.by):
+            return self.by(initial)
+        return _by_id(self.by, logs.episode_ids) if hasattr(self.by, "keys") else self.by
 
 
-def _columns(initial: Observations) -> Mapping[Any, Array]:
+def _column(initial: Observations, names: Sequence[str], name: str) -> Array:
+    """By its name, with or without the prefix obs_, or else by its number."""
     if isinstance(initial, Mapping):
-        return initial
-    parts = initial if isinstance(initial, tuple) else initial.reshape(len(initial), -1).T
-    return dict(enumerate(parts))
+        names, parts = [str(key) for key in initial], list(initial.values())
+    else:
+        parts = list(initial if isinstance(initial, tuple) else initial.reshape(len(initial), -1).T)
+        names = names if len(names) == len(parts) else ()
+    numbers = [str(number) for number in range(len(parts))]
+    for spellings in names, numbers, [it.removeprefix("obs_") for it in names]:
+        if name in spellings:
+            return parts[spellings.index(name)]
+    known = ", ".join((names or numbers)[:12]) + ", ..." * (len(parts) > 12)
+    raise InputError(
+        f"by is {name!r}, but the observation's columns are {known}. Use one of those, or from "
+        "Python give a label for each episode, as a dict or Series by episode id."
+    )
+
+
+def _by_id(labels: Any, ids: Array) -> list[Any]:
+    """From a dict or a pandas Series, whose order need not be the episodes'."""
+    if getattr(labels, "ndim", 1) > 1:
+        raise InputError("by is a data frame. Give one of its columns.")
+    found = {str(key): label for key, label in labels.items()}
+    if len(found) != len(labels) or len(found) > len(ids):
+        raise InputError(
+            f"by has {len(labels):,} labels under {len(found):,} ids, for {len(ids):,} episodes. "
+            "Give one for each episode, such as frame.groupby('episode')[column].first()."
+        )
+    if absent := [it for it in map(str, ids.tolist()) if it not in found]:
+        raise InputError(
+            f"by has no label for episode {absent[0]}. Index it by episode id, or give a list in "
+            "the order of the logs' episode_ids."
+        )
+    return [found[it] for it in map(str, ids.tolist())]
 
 
 def _grouped(values: Array) -> tuple[list[str], Array]:

@@ -18,7 +18,7 @@ _OPTIONS = (
     click.option(
         "--by",
         metavar="COLUMN",
-        help="Give the value by this key, or number from 0, of the initial observation.",
+        help="Give the value by this column of the initial observation: its name or number.",
     ),
     click.option("--sensitivity", is_flag=True, help="Bound the value under hidden confounding."),
     click.option(

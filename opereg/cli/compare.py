@@ -2,6 +2,7 @@
 
 import glob
 import os
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import click
 
 from opereg.candidates import Candidate, Candidates, expand
 from opereg.cli.analyses import analysis_options
-from opereg.cli.decisions import conclude, decision_options
+from opereg.cli.decisions import DecidingCommand, conclude, decision_options
 from opereg.cli.estimation import estimand_options, estimation_options
 from opereg.cli.log_files import column_option
 from opereg.cli.pages import page_option, with_page
@@ -18,10 +19,11 @@ from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
 from opereg.comparison import compare
 from opereg.errors import InputError
+from opereg.loading import policy_adapter
 from opereg.study import Recipe
 
 
-@click.command("compare", context_settings={"show_default": True})
+@click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})
 @click.argument("logs")
 @click.option(
     "--policy",
@@ -51,10 +53,19 @@ def command(
 ) -> None:
     """Rank policies on the same LOGS, and say whether any beats the logging policy."""
     found, notes = expand(map(_candidate, policies))
-    recipes = {source: Recipe(partial(chosen_policy, source, choice)) for _, source in found}
+    choices = dict.fromkeys((source for _, source in found), choice)
+    if not all(map(_has_no_forms, choices)):  # a table beside models is taken as it is
+        plain = replace(choice, form=None, temperature=None, vecnormalize=None)
+        choices |= dict.fromkeys(filter(_has_no_forms, choices), plain)
+    recipes = {source: Recipe(partial(chosen_policy, source, it)) for source, it in choices.items()}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
     run = partial(compare, logs, Candidates(named, notes))
     conclude(with_page(run, settings, page), as_json, margin, width)
+
+
+def _has_no_forms(source: str) -> bool:
+    path = Path(source).expanduser()
+    return source == "uniform" or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
 
 
 def _candidate(text: str) -> Candidate:

@@ -2,17 +2,44 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import click
 
-from opereg.checks import check_normal
 from opereg.cli.estimation import print_result
 from opereg.comparison import Comparison
+from opereg.differences import check_paired
 from opereg.errors import InputError
-from opereg.sizing import Sizing, check_width
+from opereg.sizing import Sizing, check_sizable, check_width
 
 NO_IMPROVEMENT = 1
+GATE = "--require-improvement"
+
+
+class DecidingCommand(click.Command):
+    """A command with `decision_options`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # click's optional values cannot be negative, and would swallow LOGS.
+        pairs = pairwise([*args, ""])
+        args = [f"{GATE}=0" if it == GATE and not _is_number(after) else it for it, after in pairs]
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.params["margin"] is not None:
+            check_paired(ctx.params["interval"], GATE)
+        if ctx.params["width"] is not None:
+            check_sizable(ctx.params["interval"])
+        return super().invoke(ctx)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _width(context: click.Context, option: click.Parameter, width: float | None) -> float | None:
@@ -30,15 +57,13 @@ def _margin(context: click.Context, option: click.Parameter, margin: float | Non
 def decision_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command `margin` and `width`, each None unless asked for."""
     gate = click.option(
-        "--require-improvement",
+        GATE,
         "margin",
         type=float,
-        is_flag=False,
-        flag_value=0.0,
         metavar="[MARGIN]",
         callback=_margin,
         help="Exit with status 1 unless a policy is shown to beat the logging policy, by more "
-        "than MARGIN if given.",
+        "than MARGIN if given. A negative one allows that much loss.",
     )
     width = click.option(
         "--width",
@@ -63,7 +88,6 @@ def conclude(result: Any, as_json: bool, margin: float | None, width: float | No
         lines, extra = [str(sizing)], {"episodes_for": sizing.to_dict()}
     if margin is not None:
         comparison = result if many else Comparison({result.policy: result})
-        check_normal(comparison.first.interval_method, "--require-improvement")
         passing = comparison.improving_by(margin)
         passed = bool(passing)
         lines.append(_gate_line(comparison, passing, margin))
@@ -82,10 +106,13 @@ def _sizing(comparison: Comparison, name: str, width: float) -> Sizing:
 
 def _gate_line(comparison: Comparison, passing: list[str], margin: float) -> str:
     claim = f"shown to gain more than {margin:g} over the logging policy"
+    if margin < 0:
+        claim = f"shown to lose less than {-margin:g} against the logging policy"
     name = (passing or comparison.ranking)[0]
     gain = comparison.difference(name)
     evidence = f"The gain of {name} is {gain.interval[0]:.3g} to {gain.interval[1]:.3g}"
     if passing:
-        return f"Gate passed, as {claim}: {', '.join(passing)}. {evidence}."
+        doubt = ", and its verdict is caution" * (comparison[name].verdict == "caution")
+        return f"Gate passed, as {claim}: {', '.join(passing)}. {evidence}{doubt}."
     doubt = "" if gain.trusted else ", and its estimate is unreliable"
     return f"Gate failed: no policy is {claim}. {evidence}{doubt}."

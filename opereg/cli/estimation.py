@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 from rich.console import Console, Group
-from rich.text import Text
+
+from opereg.rendering import text
 
 _OPTIONS = (
     click.option(
@@ -56,4 +57,4 @@ def print_result(
     if as_json:
         click.echo(json.dumps({**result.to_dict(), **(extra or {})}, indent=2, allow_nan=False))
     else:
-        Console().print(Group(result, *map(Text, lines)))
+        Console().print(Group(result, *map(text, lines)))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from opereg.cli.analyses import analysis_options
-from opereg.cli.decisions import conclude, decision_options
+from opereg.cli.decisions import DecidingCommand, conclude, decision_options
 from opereg.cli.estimation import estimand_options, estimation_options
 from opereg.cli.log_files import column_option
 from opereg.cli.pages import page_option, with_page
@@ -17,7 +17,7 @@ from opereg.evaluation import evaluate
 from opereg.study import Recipe
 
 
-@click.command("evaluate", context_settings={"show_default": True})
+@click.command("evaluate", cls=DecidingCommand, context_settings={"show_default": True})
 @click.argument("logs")
 @click.option(
     "--policy",

@@ -83,8 +83,10 @@ def returns(report: Report) -> Chart:
     title, risk = "How single episodes could turn out", report.risk
     if risk is None:
         return Absent(title, _why_not(report, "risk"))
+    if not risk.known:
+        return Absent(title, "The logs show too few episodes like the policy's own to draw this.")
     thresholds = [Rule(f"threshold {at:g}", at) for at in risk.options.thresholds]
-    grid, kept, (low, high) = risk.grid.clip(*risk.possible), _spaced(len(risk.grid)), risk.band
+    grid, kept, (low, high) = risk.grid, _spaced(len(risk.grid)), risk.band
     x = Axis.around("Return of an episode", [*grid, *risk.options.thresholds])
     stairs = _stairs(np.concatenate([[x.low], grid[kept], [x.high]]))
     # A stair that stands for several takes the widest limits of any.

@@ -13,7 +13,7 @@ from opereg import comparison_views, rendering
 from opereg.analyses.distribution import Risk
 from opereg.comparison import Comparison
 from opereg.diagnostics import Verdict
-from opereg.differences import Difference
+from opereg.differences import PAIRED, Difference
 from opereg.files import atomic_path
 from opereg.report import Report, Result
 from opereg.views import curves, forests, svg
@@ -73,8 +73,7 @@ def _content(result: Report | Comparison) -> Content:
 
 def _of_report(report: Report) -> Content:
     title = f"Evaluation of {report.policy}"
-    # Differences have normal intervals only, which a report with another kind does not rest on.
-    paired = report.logged is not None and report.interval_method == "normal"
+    paired = report.logged is not None and report.interval_method in PAIRED
     alone = Comparison({report.policy: report}) if paired else None
     if report.verdict == "unreliable":
         advice = f"The logs cannot tell what {report.policy} would earn.", ""
@@ -180,7 +179,8 @@ def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
     yield f"The worst {asked.cvar * 100:g}% average", str(risk.cvar(asked.cvar))
     for threshold in asked.thresholds:
         chance, (low, high) = risk.chance_below(threshold)
-        yield f"Chance of under {threshold:g}", f"{chance:.2%} ({low:.2%} to {high:.2%})"
+        value = f"{chance:.2%}" if risk.known else "unknown"
+        yield f"Chance of under {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
 
 
 def _risks(comparison: Comparison) -> list[Element]:

@@ -9,9 +9,10 @@ from typing import Any
 
 from opereg.checks import check_choice
 from opereg.errors import InputError, import_extra
+from opereg.rendering import visible
 from opereg.report import Report
 from opereg.views import curves, forests
-from opereg.views.shapes import COLOURS, Absent, Axis, Chart, Curves, Forest, visible
+from opereg.views.shapes import COLOURS, Absent, Axis, Chart, Curves, Forest
 
 OF_REPORT: Mapping[str, Callable[[Any], Chart]] = {
     "estimates": forests.estimates,

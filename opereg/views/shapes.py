@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -24,7 +23,6 @@ COLOURS = {
 }
 """Each tone on a light and on a dark ground."""
 SERIES = ("main", "second", "third", "fourth")
-_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Axis(NamedTuple):
@@ -40,7 +38,8 @@ class Axis(NamedTuple):
         values = values[np.abs(values) < 1e300]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         size = max(abs(low), abs(high))
-        flat = high - low <= 1e-9 * size
+        size *= size > 1e-300  # a tick's step must not underflow
+        flat = not size or high - low <= 1e-9 * size
         margin = max(size / 10 or 1.0, least_step) if flat else pad * (high - low)
         low, high = low - margin, high + margin
         rough = max((high - low) / 5.5, least_step)
@@ -145,8 +144,3 @@ def number(value: float) -> str:
     if value == 0 or 1e-4 <= abs(value) < 1e7:
         return f"{value:,.12g}"
     return np.format_float_scientific(value, 11, trim="-", exp_digits=1).replace(".e", "e")
-
-
-def visible(text: str) -> str:
-    """With escapes for the characters that no font shows, or that reorder the text after them."""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -73,10 +73,14 @@ def test_names_and_widths():
         ("run/step=10.npy", "--require-improvement=5", 1),
         ("run/step=9.npy", "--require-improvement", 1),
         ("run/step=10.npy", "--require-improvement=0.01", 0),
+        ("run/step=9.npy", "--require-improvement -5", 0),
+        ("run/step=9.npy", "--require-improvement=-0.01", 1),
+        ("run/step=9.npy", "--require-improvement -4 --interval betting --return-range 0 5", 0),
+        ("run/step=9.npy", "--require-improvement --interval betting --return-range 0 5", 1),
     ],
 )
 def test_the_gate_sets_the_exit_status(command, policy, gate, status):
-    result = run(command, "--policy", policy, gate, "--json")
+    result = run(command, "--policy", policy, *gate.split(), "--json")
     assert result.exit_code == status
     assert json.loads(result.stdout)["gate"]["passed"] == (status == 0)
 
@@ -89,9 +93,23 @@ def test_the_gate_sets_the_exit_status(command, policy, gate, status):
         (["--policy", "run/*.json"], "holds no policy"),
         (["--policy", "uniform", "--require-improvement", "nan"], "finite"),
         (["--policy", "uniform", "--width", "0"], "above 0"),
+        (["--policy", "uniform", "--width", "1", "--interval", "betting"], "normal intervals"),
+        (["--policy", "uniform", "--form", "greedy"], "no forms"),
     ],
 )
 def test_bad_input_exits_2(arguments, words):
     result = run("compare", *arguments)
     assert result.exit_code == 2
     assert words in result.output
+
+
+def test_the_gate_may_come_before_the_logs():
+    arguments = "evaluate --require-improvement logs.parquet --policy run/step=10.npy"
+    assert CliRunner().invoke(main, arguments).exit_code == 0
+
+
+def test_a_form_is_for_the_models_and_leaves_tables_as_they_are():
+    tree = DecisionTreeClassifier().fit(STATES[:, None], STATES % 2)
+    joblib.dump(tree, "tree.joblib")
+    policies = "--policy", "tree.joblib", "--policy", "uniform", "--policy", "run/step=9.npy"
+    assert run("compare", *policies, "--form", "greedy").exit_code == 0

@@ -136,9 +136,18 @@ def test_a_huge_uncertain_estimate_does_not_come_first(wild, others):
     assert ranking[0] == f"p{others - 1}"
 
 
-@pytest.mark.parametrize("bounded", [0, 1, 7])
+@pytest.mark.parametrize("wild", [(50, 3, math.inf), (50, 0.1, 100), (3, 0.1, math.inf)])
+def test_a_wild_estimate_comes_after_every_clear_improvement(wild):
+    good = {"a": (1, 0.05), "b": (1.5, 0.05), "c": (2, 0.05)}
+    found = comparison_of(wild=wild, bad=(-1, 0.05), **good)
+    assert found.ranking == ["c", "b", "a", "wild", "bad"]
+    blind = Comparison({name: replace(found[name], logged=None) for name in found})
+    assert blind.ranking == found.ranking
+
+
+@pytest.mark.parametrize("bounded", [0, 1, 2])
 def test_unbounded_estimates_keep_their_order(bounded):
-    values = np.linspace(20, 200, 10)
+    values = np.linspace(-20, 160, 10)
     found = comparison_of(
         **{f"p{k}": (it, 2, 0 if k < bounded else math.inf) for k, it in enumerate(values)}
     )
@@ -159,6 +168,10 @@ def test_names_stay_text_and_none_is_reserved():
     assert all(name in repr(found) for name in names)
     assert found.difference(":smile:", "logging policy").value == 1
     assert found.difference(":smile:").value == 3
+    assert "Choose \\x1b[2J:" in repr(comparison_of(**{"\x1b[2J": (1, 0.1)}))
+    assert "\x1b" not in repr(replace(template(), policy="\x1b[2J"))
+    with pytest.raises(KeyError, match="no policy 'x'"):
+        found.beats(":smile:", "x")
 
 
 def test_logs_that_stop_short_rank_candidates_without_a_baseline():
@@ -177,7 +190,9 @@ def test_logs_that_stop_short_rank_candidates_without_a_baseline():
         ({}, {}, "no policies"),
         (mdp.TARGET, {}, "Give a dict"),
         ([mdp.TARGET], {"gama": 1}, "no setting gama"),
-        ([mdp.TARGET], {"interval": "bootstrap"}, "rests on normal intervals"),
+        ([mdp.TARGET], {"interval": "bootstrap"}, "no bootstrap interval"),
+        ({"a": mdp.TARGET, "b": 2 * mdp.TARGET}, {}, "policy b gives"),
+        ({"a": mdp.TARGET, "b": "gone.npy"}, {}, "candidate b: gone.npy"),
         ("nowhere/*.d3", {}, "holds no policy"),
     ],
 )
@@ -193,6 +208,9 @@ def test_half_the_width_takes_four_times_the_episodes():
     assert report.episodes_for(width / 2).total == pytest.approx(4 * N, abs=1)
     with pytest.raises(InputError, match="width is 0"):
         report.episodes_for(0)
+    with pytest.raises(InputError, match="wider"):
+        report.episodes_for(1e-200)
+    assert "new units" in str(replace(report, n_episodes=2 * N).episodes_for(width / 2))
 
 
 @pytest.mark.parametrize(

@@ -82,3 +82,28 @@ def test_estimated_propensities_give_no_guarantee():
     with pytest.raises(opereg.InputError, match="true propensities"):
         run(logs, interval="betting", return_range=RANGE)
     assert run(logs, interval="betting", return_range=RANGE, behavior=tiny.BEHAVIOR).interval
+
+
+@pytest.mark.parametrize("method", BOUNDS)
+@pytest.mark.parametrize("cuts", ["none", "random"])
+def test_finite_sample_differences_hold_the_truth(method, cuts):
+    logs, policies = tiny.exact_logs(cuts), {"new": tiny.TARGET, "old": tiny.BEHAVIOR}
+    found = opereg.compare(logs, policies, horizon=3, interval=method, return_range=RANGE)
+    gain = tiny.truth() - tiny.exact_logs().returns().mean()
+    assert found.pair_level == pytest.approx(1 - 0.05 / 3)
+    for other in None, "old":
+        low, high = found.difference("new", other).interval
+        assert low < gain < high
+    assert found.difference("old", "new").interval == pytest.approx((-high, -low))
+    assert found.to_dict()["interval_method"] == method and found.to_html()
+
+
+@pytest.mark.parametrize("method", BOUNDS)
+def test_a_rare_loss_fools_the_normal_gain_and_not_a_finite_sample_one(method):
+    actions = np.arange(100) % 2
+    # Action 1 might lose 1 once in 50 times, which 50 tries often miss.
+    arrays = {"observations": 0 * actions, "actions": actions, "rewards": 0.01 * actions}
+    logs = arrays | {"terminals": np.ones(100, bool), "propensities": np.full(100, 0.5)}
+    policies = {"a": np.array([0.0, 1.0])}
+    assert opereg.compare(logs, policies).improvements
+    assert not opereg.compare(logs, policies, interval=method, return_range=(-1, 1)).improvements

@@ -129,3 +129,19 @@ def test_a_comparison_gives_each_policy_its_own_analyses():
     assert together.risk.figures() == alone.risk.figures()
     assert together.subgroups == alone.subgroups
     assert together.sensitivity.lower == pytest.approx(alone.sensitivity.lower)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 0.98])
+def test_the_grid_holds_only_returns_that_can_occur(gamma):
+    task = component("environment", "frozen-lake")
+    risk = opereg.evaluate(task.collect(300), task.target, gamma=gamma, risk=True).risk
+    assert risk.method == "recursion" and risk.cdf[-1] == pytest.approx(1)
+    assert risk.grid[0] == 0 and risk.grid[-1] <= 1 and (np.diff(risk.grid) > 0).all()
+
+
+def test_logged_returns_do_not_pass_for_those_of_a_target_that_is_never_followed():
+    task = component("environment", "cartpole:horizon=50")
+    report = opereg.evaluate(task.collect(30), np.array([1.0, 0.0]), threshold=20)
+    assert all(np.isnan(it.value) for it in report.risk.figures().values())
+    assert "50% quantile: unknown (0 to 50)" in repr(report)
+    assert report.to_dict()["risk"]["cvar"]["value"] is None and "nan%" not in report.to_html()

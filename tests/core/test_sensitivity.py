@@ -91,3 +91,23 @@ def test_continuous_actions_are_refused():
     task = component("environment", "linear-quadratic")
     with pytest.raises(opereg.InputError, match="odds of an action"):
         opereg.evaluate(task.collect(20), task.target, sensitivity=True)
+
+
+@pytest.mark.parametrize("q", [tiny.WRONG_Q, "retrace"])
+def test_a_q_without_regressions_gives_the_same_bounds(q):
+    own, usual = (
+        opereg.evaluate(tiny.exact_logs(), tiny.TARGET, horizon=3, folds=1, q=it, sensitivity=2)
+        for it in (q, None)
+    )
+    assert own.sensitivity.lower == pytest.approx(usual.sensitivity.lower)
+
+
+def test_factors_fitted_together_give_what_each_gives_alone():
+    task = component("environment", "toy:horizon=3")
+    logs = task.collect(30)
+    together, alone = (
+        opereg.evaluate(logs, task.target, q="kernel", threshold=0, sensitivity=it)
+        for it in ([1.2, 3], [1.2])
+    )
+    assert together.sensitivity.lower[:2] == pytest.approx(alone.sensitivity.lower)
+    assert together.risk.options.thresholds == (0,)

@@ -58,3 +58,32 @@ def test_clustered_intervals_cover_where_others_do_not():
             low, high = opereg.evaluate(each, tiny.TARGET, horizon=3, estimators="dr").interval
             hits[index] += low <= tiny.truth() <= high
     assert hits[0] <= 22 and hits[1] >= 26
+
+
+@pytest.fixture
+def table():
+    rng, pandas = np.random.default_rng(0), pytest.importorskip("pandas")
+    ids = rng.permutation(120)
+    columns = {"episode": [f"e{it}" for it in ids], "obs_age": rng.random(120), "obs_old": ids % 2}
+    outcomes = {"action": rng.integers(2, size=120), "reward": ids % 2, "propensity": 0.5}
+    return pandas.DataFrame(columns | outcomes | {"terminated": True})
+
+
+def values_by(logs, by):
+    groups = opereg.evaluate(logs, "uniform", estimators="wis", by=by).subgroups
+    return [round(group.value, 9) for group in groups.values()]
+
+
+@pytest.mark.parametrize("by", ["obs_old", "old", 1])
+def test_a_table_s_column_goes_by_its_name_even_once_stored(table, by, tmp_path):
+    opereg.load(table).save(tmp_path / "logs.parquet")
+    assert values_by(table, by) == values_by(tmp_path / "logs.parquet", by) == [0, 1]
+    with pytest.raises(opereg.InputError, match="columns are obs_age, obs_old"):
+        values_by(table, "site")
+
+
+def test_labels_with_an_index_go_by_episode_id_and_not_by_place(table):
+    labels = table.groupby("episode")["obs_old"].first()
+    assert values_by(table, labels) == values_by(table, labels.to_dict()) == [0, 1]
+    with pytest.raises(opereg.InputError, match="no label for episode e"):
+        values_by(table, table["obs_old"])

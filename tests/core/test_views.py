@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import opereg
@@ -149,13 +149,7 @@ def test_huge_logs_give_a_small_page_that_keeps_the_thinnest_step(report):
 def test_a_thinned_band_holds_the_whole_one(report, monkeypatch):
     monkeypatch.setattr(curves, "POINTS", 7)
     band, (low, high) = curves.returns(report).bands[0], report.risk.band
-    grid, (least, most) = report.risk.grid, report.risk.possible
-    inside = (least < grid) & (grid < most)
-    stair, low, high = (
-        band.x[::2].searchsorted(grid[inside], "right") - 1,
-        low[inside],
-        high[inside],
-    )
+    stair = band.x[::2].searchsorted(report.risk.grid, "right") - 1
     assert (band.low[::2][stair] <= low).all() and (band.high[::2][stair] >= high).all()
 
 
@@ -167,6 +161,8 @@ def test_the_flip_point_is_marked(report):
 
 @settings(derandomize=True, max_examples=200, deadline=None)
 @given(st.lists(st.floats(), max_size=4))
+@example([0.0, 5e-324])
+@example([1e-310])
 def test_an_axis_holds_its_values_with_a_few_distinct_ticks(values):
     axis = Axis.around("", values)
     labels = [label for _, label in axis.ticks]
