@@ -56,7 +56,8 @@ def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:
     if not norm > 0:
         return 0.0, 0.0
     unit, tail = centred / norm, (1 + level) / 2
-    quantile = stdtrit(min(n - 1, 2 / np.sum(unit**4)), tail)
-    skew = np.sum(unit**3) * (2 * ndtri(tail) ** 2 + 1) / 6
+    squares = unit**2  # higher powers take numpy far longer
+    quantile = stdtrit(min(n - 1, 2 / np.sum(squares**2)), tail)
+    skew = np.sum(squares * unit) * (2 * ndtri(tail) ** 2 + 1) / 6
     stderr = norm / math.sqrt(n * (n - 1))
     return stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))
