@@ -16,14 +16,14 @@ from opereg_plugins.learners.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
 """From a step, its states, actions and targets, and the next step's parameters, to its own."""
-SMALL = 8192
-"""Parameters of up to this many numbers are always kept."""
+SMALL = 2**20
+"""Parameters of up to this many numbers, over all steps, are always kept."""
 
 
 def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None) -> Model[Values]:
     """Run the recursion. `beyond` holds the parameters of q_T, past the last training step."""
     v, later = np.zeros(len(train.points)), beyond
-    fitted = _Fitted(fit, beyond, 2 * math.isqrt(train.length))
+    fitted = _Fitted(fit, beyond, train.length)
     for step in reversed(range(train.length + 1)):
         points, rows = train.points_by_step[step], train.rows_by_step[step]
         states = family.encode(train, points)
@@ -42,16 +42,17 @@ class _Fitted:
     """Each step's parameters, added from the last step and read from the first.
 
     A table for each step would take steps x states numbers. So where a step's data are the
-    smaller, they are kept in its place and fitted again, from a table every `stretch` steps.
+    smaller, they are kept in its place and fitted again, from a table kept now and then.
     """
 
-    def __init__(self, fit: StepFit, beyond: Any, stretch: int) -> None:
-        self._fit, self._stretch = fit, stretch
+    def __init__(self, fit: StepFit, beyond: Any, length: int) -> None:
+        self._fit, self._small, self._stretch = fit, SMALL // length, 2 * math.isqrt(length)
         self._runs: list[tuple[Any, list[Any]]] = [] if beyond is None else [(beyond, [])]
 
     def add(self, step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
         parameters = self._fit(step, states, actions, targets, later)
-        large = isinstance(parameters, np.ndarray) and parameters.size > max(SMALL, 8 * states.size)
+        size = parameters.size if isinstance(parameters, np.ndarray) else 0
+        large = size > max(self._small, 8 * states.size)
         if large and self._runs and len(self._runs[-1][1]) < self._stretch:
             self._runs[-1][1].append((step, states, actions, targets))
         else:

@@ -28,6 +28,8 @@ SPAN_NUMBERS = 2**20
 """The most numbers, over steps and features, that are held at once. The rest are made again."""
 SETTLED, BETWEEN_LOOKS = 1e-14, 64
 """A backup that moves theta by less than this share has reached its fixed point."""
+VANISHED = 1e-170
+"""The square of a smaller number is 0."""
 MOST_EXTRA_STEPS = 2000
 """How far past the longest episode the recursion goes, if the horizon lies further still."""
 
@@ -96,7 +98,10 @@ class Pooled:
         yield 0 * self._family.one
 
     def forward(self, start: Array) -> Iterator[Array]:
-        """(steps, d) for each span, m_t: the features of the target's discounted visits."""
+        """(steps, d) for each span, m_t: the features of the target's discounted visits.
+
+        It ends early once they vanish or diverge.
+        """
         spread, onward, current = self._solve.T, self._first.T, start
         for first in range(0, self.steps, self.span):
             visits = np.zeros((min(self.span, self.steps - first), len(start)))
@@ -104,8 +109,10 @@ class Pooled:
                 visits[step - first] = current
                 onward = self._successors(step + 1).T if self._changing else onward
                 current = self._gamma * (onward @ (spread @ current))
-                if np.abs(current).max() > 1e6:
-                    self.diverged, current = True, 0 * start
+                if not VANISHED < (largest := np.abs(current).max()) <= 1e6:
+                    self.diverged |= bool(largest > 1e6)
+                    yield visits[: step + 1 - first]
+                    return
             yield visits
 
     @cached_property
@@ -169,7 +176,8 @@ def fit_pooled(
             yield visits
 
     rare, beyond = family.unseen(whole, tallied(), fold.sample)
-    outlasts = census.horizon > pooled.steps and running[-1] > 1e-3
+    outlasts = census.horizon > pooled.steps == len(sizes) and running[-1] > 1e-3
+    sizes += [0.0] * (pooled.steps - len(sizes))
     unseen = 1.0 if pooled.diverged or outlasts else min(beyond, 1.0)
 
     def predict(sample: Sample) -> PooledValues:
