@@ -51,9 +51,14 @@ class Robust:
             return _Steps(sample, states, np.exp(chances), ratios)
 
         factors, sides = np.unique([self.factors, np.reciprocal(self.factors)], return_inverse=True)
-        recursion = _Recursion(family, factors)
-        recursion.terms(steps_of(fold.train), fitting=True)
-        return lambda it: RobustScores(recursion.terms(steps_of(it))[:, sides.reshape(2, -1)])
+
+        def predict(sample: Sample) -> RobustScores:
+            """It fits here, so that only one fold's regressions of every step are held at once."""
+            recursion = _Recursion(family, factors)
+            recursion.terms(steps_of(fold.train), fitting=True)
+            return RobustScores(recursion.terms(steps_of(sample))[:, sides.reshape(2, -1)])
+
+        return predict
 
 
 def _family(fold: Fold) -> Any:
