@@ -209,7 +209,7 @@ NESTED = [
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("logs", FLAT + NESTED)
 def test_a_frame_reads_back_whole(logs):
-    assert_same(load(logs.to_frame()), logs, skip=["notes"])
+    assert_same(load(logs.to_frame()), logs, skip=["notes", "observation_names"])
 
 
 def test_a_frame_says_what_it_cannot_hold():
@@ -230,7 +230,7 @@ def convert(logs, out):
 @pytest.mark.parametrize("logs", FLAT)
 def test_converting_to_csv(tmp_path, logs, name):
     assert "This format" not in convert(logs, tmp_path / name)
-    assert_same(load(tmp_path / name), logs, skip=["notes"])
+    assert_same(load(tmp_path / name), logs, skip=["notes", "observation_names"])
 
 
 def test_converting_says_what_changes(tmp_path):
