@@ -100,7 +100,7 @@ def test_model_files_under_other_names(tmp_path):
 @pytest.mark.parametrize("deviation", [0, 0.05])
 def test_a_deterministic_target_is_trusted_only_near_the_actions_logged_in_its_state(deviation):
     logs = bandit(X + deviation * NOISE, np.exp(-((deviation * NOISE) ** 2)) + 0.3 * X)
-    assert evaluate(logs, lambda seen: seen).verdict == "reliable"
+    assert evaluate(logs, lambda seen: seen).verdict == "caution"
     for stray in lambda seen: -seen, lambda seen: seen + 10:
         report = evaluate(logs, stray)
         assert (report.verdict, report.interval) == ("unreliable", (-np.inf, np.inf))

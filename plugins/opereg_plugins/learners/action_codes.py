@@ -11,7 +11,8 @@ from scipy import linalg
 
 from opereg.arrays import Array, divide
 from opereg.sample import Sample
-from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
+from opereg_plugins.learners.subsamples import typical
 
 BUMPS_AN_AXIS, MOST_BUMPS = 6, 24
 MOST_CONTRASTED = 32
@@ -74,7 +75,7 @@ def action_code(
     if sample.discrete:
         contrasts = linalg.helmert(sample.n_actions).T
         return ActionCode(contrasts.__getitem__, sample.n_actions - 1, every[None])
-    actions = typical(sample.actions, seed)
+    actions = typical(sample.actions, sample, seed)
     mean, width = actions.mean(axis=0), actions.shape[1]
     scale = divide(np.ones(width), actions.std(axis=0))
     points = (actions - mean) * scale

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
-from opereg import Claims
 from opereg.arrays import leaves
 from opereg.sample import Sample
 from opereg_plugins.learners.catalog import MOST_CELLS
@@ -26,8 +25,6 @@ class Auto(Inputs):
     2,048 numbers in an observation. q pools the steps when the target allows. The behaviour is
     the logged one, else counted, classified or, for continuous actions, a fitted density.
     """
-
-    claims = Claims(any_order=False)
 
     def choose(self, role: str, sample: Sample) -> Any:
         if role == "behavior" and sample.log_propensities is not None:

@@ -9,7 +9,6 @@ import numpy as np
 from opereg.arrays import Array, divide
 
 MOST_PRODUCTS = 80
-CANDIDATES = 4096
 LLOYD_STEPS = 5
 
 
@@ -42,11 +41,6 @@ class Basis:
             distances = squared_distances(x @ self.metric, self.centres).astype(np.float32)
             phi[:, quadratic:] = np.exp(-distances.clip(max=30, out=distances), out=distances)
         return phi
-
-
-def typical(inputs: Array, seed: int) -> Array:
-    """A sample of the inputs, large enough to place features by."""
-    return inputs[np.random.default_rng(seed).integers(len(inputs), size=CANDIDATES)]
 
 
 def quadratic_basis(points: Array) -> Basis:

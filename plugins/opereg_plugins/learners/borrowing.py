@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from opereg import Claims, InputError, registry
+from opereg import InputError, registry
 from opereg.sample import Sample
 
 
@@ -28,8 +28,6 @@ class Borrower:
     lender: ClassVar[Any]
     lenders: ClassVar[str]
     """What `family` must be an instance of, and the same in words."""
-
-    claims = Claims(any_order=False)
 
     @property
     def history(self) -> int:

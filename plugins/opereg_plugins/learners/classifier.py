@@ -19,6 +19,7 @@ from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
 from opereg_plugins.learners.softened import Choices, Softened
+from opereg_plugins.learners.subsamples import shuffled_episodes
 
 FEWEST_ROWS = 5
 """Actions seen less often get their frequency, since many classifiers cannot fit so few."""
@@ -89,9 +90,7 @@ class Classifier(Inputs):
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)
         positions, actions = distinct(sample.actions)
-        # Shuffled numbers, so that their remainders split the episodes at random.
-        episodes = np.random.default_rng(seed).permutation(sample.n_episodes)[sample.episodes]
-        return Choices(inputs, actions, episodes, len(positions))
+        return Choices(inputs, actions, shuffled_episodes(sample, seed), len(positions))
 
 
 def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Array:

@@ -14,9 +14,10 @@ from opereg.contracts import Model
 from opereg.crossfit import Fold
 from opereg.memo import Memo
 from opereg.sample import Sample
-from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.density_mixture import Mixture, Rows
 from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.subsamples import CANDIDATES, shuffled_episodes
 
 ROWS_TO_CHOOSE, ROWS_TO_FIT = 9000, 100_000
 SPARE_ONE_IN = 3
@@ -96,7 +97,7 @@ class _Logs:
         n, rng = sample.n_steps, np.random.default_rng(seed)
         self._sample, self._seed, self._memo = sample, seed, Memo()
         self._states = np.column_stack([observations[:n], _standard(sample.steps[:, None])])
-        self._episodes = rng.permutation(sample.n_episodes)[sample.episodes]
+        self._episodes = shuffled_episodes(sample, seed)
         self.order = rng.permutation(n)
         low, high = sample.actions.min(axis=0), sample.actions.max(axis=0)
         width = np.maximum(high - low, 1e-9)
@@ -174,7 +175,7 @@ class _Logs:
     def _basis(self, inputs: Array, mean: str) -> Callable[[Array], Array]:
         if mean == "linear":
             return Basis(inputs.shape[1])
-        points = typical(inputs, self._seed)
+        points = inputs[self.order[:CANDIDATES]]
         quadratic = quadratic_basis(points)
         if mean == "bumps":
             return with_bumps(quadratic, points, np.eye(inputs.shape[1]), BUMPS, bandwidth=1.5)

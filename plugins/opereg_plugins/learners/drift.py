@@ -10,7 +10,8 @@ from scipy.special import fdtrc, ndtri
 
 from opereg.arrays import Array, divide, group
 from opereg.sample import Sample
-from opereg_plugins.learners.families import LinearFamily, shuffled_episodes
+from opereg_plugins.learners.families import LinearFamily
+from opereg_plugins.learners.subsamples import shuffled_episodes
 
 PERIODS, MOST_ACTIONS = 4, 8
 SIGNIFICANT = 4.0

@@ -19,7 +19,7 @@ from opereg import InputError
 from opereg.arrays import Array, divide
 from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import action_code
-from opereg_plugins.learners.families import shuffled_episodes
+from opereg_plugins.learners.subsamples import at_random, shuffled_episodes
 
 MOST_ROWS, MOST_TERMS, HIGHEST_DEGREE = 40_000, 250, 7
 FEWEST_TESTED = 200
@@ -142,8 +142,7 @@ class Dynamics:
         def inputs(states: Array, actions: Array) -> Array:
             return np.hstack([(states - mean) * scale, apart * code(actions)])
 
-        rows = np.flatnonzero(sample.terminal | (sample.successors >= 0))
-        rows = np.sort(np.random.default_rng(0).permutation(rows)[:MOST_ROWS])
+        rows = at_random(sample, sample.terminal | (sample.successors >= 0), MOST_ROWS, seed=0)
         ended, changes = sample.terminal[rows], states[sample.successors[rows]] - states[rows]
         changes[ended] = np.nan
         outputs = np.column_stack([changes * scale, sample.rewards[rows]])

@@ -134,11 +134,6 @@ class LinearFamily(Family, Protocol):
         """The alpha that minimises |m - G alpha| in the norm of P, and m = start + g C^T alpha."""
 
 
-def shuffled_episodes(sample: Sample) -> Array:
-    """(N,) episode numbers in a fixed random order, so that no pattern in the log skews a split."""
-    return np.random.default_rng(0).permutation(sample.n_episodes)[sample.episodes]
-
-
 def at_rows(family: Family, parameters: Any, sample: Sample) -> Array:
     """(N,) one fitted function at every logged step."""
     pieces = chunks(np.arange(sample.n_steps), CHUNK)

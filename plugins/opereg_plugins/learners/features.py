@@ -20,6 +20,7 @@ from opereg_plugins.learners.bases import Basis
 from opereg_plugins.learners.families import Family, Sums
 from opereg_plugins.learners.inputs import Encoding
 from opereg_plugins.learners.strays import ever_strays
+from opereg_plugins.learners.subsamples import evenly
 
 MOST_INTERACTIONS = 400
 CHUNK = 1024
@@ -202,7 +203,7 @@ class Features(Family):
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
         """Visits are beyond the logs when even their mean is stranger than 99% of logged rows."""
         inverse = self._inverse(sums.gram)
-        rows = np.linspace(0, sample.n_steps - 1, min(sample.n_steps, 1000), dtype=int)
+        rows = evenly(sample, 1000)
         f = self.logged(self.encode(sample, rows), sample.actions[rows])
         edge = np.quantile(np.einsum("nd,nd->n", f @ inverse, f), 0.99)
         most = ever_strays(self.encode, sample)

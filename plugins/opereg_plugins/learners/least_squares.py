@@ -17,7 +17,7 @@ from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.balancing import fit_balanced
-from opereg_plugins.learners.bases import Basis, quadratic_basis, typical, with_bumps
+from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.catalog import MOST_CELLS, UNFORESEEN, Catalog, check_cells
 from opereg_plugins.learners.cells import Cells
 from opereg_plugins.learners.drift import Drift, find_drift
@@ -26,6 +26,7 @@ from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
 from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled, pooled_steps
 from opereg_plugins.learners.stepwise import StepwiseLearner
+from opereg_plugins.learners.subsamples import typical
 from opereg_plugins.learners.tuning import balancing_features, ratio_features, tuned_features
 
 MOST_BUMPS = 5000
@@ -173,7 +174,9 @@ class Linear(LeastSquares):
 
     def make_family(self, fold: Fold) -> Features:
         inputs = self.encoding(fold.sample)
-        basis, code = self.bases(typical(inputs.of_block(fold.sample), fold.seed), fold)
+        basis, code = self.bases(
+            typical(inputs.of_block(fold.sample), fold.sample, fold.seed), fold
+        )
         return Features(inputs, basis, code, self.ridge, MOST_INTERACTIONS * self.interactions)
 
     def bases(self, points: Array, fold: Fold) -> tuple[Basis, ActionCode]:
@@ -192,8 +195,6 @@ class Kernel(Linear):
     features: int = 48
     bandwidth: float = 1.5
 
-    claims = Claims(any_order=False)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (0 <= self.features <= MOST_BUMPS and self.bandwidth > 0):
@@ -211,8 +212,6 @@ class Adaptive(LeastSquares):
 
     It has no units or bandwidth to set. Options: those of tabular.
     """
-
-    claims = Claims(any_order=False)
 
     def make_family(self, fold: Fold) -> Features:
         return tuned_features(fold.sample, self.encoding(fold.sample), fold.seed)

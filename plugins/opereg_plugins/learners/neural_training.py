@@ -13,8 +13,8 @@ import numpy as np
 
 from opereg.arrays import Array, chunks, divide
 from opereg.sample import Sample
-from opereg_plugins.learners.families import shuffled_episodes
 from opereg_plugins.learners.neural_network import Network
+from opereg_plugins.learners.subsamples import shuffled_episodes
 
 SPARE_ONE_IN = 5
 PATIENCE, PROGRESS = 3, 1e-3

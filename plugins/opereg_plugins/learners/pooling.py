@@ -22,6 +22,7 @@ from opereg.sample import Sample
 from opereg_plugins.learners.backward import predict_values
 from opereg_plugins.learners.drift import Drift
 from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
+from opereg_plugins.learners.subsamples import evenly
 
 PROBES = 256
 SPAN_NUMBERS = 2**20
@@ -46,7 +47,7 @@ class Pooled:
     def __init__(self, family: LinearFamily, sums: Sums, sample: Sample) -> None:
         self._family, self._gamma, self.sums = family, sample.gamma, sums
         self._solve, self._first = family.inverse(sums), family.successors(sums)
-        self._probes = family.encode(sample, np.linspace(0, sample.n_steps - 1, PROBES, dtype=int))
+        self._probes = family.encode(sample, evenly(sample, PROBES))
         least, most = sample.census.value_range()
         self._limit = 2 * (most - least)
         self._changing = sample.target.depends_on == "step"

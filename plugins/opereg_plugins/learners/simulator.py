@@ -51,7 +51,7 @@ class Simulator(Inputs):
     that it predicts. It fills `simulated_q` only if held-out episodes follow it to within 3%.
     """
 
-    claims = Claims(any_order=False, cross_fitted=False)
+    claims = Claims(cross_fitted=False)
     streams = ("simulated_q", "rough_q")
 
     def choose(self, role: str, sample: Sample) -> Simulator:

@@ -11,6 +11,7 @@ import numpy as np
 
 from opereg.arrays import Array, chunks
 from opereg.sample import Sample
+from opereg_plugins.learners.subsamples import evenly
 
 MARGIN, LEAST_MARGIN = 0.1, 0.01
 """How far past those logged in its state an action may lie, as shares of their range and of all."""
@@ -28,7 +29,7 @@ def fit_strays(encode: AtRows, train: Sample) -> AtRows:
     """
     if train.target.draws is None:
         return lambda sample, rows: np.zeros(len(rows))
-    phi, actions = encode(train, _spread(train)), train.actions[_spread(train)]
+    phi, actions = encode(train, evenly(train, ROWS)), train.actions[evenly(train, ROWS)]
     # No ridge, whose bias would pass for exploration where the behaviour has none.
     theta = np.linalg.lstsq(phi.T @ phi, phi.T @ actions, rcond=1e-10)[0]
     gaps = actions - phi @ theta
@@ -48,12 +49,8 @@ def fit_strays(encode: AtRows, train: Sample) -> AtRows:
 
 def ever_strays(encode: AtRows, sample: Sample) -> float:
     """The discounted chance of one within the horizon, were the target to visit logged states."""
-    chance = float(fit_strays(encode, sample)(sample, _spread(sample)).mean())
+    chance = float(fit_strays(encode, sample)(sample, evenly(sample, ROWS)).mean())
     if chance <= TAILS:
         return 0.0
     stay = sample.gamma * (1 - chance)
     return float(chance * (1 - stay**sample.horizon) / (1 - stay))
-
-
-def _spread(sample: Sample) -> Array:
-    return np.linspace(0, sample.n_steps - 1, min(sample.n_steps, ROWS), dtype=int)

@@ -13,11 +13,12 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import ActionCode, action_code
-from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, typical, with_bumps
-from opereg_plugins.learners.families import Sums, shuffled_episodes
+from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, with_bumps
+from opereg_plugins.learners.families import Sums
 from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.inputs import Encoding
 from opereg_plugins.learners.pooling import Pooled
+from opereg_plugins.learners.subsamples import at_random, shuffled_episodes, typical
 
 MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
@@ -35,10 +36,9 @@ SIGNIFICANT = 2.0
 
 
 def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
-    rng = np.random.default_rng(seed)
-    rows = np.flatnonzero(sample.transitions | (sample.steps + 1 == sample.horizon))
-    rows = np.sort(rng.permutation(rows)[: min(MOST_ROWS, MOST_CODES // sample.n_actions)])
-    points = typical(inputs.of_block(sample), seed)
+    telling = sample.transitions | (sample.steps + 1 == sample.horizon)
+    rows = at_random(sample, telling, min(MOST_ROWS, MOST_CODES // sample.n_actions), seed)
+    points = typical(inputs.of_block(sample), sample, seed)
     linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
     plain, curved = (action_code(sample, shape, seed) for shape in ("linear", "quadratic"))
 
@@ -76,7 +76,7 @@ def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
     Quadratic terms give the ratio of two Gaussians. Where q needed bumps, the ratio gets fewer
     and sharper ones, to correct what q's still miss.
     """
-    points = typical(of_q.inputs.of_block(sample), seed)
+    points = typical(of_q.inputs.of_block(sample), sample, seed)
     basis, ridge = quadratic_basis(points), 1.0
     if len(of_q.basis.centres):
         bumps = min(RATIO_BUMPS, sample.n_episodes // 8)

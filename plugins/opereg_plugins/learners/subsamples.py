@@ -1,0 +1,45 @@
+"""Rows drawn from a sample by their episodes' ids, so that the order of the log does not matter."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opereg.arrays import Array
+from opereg.sample import Sample
+
+CANDIDATES = 4096
+
+
+def typical(values: Array, sample: Sample, seed: int) -> Array:
+    """Some of the values at the sample's rows or points, enough to place features by."""
+    drawn = np.random.default_rng(seed).integers(len(values), size=CANDIDATES)
+    return values[_by_id(sample)[drawn]]
+
+
+def evenly(sample: Sample, most: int) -> Array:
+    """Up to `most` rows, from all over the sample."""
+    return _by_id(sample)[np.linspace(0, sample.n_steps - 1, min(sample.n_steps, most), dtype=int)]
+
+
+def at_random(sample: Sample, eligible: Array, most: int, seed: int) -> Array:
+    """Up to `most` of the rows that an (N,) mask marks, in the order of their ids."""
+    rows = _by_id(sample)[: sample.n_steps]
+    rows = rows[eligible[rows]]
+    return rows[np.sort(np.random.default_rng(seed).permutation(len(rows))[:most])]
+
+
+def shuffled_episodes(sample: Sample, seed: int = 0) -> Array:
+    """(N,) episode numbers in a random order, so that no pattern in the log skews a split."""
+    numbers = np.random.default_rng(seed).permutation(sample.n_episodes)
+    return numbers[_ranks(sample)][sample.episodes]
+
+
+def _ranks(sample: Sample) -> Array:
+    return np.argsort(np.argsort(sample.ids, kind="stable"), kind="stable")
+
+
+def _by_id(sample: Sample) -> Array:
+    """(M,) the rows and then the other points, each as they would come were the ids in order."""
+    places = _ranks(sample)[sample.point_episodes]
+    places[sample.n_steps :] += sample.n_episodes
+    return np.argsort(places, kind="stable")
