@@ -13,7 +13,7 @@ from functools import cache
 import numpy as np
 
 import opereg
-from opereg.registry import component
+from opereg.components.registry import component
 from opereg_plugins.environments.tabular import values
 
 EPISODES = 500

@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 import opereg
 from opereg.arrays import Array
-from opereg.registry import component
+from opereg.components.registry import component
 from opereg_plugins.environments.tabular import Tabular
 
 CANDIDATES = 10

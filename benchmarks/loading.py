@@ -200,8 +200,8 @@ FORMATS = {  # file name, writer, and the other reader's name, imports and code
 OURS = "opereg.load(path)"
 # Neither side's imports are timed. pyarrow imports pandas on first use, where it is installed.
 OUR_IMPORTS = """
-import h5py, pandas, opereg.loading, opereg.stored_files, opereg_adapters.table_logs
-for entry in opereg.registry.specs("adapter"):
+import h5py, pandas, opereg.logs.loading, opereg.logs.stored_files, opereg_adapters.table_logs
+for entry in opereg.components.registry.specs("adapter"):
     entry.load()
 """
 

@@ -15,7 +15,7 @@ import structlog
 from scipy.stats import spearmanr
 
 import opereg
-from opereg.registry import component
+from opereg.components.registry import component
 from opereg_adapters.d3rlpy_logs import to_d3rlpy
 
 QUIET = {"show_progress": False, "logger_adapter": d3rlpy.logging.NoopAdapterFactory()}

@@ -20,7 +20,7 @@ from synthetic import Shape, logs_of, target_of
 from usage import cost
 
 import opereg
-from opereg import registry
+from opereg.components import registry
 
 SHAPES = {
     "50 episodes": Shape(50, 100),

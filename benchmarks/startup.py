@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from opereg.discovery import discover
+from opereg.components.discovery import discover
 
 ROUNDS = 40
 OPEREG = str(Path(sys.executable).with_name("opereg"))

@@ -17,7 +17,7 @@ import psutil
 from synthetic import Shape, logs_of, target_of
 
 import opereg
-from opereg.blocks import Blocks
+from opereg.fitting.blocks import Blocks
 
 SHARD = Shape(episodes=10_000, length=100)
 POLICY = f"""import numpy as np

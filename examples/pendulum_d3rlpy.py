@@ -4,7 +4,7 @@ import d3rlpy
 import numpy as np
 
 import opereg
-from opereg.distributions import Normal
+from opereg import Normal
 from opereg_adapters.d3rlpy_logs import to_d3rlpy
 
 HORIZON, GAMMA = 100, 0.98

@@ -8,18 +8,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from opereg.arrays import Array
-from opereg.totals import Additive
+from opereg.fitting.totals import Additive
 
 if TYPE_CHECKING:
-    from opereg.census import Census
-    from opereg.continuous import ContinuousPolicy
-    from opereg.crossfit import Fold
-    from opereg.forms import Forms
-    from opereg.nuisances import Nuisances
-    from opereg.policies import Policy
-    from opereg.sample import Sample
-    from opereg.shards import Span, Split
-    from opereg.trajectories import Trajectories
+    from opereg.fitting.crossfit import Fold
+    from opereg.fitting.nuisances import Nuisances
+    from opereg.logs.shards import Span, Split
+    from opereg.logs.trajectories import Trajectories
+    from opereg.policies.continuous import ContinuousPolicy
+    from opereg.policies.discrete import Policy
+    from opereg.policies.forms import Forms
+    from opereg.samples.census import Census
+    from opereg.samples.sample import Sample
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from opereg import inference
 from opereg.arrays import Array
-from opereg.census import Census
 from opereg.checks import check_level, check_share
 from opereg.contracts import Estimate, Values, Weights
 from opereg.errors import InputError
 from opereg.given_arrays import GivenArrays
-from opereg.merging import of_blocks
-from opereg.sample import Sample
+from opereg.results import inference
+from opereg.results.merging import of_blocks
+from opereg.samples.census import Census
+from opereg.samples.sample import Sample
 from opereg.score import mean_score, normalised_score, residuals, score
 
 BLOCK = 2**16

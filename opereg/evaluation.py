@@ -8,30 +8,30 @@ from typing import Any
 
 import numpy as np
 
-from opereg import merging
 from opereg.analyses.base import Context
 from opereg.analyses.distribution import RiskOptions
 from opereg.analyses.extras import with_extras
 from opereg.analyses.selection import chosen_analyses
 from opereg.analyses.subgroups import SubgroupAnalysis
-from opereg.blocks import steady
 from opereg.contracts import Estimate, Weights
-from opereg.crossfit import Fitting
-from opereg.densities import why_no_ratio
-from opereg.diagnostics import Overlap
 from opereg.errors import InputError
-from opereg.estimand import confirm_horizon, late_weights
+from opereg.fitting.blocks import steady
+from opereg.fitting.crossfit import Fitting
+from opereg.fitting.nuisances import Nuisances
+from opereg.fitting.plan import Plan
+from opereg.fitting.study import Study
 from opereg.memo import Memo
-from opereg.nuisances import Nuisances
-from opereg.plan import Plan
 from opereg.progress import progress_bar
-from opereg.report import Report
-from opereg.reporting import Findings, make_report
-from opereg.sample import Sample
+from opereg.results import merging
+from opereg.results.diagnostics import Overlap
+from opereg.results.report import Report
+from opereg.results.reporting import Findings, make_report
+from opereg.samples.densities import why_no_ratio
+from opereg.samples.estimand import confirm_horizon, late_weights
+from opereg.samples.sample import Sample
+from opereg.samples.target import blend
 from opereg.score import score
 from opereg.settings import Settings
-from opereg.study import Study
-from opereg.target import blend
 
 
 def evaluate(

@@ -11,7 +11,7 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.errors import InputError
-from opereg.policies import SUM_TOLERANCE
+from opereg.policies.discrete import SUM_TOLERANCE
 
 LARGEST = float(np.finfo(float).max)
 FINITE = -LARGEST, LARGEST, "a finite number"

@@ -31,7 +31,7 @@ def opereg_learners() -> Iterable[Spec]:
 
 @hookspec
 def opereg_environments() -> Iterable[Spec]:
-    """Tasks with a known value: see `opereg.environment.Environment`."""
+    """Tasks with a known value: see `opereg.tasks.environment.Environment`."""
     return ()
 
 

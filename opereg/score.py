@@ -13,9 +13,9 @@ import numpy as np
 
 from opereg.arrays import Array, divide
 from opereg.contracts import Estimate, Fit, Values, Weights
-from opereg.sample import Sample
-from opereg.support import StepSupport
-from opereg.totals import overall
+from opereg.fitting.totals import overall
+from opereg.results.support import StepSupport
+from opereg.samples.sample import Sample
 
 
 def residuals(sample: Sample, values: Values | None) -> Array:

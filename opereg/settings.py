@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
-from opereg import registry
 from opereg.checks import check_at_most, check_choice, check_count, check_level, check_number
+from opereg.components import registry
 from opereg.contracts import Combiner, Estimator
 from opereg.errors import InputError
-from opereg.estimand import check_estimand
-from opereg.loading import names_policy
-from opereg.roles import is_learner
+from opereg.fitting.roles import is_learner
+from opereg.policies.loading import names_policy
+from opereg.samples.estimand import check_estimand
 
 DEFAULT_ESTIMATOR = "auto"
 INTERVALS = ("normal", "bootstrap", "bernstein", "betting")

@@ -5,7 +5,7 @@ import sys
 import textwrap
 from contextlib import contextmanager
 
-from opereg.discovery import discover
+from opereg.components.discovery import discover
 
 HEADER = """\
 from __future__ import annotations

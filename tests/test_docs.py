@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 import opereg
 from opereg.cli import main
-from opereg.registry import component
+from opereg.components.registry import component
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]

@@ -9,8 +9,10 @@ import opereg
 
 ROOT = Path(__file__).parents[1]
 SECTION = (ROOT / "docs/plugins.md").read_text("utf-8").partition("## What a plugin may import")[2]
-NAMES, MODULES = (set(re.findall(r"`(\w+)`", part)) for part in SECTION.split("| For | Modules |"))
-CORE = {module.name for module in pkgutil.iter_modules(opereg.__path__)}
+NAMES, MODULES = (
+    set(re.findall(r"`([\w.]+)`", part)) for part in SECTION.split("| For | Modules |")
+)
+CORE = {it.name.partition(".")[2] for it in pkgutil.walk_packages(opereg.__path__, "opereg.")}
 
 
 def imported(path):
@@ -23,7 +25,8 @@ def imported(path):
 
 def is_public(name):
     package, *rest = name.split(".")
-    if package == "opereg" and rest and rest[0] not in {*MODULES, *opereg.__all__}:
+    homes = {".".join(rest[:size]) for size in (1, 2)}
+    if package == "opereg" and rest and not homes & {*MODULES, *opereg.__all__}:
         return False
     return not (package.startswith("opereg") and any(part.startswith("_") for part in rest))
 

@@ -6,10 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from opereg.errors import InputError
-from opereg.evaluation import evaluate
-from opereg.loading import load
-from opereg.report import Report
+from opereg import InputError, Report, evaluate, load
 
 
 class OffPolicyEvaluator:

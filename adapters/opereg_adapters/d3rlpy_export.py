@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from opereg.trajectories import Trajectories
+from opereg import Trajectories
 from opereg_adapters.d3rlpy_logs import to_d3rlpy
 
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg.actions import action_columns, known_actions
+from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, concatenate, leaves
-from opereg.errors import InputError, import_extra
-from opereg.trajectories import Trajectories
+from opereg.errors import import_extra
+from opereg.policies.actions import action_columns, known_actions
 from opereg_adapters.steps import read_actions, signed_labels
 
 

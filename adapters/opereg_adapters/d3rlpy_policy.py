@@ -12,12 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.arrays import Array, Observations, leaves
-from opereg.continuous import ContinuousPolicy
-from opereg.distributions import Normal, Squashed
-from opereg.errors import InputError, import_extra
-from opereg.forms import Forms, one_hot
-from opereg.policies import Policy
+from opereg.errors import import_extra
+from opereg.policies.forms import Forms, one_hot
 from opereg_adapters.networks import comes_from, run
 
 

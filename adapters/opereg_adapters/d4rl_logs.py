@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opereg.trajectories import Trajectories
+from opereg import Trajectories
 from opereg_adapters.d3rlpy_logs import D3rlpyLogs
 from opereg_adapters.flat_arrays import FlatArrays
 

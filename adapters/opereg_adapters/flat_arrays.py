@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from opereg import InputError, Trajectories
 from opereg.arrays import Array, count, leaves, map_leaves
-from opereg.errors import InputError
-from opereg.trajectories import Trajectories
 from opereg_adapters import steps
 
 REQUIRED = ("observations", "actions", "rewards", "terminals")

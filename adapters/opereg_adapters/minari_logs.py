@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, concatenate, count, leaves, map_leaves, take
-from opereg.errors import InputError
-from opereg.trajectories import Trajectories
 from opereg_adapters import minari_files, minari_propensities, minari_spaces
 
 METADATA = "metadata.json"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
-from opereg.trajectories import PROBABILITY_TOLERANCE
+from opereg.logs.trajectories import PROBABILITY_TOLERANCE
 from opereg_adapters import steps
 
 # A bare "prob" is left out: gymnasium's own tasks report the transition's probability under it.

@@ -5,8 +5,8 @@ import io
 
 import numpy as np
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
 from opereg_adapters.inert_pickles import unpickle
 
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opereg import recording_file
-from opereg.errors import InputError
-from opereg.trajectories import Trajectories
+from opereg import InputError, Trajectories
+from opereg.rollouts import recording_file
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from opereg import InputError, Trajectories
 from opereg.arrays import Array
-from opereg.errors import InputError
-from opereg.trajectories import Trajectories
 from opereg_adapters.packed_arrays import unpack
 from opereg_adapters.tables import JSON_SUFFIXES, Table
 
@@ -65,7 +64,7 @@ class RllibLogs:
 
 def _files(source: Path) -> dict[str, Path]:
     """The files of a path, folder or pattern, by the words that start a message about each."""
-    from opereg.shards import files_of  # imports pyarrow
+    from opereg.logs.shards import files_of  # imports pyarrow
 
     return {"" if source.is_file() else f"{it.name}, ": it.path for it in files_of(source)}
 

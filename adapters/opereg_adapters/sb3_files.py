@@ -9,7 +9,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from opereg.errors import InputError, import_extra
+from opereg import InputError
+from opereg.errors import import_extra
 from opereg_adapters.sb3_traces import was_normalised
 
 _TELLTALES = {

@@ -10,13 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from opereg.actions import combinations
+from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.arrays import Array, Observations
-from opereg.continuous import ContinuousPolicy
-from opereg.distributions import Normal, Squashed
-from opereg.errors import InputError
-from opereg.forms import Forms, one_hot
-from opereg.policies import Policy
+from opereg.policies.actions import combinations
+from opereg.policies.forms import Forms, one_hot
 from opereg_adapters import sb3_files
 from opereg_adapters.networks import comes_from, run
 

@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
-from opereg.policies import SUM_TOLERANCE
+from opereg.policies.discrete import SUM_TOLERANCE
 from opereg_adapters.steps import is_whole
 
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"

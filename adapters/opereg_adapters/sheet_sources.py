@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from opereg.errors import InputError
-from opereg.shards import Span
+from opereg import InputError
+from opereg.logs.shards import Span
 from opereg_adapters.sheet import Sheet
 from opereg_adapters.sheet_text import read_delimited
 from opereg_adapters.table_streams import database, literal_path

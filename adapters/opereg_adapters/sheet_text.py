@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
-from opereg.errors import InputError
+from opereg import InputError
 from opereg_adapters.sheet import NUMBER, Sheet
 from opereg_adapters.table_streams import database, literal_path, unpacked
 

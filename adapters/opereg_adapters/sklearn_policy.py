@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from opereg import ContinuousPolicy, InputError, Policy
 from opereg.arrays import Array, Observations, leaves
-from opereg.continuous import ContinuousPolicy
-from opereg.errors import InputError, import_extra
-from opereg.forms import Forms
-from opereg.partial_policy import plain_labels
-from opereg.policies import Policy
+from opereg.errors import import_extra
+from opereg.policies.forms import Forms
+from opereg.policies.partial import plain_labels
 
 
 @dataclass(frozen=True)

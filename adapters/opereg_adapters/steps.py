@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from opereg.actions import combinations
+from opereg import InputError
 from opereg.arrays import Array, Observations, leaves, map_leaves, take
-from opereg.errors import InputError
+from opereg.policies.actions import combinations
 
 LARGEST_EXACT_INTEGER = np.float64(2**53)
 BLOCK_VALUES = 2**20

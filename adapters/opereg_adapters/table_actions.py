@@ -8,8 +8,8 @@ import unicodedata
 
 import numpy as np
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
 from opereg_adapters import steps
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.sheet_features import fields

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from opereg.errors import InputError
-from opereg.shards import natural
+from opereg import InputError
+from opereg.logs.shards import natural
 from opereg_adapters.sheet import Sheet
 from opereg_adapters.steps import suggestion
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
 from opereg_adapters import steps
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.table_columns import FLAGS, Columns, how_to_map, plain

@@ -10,9 +10,9 @@ from urllib.parse import unquote
 import numpy as np
 import pyarrow as pa
 
+from opereg import InputError
 from opereg.arrays import Array
-from opereg.errors import InputError
-from opereg.shards import RENUMBERED, File
+from opereg.logs.shards import RENUMBERED, File
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.sheet_sources import NoRows, read_sheet
 from opereg_adapters.table_columns import FLAGS, Columns, listing, plain

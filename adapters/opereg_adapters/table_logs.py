@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, leaves
-from opereg.errors import InputError, StepError
-from opereg.shards import files_of
-from opereg.trajectories import Trajectories
+from opereg.errors import StepError
+from opereg.logs.shards import files_of
 from opereg_adapters import steps
 from opereg_adapters.sheet import Sheet
 from opereg_adapters.sheet_features import MISSING, features, has_gaps, next_features

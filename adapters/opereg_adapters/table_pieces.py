@@ -10,9 +10,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from opereg import Trajectories
 from opereg.arrays import Array, map_leaves
-from opereg.shards import File, NotInPieces, Span, Split, batch_rows, between, bounds_of, survey
-from opereg.trajectories import Trajectories
+from opereg.logs.shards import (
+    File,
+    NotInPieces,
+    Span,
+    Split,
+    batch_rows,
+    between,
+    bounds_of,
+    survey,
+)
 from opereg_adapters.sheet import Sheet, as_labels
 from opereg_adapters.sheet_sources import parquet_sheet
 from opereg_adapters.table_columns import FLAGS, Columns, find_columns

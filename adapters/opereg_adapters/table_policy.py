@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from opereg import InputError, Policy
 from opereg.arrays import Array, Observations
-from opereg.errors import InputError
-from opereg.loading import array_policy
-from opereg.policies import Policy
+from opereg.policies.loading import array_policy
 from opereg_adapters.sheet import INTEGER, NUMBER, Sheet, as_labels
 from opereg_adapters.sheet_sources import read_sheet
 from opereg_adapters.table_columns import listing, plain

@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from opereg.errors import InputError
+from opereg import InputError
 from opereg_adapters.tables import CODECS
 
 

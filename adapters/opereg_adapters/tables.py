@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from opereg import Policy, Trajectories
 from opereg.files import is_pattern
-from opereg.policies import Policy
-from opereg.trajectories import Trajectories
 
 if TYPE_CHECKING:
-    from opereg.shards import Span, Split
+    from opereg.logs.shards import Span, Split
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 KINDS = {
@@ -36,7 +35,7 @@ class Table:
 
     def reads(self, source: Any) -> bool:
         if isinstance(source, Path) and (source.is_dir() or is_pattern(source)):
-            from opereg.shards import files_of
+            from opereg.logs.shards import files_of
 
             return any(kind_of(file.path) for file in files_of(source))
         is_archive = isinstance(source, Path) and source.suffix.lower() in OTHER_ARCHIVES
@@ -51,7 +50,7 @@ class Table:
         return path.name.lower().endswith((".csv", ".csv.gz", ".csv.zst"))
 
     def write(self, logs: Trajectories, path: Path) -> None:
-        from opereg.frames import to_table
+        from opereg.logs.frames import to_table
         from opereg_adapters.table_streams import write_csv
 
         write_csv(to_table(logs, flat=True), path)
@@ -82,7 +81,7 @@ class PolicyTable:
 
 def kind_of(path: Path) -> str | None:
     """The table format that a file's name shows. Parquet also goes under any other name."""
-    from opereg.storage import is_parquet
+    from opereg.logs.storage import is_parquet
 
     return "parquet" if is_parquet(path) else KINDS.get(_inner_suffix(path))
 

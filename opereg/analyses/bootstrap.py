@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from opereg import inference
 from opereg.analyses.base import Context
 from opereg.arrays import Array, distinct, group
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
+from opereg.fitting.nuisances import Nuisances
+from opereg.logs.subsets import gather
+from opereg.logs.trajectories import Trajectories
 from opereg.progress import progress_bar
-from opereg.report import Report
-from opereg.sample import Sample
+from opereg.results import inference
+from opereg.results.report import Report
+from opereg.samples.sample import Sample
 from opereg.settings import Settings
-from opereg.subsets import gather
-from opereg.trajectories import Trajectories
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import chdtrc
 
 from opereg.arrays import Array, distinct, divide, group, leaves
-from opereg.sample import Sample
+from opereg.samples.sample import Sample
 
 LEVELS = 64
 """The most distinct rewards; more are merged with their neighbours."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from opereg.arrays import Array, distinct
-from opereg.sample import Sample
+from opereg.samples.sample import Sample
 
 GRID = 512
 """The most returns on a grid."""

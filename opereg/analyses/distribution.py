@@ -13,8 +13,8 @@ from scipy.special import ndtri
 from opereg.analyses.base import Figure
 from opereg.arrays import Array
 from opereg.checks import check_number
-from opereg.diagnostics import Verdict
 from opereg.errors import InputError
+from opereg.results.diagnostics import Verdict
 
 TIE = 1e-9
 MOST_MISSING = 0.5

@@ -10,12 +10,12 @@ import numpy as np
 from opereg.analyses.base import Analysis, Context
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
-from opereg.blocks import steady
-from opereg.crossfit import Fitting
 from opereg.errors import InputError
-from opereg.plan import Plan
+from opereg.fitting.blocks import steady
+from opereg.fitting.crossfit import Fitting
+from opereg.fitting.plan import Plan
 from opereg.progress import progress_bar
-from opereg.report import Report
+from opereg.results.report import Report
 from opereg.settings import Settings
 
 

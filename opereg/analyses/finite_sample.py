@@ -17,11 +17,11 @@ from scipy.special import logsumexp
 
 from opereg.analyses.base import Context
 from opereg.arrays import Array, distinct
-from opereg.densities import why_no_ratio
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
-from opereg.report import Report, Result
-from opereg.sample import Sample
+from opereg.fitting.nuisances import Nuisances
+from opereg.results.report import Report, Result
+from opereg.samples.densities import why_no_ratio
+from opereg.samples.sample import Sample
 from opereg.settings import Settings
 
 STAKES = np.append(0.5 ** np.arange(1, 12), [0.75, 0.95])

@@ -15,7 +15,7 @@ from scipy import sparse
 from opereg.analyses.chain import Chain
 from opereg.analyses.curves import GRID, Curve, by_batch, unfollowed
 from opereg.arrays import Array, chunks
-from opereg.sample import Sample
+from opereg.samples.sample import Sample
 
 MOST_OUTCOMES, MOST_WORK = 50_000, 5_000_000
 """The most outcomes in a chain, and outcomes times steps, that are worth the memory and time."""

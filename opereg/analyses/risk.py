@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opereg import diagnostics
 from opereg.analyses.base import Context
 from opereg.analyses.chain import Chain, recurring_states, remembers
 from opereg.analyses.curves import Curve, followed_steps, weighted_curve
@@ -16,12 +15,13 @@ from opereg.analyses.distribution import Risk, RiskOptions
 from opereg.analyses.recursion import recursive_curve
 from opereg.arrays import divide
 from opereg.contracts import Need
-from opereg.densities import why_no_ratio
-from opereg.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
-from opereg.report import Report
-from opereg.sample import Sample
+from opereg.fitting.nuisances import Nuisances
+from opereg.results import diagnostics
+from opereg.results.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
+from opereg.results.report import Report
+from opereg.samples.densities import why_no_ratio
+from opereg.samples.sample import Sample
 from opereg.score import residuals
 from opereg.settings import Settings
 

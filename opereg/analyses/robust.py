@@ -19,10 +19,10 @@ import numpy as np
 
 from opereg.arrays import Array, divide
 from opereg.contracts import Model, Need
-from opereg.crossfit import Fold
 from opereg.errors import InputError
-from opereg.roles import DEFAULT_LEARNER
-from opereg.sample import Sample
+from opereg.fitting.crossfit import Fold
+from opereg.fitting.roles import DEFAULT_LEARNER
+from opereg.samples.sample import Sample
 
 FAMILY = "family_q"
 """The role whose model is the q learner's class of functions, with `encode`, `fit` and so on."""

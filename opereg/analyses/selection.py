@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from opereg.analyses.base import Analysis
 from opereg.analyses.bootstrap import Bootstrap
+from opereg.analyses.bounds import BoundsEstimator
 from opereg.analyses.finite_sample import FiniteSample
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
 from opereg.analyses.subgroups import SubgroupAnalysis
-from opereg.bounds import BoundsEstimator
 from opereg.settings import Settings
 
 _ANALYSES: dict[str, Callable[[Settings], Analysis | None]] = {

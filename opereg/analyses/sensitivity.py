@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import inference, merging
 from opereg.analyses.base import Context
 from opereg.analyses.results import Flip, Sensitivity
 from opereg.analyses.robust import FAMILY, Robust
 from opereg.arrays import Array
 from opereg.contracts import Estimate, Need
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
-from opereg.report import Report
-from opereg.sample import Sample
+from opereg.fitting.nuisances import Nuisances
+from opereg.results import inference, merging
+from opereg.results.report import Report
+from opereg.samples.sample import Sample
 from opereg.settings import Settings
 
 FACTORS = (1.1, 1.25, 1.5, 2.0, 3.0)

@@ -18,12 +18,12 @@ from opereg.analyses.base import Context
 from opereg.analyses.results import Subgroup, Subgroups
 from opereg.arrays import Array, Observations, distinct, take
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
-from opereg.report import Report
-from opereg.sample import Sample
+from opereg.fitting.nuisances import Nuisances
+from opereg.logs.subsets import select
+from opereg.logs.trajectories import Trajectories
+from opereg.results.report import Report
+from opereg.samples.sample import Sample
 from opereg.settings import Settings
-from opereg.subsets import select
-from opereg.trajectories import Trajectories
 
 FEWEST = 20
 """The fewest episodes, or units, for which a group gets a value."""

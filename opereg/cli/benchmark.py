@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from opereg.benchmarking import benchmark
 from opereg.cli.estimation import estimation_options, print_result
-from opereg.scoreboard_views import blank_figure
+from opereg.tasks.benchmarking import benchmark
+from opereg.views.scoreboards import blank_figure
 
 
 @click.command("benchmark", context_settings={"show_default": True})

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import click
 
-from opereg import registry
 from opereg.cli.tables import print_blocks, table
-from opereg.discovery import KINDS, discover
+from opereg.components import registry
+from opereg.components.discovery import KINDS, discover
 from opereg.errors import InputError
 from opereg.testing.suite import Outcome, checks_of
 

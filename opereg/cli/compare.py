@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from opereg.candidates import Candidate, Candidates, expand
 from opereg.cli.analyses import analysis_options
 from opereg.cli.decisions import DecidingCommand, conclude, decision_options
 from opereg.cli.estimation import estimand_options, estimation_options
@@ -17,10 +16,11 @@ from opereg.cli.log_files import column_option
 from opereg.cli.pages import page_option, with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
-from opereg.comparison import compare
+from opereg.decisions.candidates import Candidate, Candidates, expand
+from opereg.decisions.comparison import compare
 from opereg.errors import InputError
-from opereg.loading import policy_adapter
-from opereg.study import Recipe
+from opereg.fitting.study import Recipe
+from opereg.policies.loading import policy_adapter
 
 
 @click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})

@@ -6,9 +6,9 @@ import click
 
 from opereg.cli.log_files import STORED_SUFFIXES, check_folder, column_option, store, written
 from opereg.errors import InputError
-from opereg.export import export, writer
-from opereg.loading import load
-from opereg.shards import files_of
+from opereg.logs.export import export, writer
+from opereg.logs.loading import load
+from opereg.logs.shards import files_of
 
 
 @click.command("convert")

@@ -8,10 +8,10 @@ from typing import Any
 import click
 
 from opereg.cli.estimation import print_result
-from opereg.comparison import Comparison
-from opereg.differences import check_paired
+from opereg.decisions.comparison import Comparison
+from opereg.decisions.differences import check_paired
+from opereg.decisions.sizing import Sizing, check_sizable, check_width
 from opereg.errors import InputError
-from opereg.sizing import Sizing, check_sizable, check_width
 
 NO_IMPROVEMENT = 1
 GATE = "--require-improvement"

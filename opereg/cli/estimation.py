@@ -8,7 +8,7 @@ from typing import Any
 import click
 from rich.console import Console, Group
 
-from opereg.rendering import text
+from opereg.views.terminal import text
 
 _OPTIONS = (
     click.option(

@@ -14,7 +14,7 @@ from opereg.cli.pages import page_option, with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
 from opereg.cli.workers import worker_options
 from opereg.evaluation import evaluate
-from opereg.study import Recipe
+from opereg.fitting.study import Recipe
 
 
 @click.command("evaluate", cls=DecidingCommand, context_settings={"show_default": True})

@@ -8,7 +8,7 @@ import click
 
 from opereg.cli.log_files import column_option
 from opereg.cli.tables import print_blocks, table
-from opereg.inspection import inspect
+from opereg.logs.inspection import inspect
 
 _MOST_ACTIONS = 10
 _SPREADS = {

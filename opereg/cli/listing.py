@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import click
 
 from opereg.cli.tables import print_blocks, table
-from opereg.discovery import KINDS, Broken, Entry, discover
-from opereg.registry import short_name, specs
+from opereg.components.discovery import KINDS, Broken, Entry, discover
+from opereg.components.registry import short_name, specs
 
 
 @click.command("list")

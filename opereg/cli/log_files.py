@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from opereg.errors import InputError
-from opereg.trajectories import Trajectories
+from opereg.logs.trajectories import Trajectories
 
 STORED_SUFFIXES = ("", ".parquet", ".pq")
 

@@ -10,10 +10,10 @@ from typing import Any
 import click
 
 from opereg.analyses.extras import unasked
-from opereg.comparison import Comparison
+from opereg.decisions.comparison import Comparison
 from opereg.errors import InputError
 from opereg.files import atomic_path
-from opereg.report import Report
+from opereg.results.report import Report
 from opereg.settings import Settings
 
 

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from opereg.arrays import Array
-from opereg.continuous import ContinuousPolicy
 from opereg.errors import InputError
-from opereg.exploration import with_exploration, with_noise
-from opereg.forms import forms_of
-from opereg.loading import as_policy
-from opereg.policies import Policy
+from opereg.policies.continuous import ContinuousPolicy
+from opereg.policies.discrete import Policy
+from opereg.policies.exploration import with_exploration, with_noise
+from opereg.policies.forms import forms_of
+from opereg.policies.loading import as_policy
 
 _OPTIONS = [
     click.option(

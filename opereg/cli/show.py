@@ -9,10 +9,10 @@ from textwrap import TextWrapper
 import click
 
 from opereg.cli.tables import print_blocks, table
-from opereg.discovery import Entry, discover
+from opereg.components.discovery import Entry, discover
+from opereg.components.options import REQUIRED, Option, docstring, format_value, options_of
+from opereg.components.registry import matches, short_name
 from opereg.errors import InputError
-from opereg.options import REQUIRED, Option, docstring, format_value, options_of
-from opereg.registry import matches, short_name
 
 
 @click.command("show")

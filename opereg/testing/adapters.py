@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg import registry
-from opereg.continuous import ContinuousPolicy
+from opereg.components import registry
+from opereg.components.sources import find_adapter
 from opereg.contracts import LogAdapter, LogWriter, PolicyAdapter, ValuesAdapter
 from opereg.errors import InputError
-from opereg.policies import Policy
-from opereg.sources import find_adapter
+from opereg.logs.trajectories import Trajectories
+from opereg.policies.continuous import ContinuousPolicy
+from opereg.policies.discrete import Policy
 from opereg.testing.subject import Subject, contents, differing, require, skip_unless
-from opereg.trajectories import Trajectories
 
 NOISE = np.random.default_rng(0).bytes(512)
 FOREIGN_FILES = {

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from opereg.environment import NEGLIGIBLE_DISCOUNT, Environment
-from opereg.sample import Sample
+from opereg.fitting.study import Study
+from opereg.logs.trajectories import Trajectories
+from opereg.samples.sample import Sample
 from opereg.settings import Settings
-from opereg.study import Study
+from opereg.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment
 from opereg.testing.subject import ROUNDING, Subject, contents, differing, require, skip_unless
-from opereg.trajectories import Trajectories
 
 EPISODES, ROLLOUTS, ROLLOUT_STEPS = 50, 2000, 100_000
 STANDARD_ERRORS = 4.5

@@ -7,17 +7,17 @@ import numpy as np
 from opereg.arrays import Array
 from opereg.contracts import Combiner, Estimate
 from opereg.errors import InputError
-from opereg.nuisances import Nuisances
-from opereg.plan import Plan
-from opereg.sample import Sample
+from opereg.fitting.nuisances import Nuisances
+from opereg.fitting.plan import Plan
+from opereg.fitting.study import Study
+from opereg.logs.subsets import gather
+from opereg.logs.trajectories import Trajectories
+from opereg.samples.sample import Sample
 from opereg.score import residuals
-from opereg.study import Study
-from opereg.subsets import gather
 from opereg.testing.oracle import Oracle
 from opereg.testing.scenarios import GAMMA, Scenario, fitting_of, scenarios, shuffled
 from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
 from opereg.testing.tiny_mdp import exact_logs
-from opereg.trajectories import Trajectories
 
 PROBES, SENSITIVITY_TOLERANCE = 5, 0.05
 REDRAWS, SPREAD_TOLERANCE = 12, 2.0
@@ -98,7 +98,7 @@ def streams(subject: Subject) -> None:
     require(
         not changed,
         f"Block by block, it differs in {changed}. Take counts from sample.census and other sums "
-        "over episodes from opereg.totals.overall, or drop `streams`.",
+        "over episodes from opereg.fitting.totals.overall, or drop `streams`.",
     )
 
 

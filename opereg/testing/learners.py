@@ -8,14 +8,14 @@ import numpy as np
 
 from opereg.arrays import Array
 from opereg.contracts import Behavior, Model, Need, PooledValues, Values, Weights
-from opereg.crossfit import Fitting, Fold
 from opereg.errors import InputError
-from opereg.sample import Sample
+from opereg.fitting.crossfit import Fitting, Fold
+from opereg.logs.trajectories import Trajectories
+from opereg.samples.sample import Sample
 from opereg.testing import tiny_mdp
 from opereg.testing.oracle import Oracle
 from opereg.testing.scenarios import Scenario, fitting_of, scenarios, shuffled
 from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
-from opereg.trajectories import Trajectories
 
 PREDICTIONS = {
     "q": Values,

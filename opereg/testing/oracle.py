@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from opereg import registry
 from opereg.arrays import Array
+from opereg.components import registry
 from opereg.contracts import Behavior, Model, Values, Weights
-from opereg.crossfit import Fold
-from opereg.roles import DEFAULT_LEARNER
-from opereg.sample import Sample
+from opereg.fitting.crossfit import Fold
+from opereg.fitting.roles import DEFAULT_LEARNER
+from opereg.logs.trajectories import Trajectories
+from opereg.samples.sample import Sample
 from opereg.testing import tiny_mdp as mdp
-from opereg.trajectories import Trajectories
 
 ROLES = ("q", "stationary_q", "ratio", "stationary_ratio", "behavior")
 

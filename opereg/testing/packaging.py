@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from importlib.metadata import distribution
 from typing import Any
 
-from opereg import options, registry
+from opereg.components import options, registry
 from opereg.testing.subject import Subject, require, skip_unless
 
 HEAVY = ("numpy", "scipy", "sklearn", "torch", "pandas", "pyarrow", "gymnasium")

@@ -12,15 +12,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from opereg.arrays import Array
-from opereg.blocks import Blocks
-from opereg.continuous import ContinuousPolicy
-from opereg.crossfit import Fitting
-from opereg.distributions import Normal
+from opereg.fitting.blocks import Blocks
+from opereg.fitting.crossfit import Fitting
+from opereg.fitting.study import Study
+from opereg.logs.subsets import gather, select
+from opereg.logs.trajectories import Trajectories
+from opereg.policies.continuous import ContinuousPolicy
+from opereg.policies.distributions import Normal
 from opereg.settings import Settings
-from opereg.study import Study
-from opereg.subsets import gather, select
 from opereg.testing import tiny_mdp
-from opereg.trajectories import Trajectories
 
 GAMMA, EPISODES, LINE_STEPS = 0.9, 150, 8
 

@@ -8,8 +8,8 @@ from unittest import SkipTest
 
 import numpy as np
 
-from opereg import registry
-from opereg.blocks import steady
+from opereg.components import registry
+from opereg.fitting.blocks import steady
 from opereg.testing import adapters, environments, estimators, learners, packaging
 from opereg.testing.subject import Subject
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from opereg.arrays import Array
-from opereg.subsets import gather
-from opereg.trajectories import Trajectories
+from opereg.logs.subsets import gather
+from opereg.logs.trajectories import Trajectories
 
 HORIZON = 3
 STARTS = (0, 0, 1)

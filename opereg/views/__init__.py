@@ -1,1 +1,1 @@
-"""Results as a page and as plots. Each chart is described once, as data, and drawn two ways."""
+"""Results for the terminal, as a page and as plots. A chart is data, which is drawn two ways."""

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from opereg.arrays import Array
-from opereg.diagnostics import ENOUGH_EFFECTIVE
-from opereg.report import Report
+from opereg.results.diagnostics import ENOUGH_EFFECTIVE
+from opereg.results.report import Report
 from opereg.views.shapes import SERIES, Absent, Axis, Band, Chart, Curves, Line, Rule
 
 POINTS, BINS = 200, 30

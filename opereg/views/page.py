@@ -9,14 +9,15 @@ from importlib.resources import files
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from opereg import comparison_views, rendering
 from opereg.analyses.distribution import Risk
-from opereg.comparison import Comparison
-from opereg.diagnostics import Verdict
-from opereg.differences import PAIRED, Difference
+from opereg.decisions.comparison import Comparison
+from opereg.decisions.differences import PAIRED, Difference
 from opereg.files import atomic_path
-from opereg.report import Report, Result
+from opereg.results.diagnostics import Verdict
+from opereg.results.report import Report, Result
+from opereg.views import comparisons as comparison_views
 from opereg.views import curves, forests, svg
+from opereg.views import terminal as rendering
 from opereg.views.markup import serialise, tag
 from opereg.views.shapes import COLOURS, Absent, Chart
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from opereg.checks import check_choice
 from opereg.errors import InputError, import_extra
-from opereg.rendering import visible
-from opereg.report import Report
+from opereg.results.report import Report
 from opereg.views import curves, forests
 from opereg.views.shapes import COLOURS, Absent, Axis, Chart, Curves, Forest
+from opereg.views.terminal import visible
 
 OF_REPORT: Mapping[str, Callable[[Any], Chart]] = {
     "estimates": forests.estimates,

@@ -14,7 +14,7 @@ from opereg import (
     stochastic,
     with_noise,
 )
-from opereg.loading import as_values
+from opereg.policies.loading import as_values
 from opereg_adapters.d3rlpy_evaluator import OffPolicyEvaluator
 from opereg_adapters.d3rlpy_logs import to_d3rlpy
 from opereg_adapters.d3rlpy_policy import fqe_values

@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opereg import InputError, load, pieces, shards, subsets
-from opereg.pieces import NotInPieces, open_pieces
+from opereg import InputError, load
+from opereg.logs import pieces, shards, subsets
+from opereg.logs.pieces import NotInPieces, open_pieces
 from same_logs import assert_same
 
 LENGTHS = [4, 2, 4, 1, 3, 4, 2, 1, 1, 2, 3]

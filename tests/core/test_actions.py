@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import opereg
 from opereg import InputError
-from opereg.actions import action_columns, known_actions
+from opereg.policies.actions import action_columns, known_actions
 
 
 class Panel(gymnasium.Env):

@@ -3,8 +3,8 @@ import pytest
 from click.testing import CliRunner
 
 import opereg
-from opereg import registry
 from opereg.cli import main
+from opereg.components import registry
 
 
 def run(out, *arguments):

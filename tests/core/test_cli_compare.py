@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import opereg
 from opereg.cli import main
-from opereg.registry import component
+from opereg.components.registry import component
 
 RING = component("environment", "ring:horizon=5")
 STATES = np.arange(5)

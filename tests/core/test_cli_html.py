@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 import opereg
-from opereg import study
 from opereg.cli import main
-from opereg.registry import component
+from opereg.components.registry import component
+from opereg.fitting import study
 
 RING = component("environment", "ring:horizon=5")
 EVALUATE = "evaluate logs.parquet --policy good.npy"

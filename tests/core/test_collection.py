@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import opereg
 from opereg import InputError, Policy, collect
-from opereg.collection import STEP_LIMIT
-from opereg.distributions import Normal
+from opereg.policies.distributions import Normal
+from opereg.rollouts.collection import STEP_LIMIT
 
 MODES = list(getattr(gymnasium.vector, "AutoresetMode", [None]))
 

@@ -13,10 +13,11 @@ from scipy.stats import norm, studentized_range
 
 import opereg
 import tiny_mdp as mdp
-from opereg import Comparison, Estimate, InputError, inference
-from opereg.differences import simultaneous_level, subtract
-from opereg.registry import component
-from opereg.selection import spearman
+from opereg import Comparison, Estimate, InputError
+from opereg.components.registry import component
+from opereg.decisions.differences import simultaneous_level, subtract
+from opereg.results import inference
+from opereg.tasks.selection import spearman
 
 N = 400
 

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import tiny_mdp as mdp
-from opereg import Behavior, Estimate, InputError, Need, Values, evaluate, registry
-from opereg.episodes import episode_keys
-from opereg.folds import Split
+from opereg import Behavior, Estimate, InputError, Need, Values, evaluate
+from opereg.components import registry
+from opereg.fitting.folds import Split
+from opereg.samples.episodes import episode_keys
 from tiny_mdp import ESTIMATORS, TARGET, sampled_logs
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opereg import InputError, collect
-from opereg.exploration import with_exploration
+from opereg.policies.exploration import with_exploration
 
 
 def first(seen):

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import opereg
 from opereg.cli import main
-from opereg.inspection import summarize
+from opereg.logs.inspection import summarize
 
 TABLE = """\
 episode,obs,action,click,terminated,truncated,propensity,[red]x[/red]

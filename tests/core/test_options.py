@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opereg import InputError
-from opereg.options import format_value, options_of, parse_options
+from opereg.components.options import format_value, options_of, parse_options
 
 if TYPE_CHECKING:
     import numpy as np

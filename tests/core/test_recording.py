@@ -12,7 +12,7 @@ from gymnasium.wrappers import TimeLimit
 
 import opereg
 from opereg import InputError, Recorder
-from opereg.distributions import Normal
+from opereg.policies.distributions import Normal
 
 
 class Counter(gymnasium.Env):

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from opereg import InputError
-from opereg.discovery import KINDS, discover
-from opereg.registry import component, describe, find, label, specs
+from opereg.components.discovery import KINDS, discover
+from opereg.components.registry import component, describe, find, label, specs
 from plugin_site import offering, temporary_site
 
 

@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import opereg
 import tiny_mdp as tiny
 from opereg.cli.evaluate import command
-from opereg.registry import component
+from opereg.components.registry import component
 
 
 def true_cdf(x, gamma=1.0, **kind):

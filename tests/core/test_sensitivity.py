@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 
 import opereg
 import tiny_mdp as tiny
-from opereg.registry import component
+from opereg.components.registry import component
 
 
 def sharp(outcomes, behavior, target, initial, horizon, factor, side):

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import opereg
-from opereg import InputError, Trajectories, storage
+from opereg import InputError, Trajectories
 from opereg.arrays import take
+from opereg.logs import storage
 from same_logs import assert_same
 
 VERSION_1 = Path(__file__).parent / "data" / "version-1.parquet"

@@ -12,10 +12,12 @@ from click.testing import CliRunner
 
 import opereg
 import tiny_mdp as mdp
-from opereg import InputError, blocks, evaluate, pieces, study
+from opereg import InputError, evaluate
 from opereg.cli import main
-from opereg.registry import component
-from opereg.subsets import select
+from opereg.components.registry import component
+from opereg.fitting import blocks, study
+from opereg.logs import pieces
+from opereg.logs.subsets import select
 
 FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 

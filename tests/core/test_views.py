@@ -13,7 +13,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import opereg
-from opereg.registry import component
+from opereg.components.registry import component
 from opereg.views import curves, forests
 from opereg.views.shapes import Absent, Axis
 
@@ -182,7 +182,7 @@ def test_a_notebook_gets_styles_that_do_not_leak(report, comparison):
 def test_the_page_needs_no_matplotlib():
     code = """
 import sys; sys.modules["matplotlib"] = None
-import opereg; from opereg.registry import component
+import opereg; from opereg.components.registry import component
 ring = component("environment", "ring:horizon=3")
 report = opereg.evaluate(ring.collect(50), ring.target, estimators="is")
 assert "<svg" in report.to_html()

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 import tiny_mdp as mdp
 from drifting_walk import LENGTH, assert_covers, target, walk_logs, walk_truth
 from opereg import Trajectories, evaluate
-from opereg.registry import component
+from opereg.components.registry import component
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 either_kind = pytest.mark.parametrize("kind", ["cells", "line"])

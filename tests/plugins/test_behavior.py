@@ -13,13 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import opereg
-from opereg.crossfit import Fitting
-from opereg.episodes import Episodes
-from opereg.folds import Split
-from opereg.nuisances import Fitted, Nuisances
-from opereg.registry import component
-from opereg.roles import Roles
-from opereg.sampling import Sampler
+from opereg.components.registry import component
+from opereg.fitting.crossfit import Fitting
+from opereg.fitting.folds import Split
+from opereg.fitting.nuisances import Fitted, Nuisances
+from opereg.fitting.roles import Roles
+from opereg.samples.episodes import Episodes
+from opereg.samples.sampling import Sampler
 from opereg_plugins.learners.classifier import Classifier
 from opereg_plugins.learners.counts import Counts
 

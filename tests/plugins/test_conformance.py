@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from opereg.registry import specs
+from opereg.components.registry import specs
 from opereg.testing import check_adapter, check_environment, check_estimator, check_learner
 from opereg_plugins.learners.given import Given
 from tiny_mdp import TARGET, sampled_logs

@@ -10,8 +10,8 @@ from scipy.stats import norm
 import opereg
 import tiny_mdp as mdp
 from opereg import ContinuousPolicy, InputError, evaluate
-from opereg.distributions import Normal
-from opereg.registry import component
+from opereg.components.registry import component
+from opereg.policies.distributions import Normal
 
 TWELFTHS = np.array([[3, 9], [8, 4]]) / 12
 QUADRATIC = "kernel:features=0,ridge=0"

@@ -13,8 +13,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.utils.env_checker import check_env
 
 import opereg
-from opereg.environment import Environment
-from opereg.registry import component, specs
+from opereg.components.registry import component, specs
+from opereg.tasks.environment import Environment
 from opereg_plugins.environments import mountain_car
 
 needs_sepsis = pytest.mark.skipif(

@@ -9,7 +9,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy import stats
 
 import opereg
-from opereg.registry import component
+from opereg.components.registry import component
 from opereg_plugins.environments import bandit
 
 CONTINUOUS = ["linear-quadratic", "pendulum"]

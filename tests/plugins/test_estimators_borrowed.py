@@ -8,7 +8,7 @@ import pytest
 
 import tiny_mdp as mdp
 from opereg import InputError, evaluate
-from opereg.registry import component
+from opereg.components.registry import component
 from tiny_mdp import TARGET, WRONG_Q, assert_all_equal, exact_logs, sampled_logs, truth
 
 GAMMA = 0.9

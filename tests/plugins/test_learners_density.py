@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import opereg
-from opereg.distributions import Normal, Squashed
-from opereg.registry import component
+from opereg.components.registry import component
+from opereg.policies.distributions import Normal, Squashed
 
 STEPS = 5
 

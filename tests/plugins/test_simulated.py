@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import opereg
-from opereg import InputError, blocks, evaluate, study
-from opereg.registry import component
+from opereg import InputError, evaluate
+from opereg.components.registry import component
+from opereg.fitting import blocks, study
 
 STEPS = 12
 

@@ -8,10 +8,8 @@ import gymnasium
 import numpy as np
 from scipy.special import softmax
 
+from opereg import Policy, Truth, as_policy
 from opereg.arrays import Array
-from opereg.environment import Truth
-from opereg.loading import as_policy
-from opereg.policies import Policy
 from opereg_plugins.environments.simulation import Copies, Simulated, Single
 
 FEATURES = 3

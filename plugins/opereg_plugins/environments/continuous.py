@@ -8,9 +8,8 @@ from typing import Any, Protocol
 import gymnasium
 import numpy as np
 
+from opereg import ContinuousPolicy, Normal
 from opereg.arrays import Array
-from opereg.continuous import ContinuousPolicy
-from opereg.distributions import Normal
 from opereg_plugins.environments.simulation import Batch, Batched, Process
 
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from opereg.policies import Policy
+from opereg import Policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk
 

@@ -7,8 +7,8 @@ from numbers import Real
 
 import numpy as np
 
-from opereg.errors import InputError
-from opereg.policies import Policy, table_policy
+from opereg import InputError, Policy
+from opereg.policies.discrete import table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 

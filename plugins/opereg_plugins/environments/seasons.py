@@ -6,8 +6,8 @@ from functools import cache
 
 import numpy as np
 
-from opereg.bounds import Bounds
-from opereg.policies import Policy
+from opereg import Policy
+from opereg.analyses.bounds import Bounds
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk
 

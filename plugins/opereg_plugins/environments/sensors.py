@@ -7,10 +7,9 @@ import gymnasium
 import numpy as np
 from scipy.special import softmax
 
+from opereg import InputError, Policy
 from opereg.arrays import Array
 from opereg.checks import check_count
-from opereg.errors import InputError
-from opereg.policies import Policy
 from opereg_plugins.environments.simulation import Simulated
 
 FEWEST, MOST = 5, 20

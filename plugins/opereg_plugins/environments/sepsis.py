@@ -5,10 +5,11 @@ from functools import cache
 
 import numpy as np
 
+from opereg import Policy
 from opereg.arrays import Array
 from opereg.checks import check_share
 from opereg.errors import import_extra
-from opereg.policies import Policy, table_policy
+from opereg.policies.discrete import table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 

@@ -8,11 +8,9 @@ import gymnasium
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
+from opereg import Environment, InputError, Policy
 from opereg.arrays import Array
 from opereg.checks import check_share
-from opereg.environment import Environment
-from opereg.errors import InputError
-from opereg.policies import Policy
 
 MOST_COPIES = 10_000
 """More copies than this are no faster per step."""

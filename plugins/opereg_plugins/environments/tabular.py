@@ -13,10 +13,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
+from opereg import Truth, as_policy
+from opereg.analyses.bounds import Bounds
 from opereg.arrays import Array
-from opereg.bounds import Bounds
-from opereg.environment import Truth
-from opereg.loading import as_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.simulation import Mixed, Simulated
 

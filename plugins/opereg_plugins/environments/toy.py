@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from scipy.special import expit
 
+from opereg import Policy
 from opereg.arrays import Array
-from opereg.policies import Policy
 from opereg_plugins.environments.simulation import Simulated
 
 NOISE = 0.2

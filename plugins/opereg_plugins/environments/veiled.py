@@ -7,8 +7,8 @@ from itertools import product
 import gymnasium
 from gymnasium.vector.utils import batch_space
 
+from opereg import Policy
 from opereg.arrays import Array
-from opereg.policies import Policy
 from opereg_plugins.environments.tabular import Tabular
 
 Chances = list[tuple[float, int]]

@@ -8,13 +8,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate
-from opereg.census import Census
+from opereg import Census, Estimate, Sample
 from opereg.contracts import Consumer, Estimator
-from opereg.densities import why_no_ratio
-from opereg.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
-from opereg.sample import Sample
-from opereg.support import uncorrected
+from opereg.results.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
+from opereg.results.support import uncorrected
+from opereg.samples.densities import why_no_ratio
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.evidence import BLIND, CONTRADICTION, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung, usable_rungs

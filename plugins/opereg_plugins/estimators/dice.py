@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
-from opereg.contracts import Need
+from opereg import Need
 from opereg_plugins.estimators.stationary import MinimaxWeights
 from opereg_plugins.learners.dice import Dice
 

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opereg import Estimate, Weights
-from opereg.densities import why_no_ratio
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Estimate, Nuisances, Sample, Weights
+from opereg.samples.densities import why_no_ratio
 from opereg_plugins.estimators.stepwise import Stepwise
 
 

@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-from opereg import Estimate
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Estimate, Nuisances, Sample
 from opereg_plugins.estimators.stepwise import Stepwise
 
 

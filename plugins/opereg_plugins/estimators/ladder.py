@@ -6,9 +6,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from opereg import InputError
+from opereg import InputError, Sample
 from opereg.contracts import Estimator
-from opereg.sample import Sample
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 from opereg_plugins.estimators.lagged import LaggedDRL
 from opereg_plugins.estimators.memory import LAGS

@@ -5,10 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import InputError, Weights
+from opereg import InputError, Nuisances, Sample, Weights
 from opereg.arrays import Array
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 
 

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import nnls
 
-from opereg import Claims, Estimate, InputError
+from opereg import Claims, Estimate, InputError, Nuisances, Sample
 from opereg.arrays import Array
-from opereg.inference import interval
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg.results.inference import interval
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import WeightedDoublyRobust
 

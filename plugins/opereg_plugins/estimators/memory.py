@@ -7,10 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Estimate, Need
+from opereg import Estimate, Need, Nuisances, Sample
 from opereg.arrays import Array
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
 from opereg.score import mean_score, residuals
 
 LAGS = (0, 2, 8, 32)

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from opereg import Estimate
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Estimate, Nuisances, Sample
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.pooled import PooledDRL

@@ -4,10 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opereg import Claims, Estimate
-from opereg.contracts import Need
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Claims, Estimate, Need, Nuisances, Sample
 from opereg_plugins.estimators.doubly_robust import DoublyRobust
 from opereg_plugins.learners.least_variance import LeastVariance
 

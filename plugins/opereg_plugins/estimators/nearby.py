@@ -5,10 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Estimate
+from opereg import Estimate, Nuisances, Sample
 from opereg.arrays import divide
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
 from opereg.score import normalised_score
 
 

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opereg import Claims, Estimate
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Claims, Estimate, Nuisances, Sample
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 

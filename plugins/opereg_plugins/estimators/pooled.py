@@ -4,10 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from opereg import Estimate, InputError
-from opereg.contracts import PooledValues
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg import Estimate, InputError, Nuisances, PooledValues, Sample
 from opereg.score import mean_score
 from opereg_plugins.estimators.reach import with_reach
 

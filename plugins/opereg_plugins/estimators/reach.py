@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate, Values
+from opereg import Census, Estimate, Sample, Values
 from opereg.arrays import Array
-from opereg.census import Census
-from opereg.sample import Sample
+from opereg.fitting.totals import Additive
 from opereg.score import residuals
-from opereg.totals import Additive
 
 MARGIN = 0.1
 """How far past the logged range, as a share of it, a continuous action counts as never logged."""

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Estimate, InputError
+from opereg import Estimate, InputError, Nuisances, Sample
 from opereg.contracts import Consumer
-from opereg.inference import interval
-from opereg.nuisances import Nuisances
-from opereg.sample import Sample
+from opereg.results.inference import interval
 from opereg.score import mean_score
 from opereg_plugins.estimators.evidence import differ
 

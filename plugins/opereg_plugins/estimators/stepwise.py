@@ -6,9 +6,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from opereg import Claims, Estimate, InputError, Values, Weights
+from opereg import Claims, Estimate, InputError, Sample, Values, Weights
 from opereg.arrays import Array
-from opereg.sample import Sample
 from opereg.score import chained, normalised_score, score
 
 

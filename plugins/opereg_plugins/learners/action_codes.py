@@ -9,8 +9,8 @@ from typing import Literal
 import numpy as np
 from scipy import linalg
 
+from opereg import Sample
 from opereg.arrays import Array, divide
-from opereg.sample import Sample
 from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.subsamples import typical
 

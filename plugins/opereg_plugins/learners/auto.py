@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any
 
+from opereg import Sample
 from opereg.arrays import leaves
-from opereg.sample import Sample
 from opereg_plugins.learners.catalog import MOST_CELLS
 from opereg_plugins.learners.density import Density
 from opereg_plugins.learners.encoding import WIDEST

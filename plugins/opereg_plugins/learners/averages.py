@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Claims, InputError, Weights
+from opereg import Claims, Fold, InputError, Sample, Weights
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.bases import squared_distances
 from opereg_plugins.learners.catalog import Catalog
 from opereg_plugins.learners.cells import Cells

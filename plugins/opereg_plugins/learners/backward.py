@@ -8,10 +8,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from opereg import Values
+from opereg import Sample, Values
 from opereg.arrays import Array
 from opereg.contracts import Model
-from opereg.sample import Sample
 from opereg_plugins.learners.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]

@@ -11,10 +11,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from opereg import Weights
+from opereg import Fold, Sample, Weights
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.features import Features
 from opereg_plugins.learners.strays import fit_strays
 

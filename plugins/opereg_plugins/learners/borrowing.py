@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
-from opereg import InputError, registry
-from opereg.sample import Sample
+from opereg import InputError, Sample
+from opereg.components import registry
 
 
 @dataclass(frozen=True)

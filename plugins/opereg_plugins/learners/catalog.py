@@ -6,11 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import InputError
+from opereg import Fold, InputError, Policy, Sample
 from opereg.arrays import Array, Observations, concatenate, distinct, take
-from opereg.crossfit import Fold
-from opereg.policies import Policy
-from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
 
 MOST_CELLS = 50_000_000

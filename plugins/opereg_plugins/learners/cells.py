@@ -11,9 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
-from opereg import InputError
+from opereg import InputError, Sample
 from opereg.arrays import Array, distinct, divide
-from opereg.sample import Sample
 from opereg_plugins.learners.catalog import Catalog
 from opereg_plugins.learners.families import Family, Sums
 

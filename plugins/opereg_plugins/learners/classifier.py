@@ -11,11 +11,9 @@ import numpy as np
 from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from opereg import Behavior, Claims, InputError
+from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, distinct
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
 from opereg_plugins.learners.softened import Choices, Softened

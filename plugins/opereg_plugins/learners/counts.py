@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from opereg import Behavior, Claims, InputError
+from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, distinct, scramble
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.catalog import Tally
 from opereg_plugins.learners.inputs import Inputs
 

@@ -8,12 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from opereg import Behavior, Claims, InputError
+from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
-from opereg.crossfit import Fold
 from opereg.memo import Memo
-from opereg.sample import Sample
 from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.density_mixture import Mixture, Rows
 from opereg_plugins.learners.inputs import Inputs

@@ -25,11 +25,9 @@ from scipy import linalg, sparse
 from scipy.optimize import minimize
 from scipy.sparse.linalg import aslinearoperator
 
-from opereg import InputError, Weights
+from opereg import Fold, InputError, Need, Sample, Weights
 from opereg.arrays import Array, divide
-from opereg.contracts import Model, Need
-from opereg.crossfit import Fold
-from opereg.sample import Sample
+from opereg.contracts import Model
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
 from opereg_plugins.learners.features import Features

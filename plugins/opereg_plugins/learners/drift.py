@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc, ndtri
 
+from opereg import Sample
 from opereg.arrays import Array, divide, group
-from opereg.sample import Sample
 from opereg_plugins.learners.families import LinearFamily
 from opereg_plugins.learners.subsamples import shuffled_episodes
 

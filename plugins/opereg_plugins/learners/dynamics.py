@@ -15,9 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg import InputError
+from opereg import InputError, Sample
 from opereg.arrays import Array, divide
-from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import action_code
 from opereg_plugins.learners.subsamples import at_random, shuffled_episodes
 

@@ -8,9 +8,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from opereg import Sample
 from opereg.arrays import Array, chunks
-from opereg.sample import Sample
-from opereg.totals import Additive
+from opereg.fitting.totals import Additive
 
 CHUNK, MENU_NUMBERS = 16_384, 2**20
 """The most rows, and points times actions, in one prediction."""

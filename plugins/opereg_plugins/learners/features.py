@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
+from opereg import Sample
 from opereg.arrays import Array, chunks, group
-from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import ActionCode
 from opereg_plugins.learners.bases import Basis
 from opereg_plugins.learners.families import Family, Sums

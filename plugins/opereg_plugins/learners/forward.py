@@ -10,11 +10,9 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from opereg import Weights
+from opereg import Fold, Sample, Weights
 from opereg.arrays import Array
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.families import Family, StateFamily
 
 HUGE = 1e100

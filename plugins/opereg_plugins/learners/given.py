@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from opereg import InputError, Values, Weights
+from opereg import Fold, InputError, Sample, Values, Weights
 from opereg.arrays import Array, take
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.policies import table_rows
-from opereg.sample import Sample
+from opereg.policies.discrete import table_rows
 from opereg_plugins.learners.forward import log_action_ratio
 
 

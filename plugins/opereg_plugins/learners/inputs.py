@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from opereg import InputError
+from opereg import InputError, Sample
 from opereg.arrays import Array, Observations, count, distinct, fingerprints, leaves, scramble
-from opereg.sample import Sample
 from opereg_plugins.learners.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
 
 FEW_LEVELS = 16

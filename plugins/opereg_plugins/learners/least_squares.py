@@ -8,12 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg import Claims, InputError, Values, Weights
+from opereg import Claims, Fold, InputError, PooledValues, Sample, Values, Weights
 from opereg.arrays import Array
-from opereg.contracts import Model, PooledValues
-from opereg.crossfit import Fold
-from opereg.densities import why_no_ratio
-from opereg.sample import Sample
+from opereg.contracts import Model
+from opereg.samples.densities import why_no_ratio
 from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.balancing import fit_balanced

@@ -16,10 +16,8 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
-from opereg import Values
+from opereg import Fold, Sample, Values
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg.score import chained, residuals
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.families import at_rows, under_target

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Behavior, Claims, InputError
+from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,9 @@ import math
 
 import numpy as np
 
-from opereg import Values, Weights
+from opereg import Fold, Sample, Values, Weights
 from opereg.arrays import Array, chunks
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.families import CHUNK, LinearFamily, Sums, at_rows, under_target
 
 

@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from opereg import Behavior, Claims, InputError, Values, Weights
+from opereg import Behavior, Claims, Fold, InputError, PooledValues, Sample, Values, Weights
 from opereg.arrays import Array, divide, leaves
-from opereg.contracts import Model, PooledValues
-from opereg.crossfit import Fold
+from opereg.contracts import Model
 from opereg.errors import import_extra
-from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.bases import Basis
 from opereg_plugins.learners.density import Density

@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from opereg import Sample
 from opereg.arrays import Array, chunks, divide
-from opereg.sample import Sample
 from opereg_plugins.learners.neural_network import Network
 from opereg_plugins.learners.subsamples import shuffled_episodes
 

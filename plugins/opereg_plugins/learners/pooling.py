@@ -14,11 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from opereg import Values
+from opereg import Fold, PooledValues, Sample, Values
 from opereg.arrays import Array, divide
-from opereg.contracts import Model, PooledValues
-from opereg.crossfit import Fold
-from opereg.sample import Sample
+from opereg.contracts import Model
 from opereg_plugins.learners.backward import predict_values
 from opereg_plugins.learners.drift import Drift
 from opereg_plugins.learners.families import LinearFamily, Sums, at_rows

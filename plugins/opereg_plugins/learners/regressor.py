@@ -10,10 +10,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
-from opereg import Claims
+from opereg import Claims, Fold, Sample
 from opereg.arrays import Array
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import action_code
 from opereg_plugins.learners.families import Family
 from opereg_plugins.learners.stepwise import StepwiseLearner

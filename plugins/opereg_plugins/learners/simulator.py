@@ -7,11 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import Claims, InputError
+from opereg import Claims, Fold, InputError, Sample
 from opereg.arrays import Array, Observations, leaves, map_leaves, scramble
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.sample import Sample
 from opereg_plugins.learners.dynamics import Dynamics
 from opereg_plugins.learners.inputs import Inputs
 from opereg_plugins.learners.pooling import pooled_steps

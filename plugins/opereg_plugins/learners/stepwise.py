@@ -7,11 +7,9 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
-from opereg import InputError, Values, Weights
+from opereg import Fold, InputError, Sample, Values, Weights
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.densities import why_no_ratio
-from opereg.sample import Sample
+from opereg.samples.densities import why_no_ratio
 from opereg_plugins.learners import forward
 from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.families import Family

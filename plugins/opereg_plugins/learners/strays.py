@@ -9,8 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from opereg import Sample
 from opereg.arrays import Array, chunks
-from opereg.sample import Sample
 from opereg_plugins.learners.subsamples import evenly
 
 MARGIN, LEAST_MARGIN = 0.1, 0.01

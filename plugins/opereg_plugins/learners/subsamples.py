@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from opereg import Sample
 from opereg.arrays import Array
-from opereg.sample import Sample
 
 CANDIDATES = 4096
 

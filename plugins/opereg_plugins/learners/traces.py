@@ -14,12 +14,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from opereg import InputError, Values
+from opereg import Fold, InputError, Sample, Values
 from opereg.arrays import Array
 from opereg.contracts import Model
-from opereg.crossfit import Fold
-from opereg.densities import why_no_ratio
-from opereg.sample import Sample
+from opereg.samples.densities import why_no_ratio
 from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.forward import log_action_ratio

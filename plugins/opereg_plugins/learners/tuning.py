@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from opereg import Sample
 from opereg.arrays import Array
-from opereg.sample import Sample
 from opereg_plugins.learners.action_codes import ActionCode, action_code
 from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, with_bumps
 from opereg_plugins.learners.families import Sums

@@ -1,0 +1,73 @@
+"""Efficiency bounds estimated from logs, which show what each assumption buys.
+
+    NMDP: Var v_0 + sum_t g^2t E[nu_t^2 e_t^2]        MDP: Var v_0 + sum_t g^2t E[mu_t^2 e_t^2]
+
+A log's own nu_t^2 is nearly always far below its mean, so the first uses the role `squared_ratio`,
+E[nu_t^2 | s_t, a_t]. Both take held-out residuals, so an error in q raises them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+from opereg.arrays import Array
+from opereg.contracts import Need
+from opereg.fitting.nuisances import Nuisances
+from opereg.samples.sample import Sample
+from opereg.score import mean_score, residuals
+
+if TYPE_CHECKING:
+    from opereg.analyses.base import Context
+    from opereg.results.report import Report
+    from opereg.settings import Settings
+
+
+class Bounds(NamedTuple):
+    """The least n times variance of any regular estimator from n episodes; inf if there is none.
+
+    Attributes:
+        nmdp: when rewards and transitions may depend on the whole history.
+        mdp: when they depend on the state, the action and the step.
+        pooled: when they depend on the state and the action alone; NaN if that is unknown.
+    """
+
+    nmdp: float
+    mdp: float
+    pooled: float
+
+
+class BoundsEstimator:
+    """The analysis behind `report.bounds`."""
+
+    markov = True
+
+    @classmethod
+    def asked(cls, settings: Settings) -> BoundsEstimator | None:
+        return cls() if settings.bounds else None
+
+    def needs(self, sample: Sample) -> list[str | Need]:
+        sample.census.require_whole_episodes()
+        poolable = sample.target.movable and sample.transitions.any()
+        pooled = [Need("pooled_q", optional=True)] if poolable else []
+        return ["q", "ratio", "squared_ratio", "behavior", *pooled]
+
+    def measure(self, sample: Sample, nuisances: Nuisances) -> Bounds:
+        noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.uncut
+        initial = nuisances.q.v[sample.starts].var()
+
+        def bound(squared_weights: Array) -> float:
+            return float(initial + squared_weights @ noise / sample.n_episodes)
+
+        pooled = float("nan")
+        if "pooled_q" in nuisances:
+            fit = nuisances["pooled_q"]
+            pooled = float(
+                "inf" if fit.drift else mean_score(sample, fit.terms, fit).influence.var()
+            )
+        squares = nuisances["squared_ratio"].action, nuisances.marginal_ratio.action**2
+        return Bounds(bound(squares[0]), bound(squares[1]), pooled)
+
+    def conclude(self, report: Report, measured: Sequence[Bounds], context: Context) -> Report:
+        return replace(report, bounds=measured[-1])

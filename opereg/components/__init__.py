@@ -1,0 +1,1 @@
+"""Finding plugins, and turning a name with options into a component."""

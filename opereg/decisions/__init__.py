@@ -1,0 +1,1 @@
+"""Choosing among policies, and planning more episodes."""

@@ -1,0 +1,1 @@
+"""Cross-fitting nuisances and running estimators, block by block."""

@@ -1,0 +1,1 @@
+"""The one format of logs, and reading, storing, exporting and inspecting them."""

@@ -1,0 +1,1 @@
+"""From estimates to a report: merging, intervals and verdicts."""

@@ -1,0 +1,1 @@
+"""Logs from gymnasium: running a policy, or recording an agent that is running."""

@@ -1,0 +1,1 @@
+"""Tasks with known values, and scoring estimators on them."""

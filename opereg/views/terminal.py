@@ -1,0 +1,116 @@
+"""A report for the terminal. Everything is `Text`, so that no name is read as markup."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+from collections.abc import Sequence
+
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from opereg.analyses.results import Subgroup
+from opereg.decisions.differences import Difference
+from opereg.results.report import Report, Result
+
+STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
+_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def render(report: Report) -> RenderableType:
+    """The answer and its verdict first, then each estimate, then what it all rests on."""
+    value, interval, _ = digits(report[report.estimator])
+    method = f" {report.interval_method}" * (report.interval_method != "normal")
+    headline = Text.assemble(
+        text(f"Value of {report.policy}: {value}", "bold"),
+        f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})",
+        "\nVerdict: ",
+        (report.verdict, f"bold {STYLES[report.verdict]}"),
+    )
+    reasons = fact_grid([("  -", reason) for reason in report.reasons])
+    found = [(name.title(), "\n".join(it.lines())) for name, it in report.sections.items()]
+    found += [(name.title(), why) for name, why in report.skipped.items()]
+    return Group(headline, reasons, _estimates(report), fact_grid(basis(report, found)))
+
+
+def as_text(result: RenderableType) -> str:
+    output = io.StringIO()
+    Console(file=output, width=100, color_system=None, force_jupyter=False).print(result)
+    return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
+
+
+def digits(result: Result | Difference | Subgroup) -> tuple[str, str, str]:
+    """The value, interval and standard error, to the digits that the error warrants."""
+    if not math.isfinite(result.value):
+        return "no answer", "-", "-"
+    low, high = result.interval
+    width = high - low if math.isfinite(high - low) else 0.0
+    scale = max(result.stderr, width / 100, abs(result.value) * 1e-5) or 1.0
+    form = f",.{max(0, 1 - math.floor(math.log10(scale)))}f" if 1e-7 <= scale < 1e9 else ".3g"
+    return f"{result.value:{form}}", f"{low:{form}} to {high:{form}}", f"{result.stderr:{form}}"
+
+
+def _estimates(report: Report) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("estimator", overflow="fold")
+    for title in "value", "interval", "stderr", "ESS", "support":
+        table.add_column(title, justify="right", overflow="fold")
+    table.add_column("verdict", no_wrap=True)
+    for name, result in report.estimates.items():
+        size = "-" if result.effective_size is None else f"{result.effective_size:,.0f}"
+        cells = (name, *digits(result), size, f"{1 - result.unsupported:.0%}")
+        table.add_row(*map(text, cells), Text(result.verdict, STYLES[result.verdict]))
+    return table
+
+
+def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[str, str]]:
+    """What the report rests on, as titled lines, with what the analyses `found` among them."""
+    logs = f"{report.n_episodes:,} episodes, {report.n_steps:,} steps"
+    if report.logged_return is not None:
+        logs += f"; their own return is {report.logged_return:.4g}"
+    estimand = f"horizon {report.horizon} ({report.horizon_origin})"
+    facts = [("Estimand", f"expected return at gamma {report.gamma:g}, {estimand}"), ("Logs", logs)]
+    if overlap := report.overlap:
+        ratios = f"average {overlap.mean_ratio:.3g}, largest {overlap.largest_ratio:.3g}"
+        possible = f"the target might take {overlap.possible:.0%} of the logged actions"
+        facts.append(("Overlap", f"{possible}; action ratios {ratios}"))
+    if report.bounds:
+        nmdp, mdp, pooled = (math.sqrt(bound / report.n_episodes) for bound in report.bounds)
+        least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
+        least += f", {pooled:.3g} if also unchanging" * math.isfinite(pooled)
+        facts.append(("Bounds", f"the least standard error is about {least}"))
+    facts += found
+    learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
+    split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
+    facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))
+    doubted: dict[str, list[str]] = {}
+    for name, result in report.estimates.items():
+        if figures := [f"{title} {figure:.3g}" for title, figure in result.diagnostics.items()]:
+            facts.append((name, "; ".join(figures)))
+        own = [reason for reason in result.reasons if reason not in report.reasons]
+        if own and result.verdict != "reliable":
+            doubted.setdefault(own[0], []).append(name)
+    facts += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
+    return facts + [("Note", note) for note in report.notes]
+
+
+def fact_grid(rows: list[tuple[str, str]]) -> Table:
+    grid = Table.grid(padding=(0, 1))
+    grid.add_column(style="dim", overflow="fold")
+    grid.add_column(overflow="fold")
+    for row in rows:
+        grid.add_row(*map(text, row))
+    return grid
+
+
+def visible(text: str) -> str:
+    """With escapes for the characters that no font shows, or that reorder the text after them."""
+    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def text(lines: str, style: str = "") -> Text:
+    """Users' names may be in it, so neither markup nor a terminal's own codes take effect."""
+    return Text("\n".join(map(visible, lines.split("\n"))), style)
