@@ -1,4 +1,4 @@
-"""The default estimator against its targets, over fresh logs of every discrete-action task.
+"""The default estimator against its targets, over fresh logs of every task.
 
 python benchmarks/accuracy.py [TASK ...] [--repeats R] [--jobs J]
 """
@@ -27,17 +27,33 @@ TARGETS = {
     "frozen-lake:propensities=false": None,
     "ring:horizon=inf,gamma=0.9": None,
     "bandit": None,
+    "linear-quadratic": None,
+    "linear-quadratic:propensities=false": None,
+    "pendulum": None,
+    "pendulum:propensities=false": None,
     "poor-overlap": math.inf,
 }
 SINGLE = ["drl", "drl-lagged:k=2", "drl-lagged:k=8", "dr", "wdr", "wpdis", "dm", "mis"]
-CONTINUOUS = {"toy", "cartpole", "mountain-car", "sensors", "bandit"}
+CONTINUOUS = {
+    "toy",
+    "cartpole",
+    "mountain-car",
+    "sensors",
+    "bandit",
+    "linear-quadratic",
+    "pendulum",
+}
 NOT_STOCHASTIC = {"cliff-walking", "mountain-car", "poor-overlap"}
 PAPER_REPEATS = 30
 
 
 def paper_rmse(task: str, repeats: int, jobs: int) -> float:
     """That of drl as published: two folds, and histogram or kernel learners for each step."""
-    q, ratio = ("kernel", "epanechnikov") if task in CONTINUOUS else ("tabular", "histogram")
+    q, ratio = (
+        ("kernel", "epanechnikov")
+        if task.partition(":")[0] in CONTINUOUS
+        else ("tabular", "histogram")
+    )
     setting = {"estimators": ["drl"], "q": q, "ratio": ratio, "folds": 2}
     return opereg.benchmark(task, **setting, repeats=repeats, jobs=jobs).rows[0].rmse
 
