@@ -56,7 +56,7 @@ def spaces():
 
 def write_d3rlpy(path, data):
     from opereg import load
-    from opereg_adapters.d3rlpy_logs import to_d3rlpy
+    from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
     with path.open("w+b") as file:
         to_d3rlpy(load(data)).dump(file)
@@ -200,7 +200,7 @@ FORMATS = {  # file name, writer, and the other reader's name, imports and code
 OURS = "opereg.load(path)"
 # Neither side's imports are timed. pyarrow imports pandas on first use, where it is installed.
 OUR_IMPORTS = """
-import h5py, pandas, opereg.logs.loading, opereg.logs.stored_files, opereg_adapters.table_logs
+import h5py, pandas, opereg.logs.loading, opereg.logs.stored_files, opereg_adapters.tables.logs
 for entry in opereg.components.registry.specs("adapter"):
     entry.load()
 """

@@ -63,7 +63,7 @@ def write_cartpole(folder):
     import torch
     from peers_worker import fit
 
-    from opereg_adapters.d3rlpy_logs import to_d3rlpy
+    from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
     def behavior(seen):
         return 0.35 + 0.3 * np.eye(2)[(seen[:, 2] + 0.3 * seen[:, 3] > 0).astype(int)]

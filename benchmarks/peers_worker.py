@@ -98,7 +98,7 @@ def d3rlpy_fqe():
     from d3rlpy.ope import DiscreteFQE, FQEConfig
 
     from opereg import load
-    from opereg_adapters.d3rlpy_logs import to_d3rlpy
+    from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
     (cql, gamma), logs = checkpoint(), load("cartpole.parquet")
     dataset = to_d3rlpy(logs)

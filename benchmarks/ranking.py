@@ -16,7 +16,7 @@ from scipy.stats import spearmanr
 
 import opereg
 from opereg.components.registry import component
-from opereg_adapters.d3rlpy_logs import to_d3rlpy
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 QUIET = {"show_progress": False, "logger_adapter": d3rlpy.logging.NoopAdapterFactory()}
 TASK = component("environment", "cartpole:horizon=100")

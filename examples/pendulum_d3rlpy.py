@@ -5,7 +5,7 @@ import numpy as np
 
 import opereg
 from opereg import Normal
-from opereg_adapters.d3rlpy_logs import to_d3rlpy
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 HORIZON, GAMMA = 100, 0.98
 

@@ -17,7 +17,7 @@ from opereg.components.registry import component
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *(f"docs/{page.name}" for page in sorted(ROOT.glob("docs/*.md")))]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
-NEEDS_A_TRAINED_MODEL = "opereg_adapters.d3rlpy_policy"
+NEEDS_A_TRAINED_MODEL = "opereg_adapters.d3rlpy.policy"
 
 
 def read(name):

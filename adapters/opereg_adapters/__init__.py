@@ -4,23 +4,19 @@ from opereg import Spec, hookimpl
 
 _ADAPTERS = [
     ("arrays", "flat_arrays:FlatArrays", "Logs: flat arrays in a dict or .npz"),
-    ("d3rlpy-export", "d3rlpy_export:D3rlpyExport", "Writes logs as d3rlpy's .h5"),
-    ("d3rlpy-logs", "d3rlpy_logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
-    ("d3rlpy-policy", "d3rlpy_policy:D3rlpyPolicy", "Policy: a d3rlpy model or its .d3"),
+    ("d3rlpy-export", "d3rlpy.export:D3rlpyExport", "Writes logs as d3rlpy's .h5"),
+    ("d3rlpy-logs", "d3rlpy.logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
+    ("d3rlpy-policy", "d3rlpy.policy:D3rlpyPolicy", "Policy: a d3rlpy model or its .d3"),
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
-    ("minari", "minari_logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
-    ("policy-table", "tables:PolicyTable", "Policy: a table or .npy of probabilities"),
+    ("minari", "minari.logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
+    ("policy-table", "tables.adapters:PolicyTable", "Policy: a table or .npy of probabilities"),
     ("recording", "recordings:Recordings", "Logs: a Recorder's file, or a folder of them"),
     # Adapters are tried in order of name, so this one sees a .json file before "table" does.
-    ("rllib", "rllib_logs:RllibLogs", "Logs: RLlib's JSON batches"),
-    ("sb3-logs", "sb3_logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
-    ("sb3-policy", "sb3_policy:Sb3Policy", "Policy: a Stable-Baselines3 model or its .zip"),
-    (
-        "sklearn-policy",
-        "sklearn_policy:SklearnPolicy",
-        "Policy: a scikit-learn model or its pickle",
-    ),
-    ("table", "tables:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
+    ("rllib", "rllib.logs:RllibLogs", "Logs: RLlib's JSON batches"),
+    ("sb3-logs", "sb3.logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
+    ("sb3-policy", "sb3.policy:Sb3Policy", "Policy: a Stable-Baselines3 model or its .zip"),
+    ("sklearn-policy", "sklearn_policy:SklearnPolicy", "Policy: a scikit-learn model or pickle"),
+    ("table", "tables.adapters:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
 ]
 
 

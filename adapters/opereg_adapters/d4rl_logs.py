@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opereg import Trajectories
-from opereg_adapters.d3rlpy_logs import D3rlpyLogs
+from opereg_adapters.d3rlpy.logs import D3rlpyLogs
 from opereg_adapters.flat_arrays import FlatArrays
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from opereg import InputError, load
-from opereg_adapters.d3rlpy_logs import D3rlpyLogs
+from opereg_adapters.d3rlpy.logs import D3rlpyLogs
 
 FLAT = {
     "observations": np.arange(7.0)[:, None],

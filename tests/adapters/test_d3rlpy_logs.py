@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from opereg import InputError, Trajectories, collect, load
 from opereg.arrays import leaves
-from opereg_adapters.d3rlpy_logs import to_d3rlpy
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 d3rlpy = pytest.importorskip("d3rlpy")
 

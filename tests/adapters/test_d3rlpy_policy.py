@@ -15,9 +15,9 @@ from opereg import (
     with_noise,
 )
 from opereg.policies.loading import as_values
-from opereg_adapters.d3rlpy_evaluator import OffPolicyEvaluator
-from opereg_adapters.d3rlpy_logs import to_d3rlpy
-from opereg_adapters.d3rlpy_policy import fqe_values
+from opereg_adapters.d3rlpy.evaluator import OffPolicyEvaluator
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
+from opereg_adapters.d3rlpy.policy import fqe_values
 from opereg_adapters.networks import BATCH_ROWS
 from sampled_actions import assert_draws_from
 

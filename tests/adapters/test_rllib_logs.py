@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from opereg import InputError, load
-from opereg_adapters.packed_arrays import unpack
+from opereg_adapters.rllib.packed_arrays import unpack
 
 PUBLIC = Path(__file__).parents[3] / "shared/public/rllib"
 STEPS = {

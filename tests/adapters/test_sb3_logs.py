@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from opereg import InputError, load
 from opereg.arrays import map_leaves
-from opereg_adapters.sb3_logs import Sb3Logs
+from opereg_adapters.sb3.logs import Sb3Logs
 
 sb3 = pytest.importorskip("stable_baselines3")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

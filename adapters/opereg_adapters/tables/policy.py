@@ -12,9 +12,9 @@ import numpy as np
 from opereg import InputError, Policy
 from opereg.arrays import Array, Observations
 from opereg.policies.loading import array_policy
-from opereg_adapters.sheet import INTEGER, NUMBER, Sheet, as_labels
-from opereg_adapters.sheet_sources import read_sheet
-from opereg_adapters.table_columns import listing, plain
+from opereg_adapters.tables.columns import listing, plain
+from opereg_adapters.tables.sheet import INTEGER, NUMBER, Sheet, as_labels
+from opereg_adapters.tables.sources import read_sheet
 
 STATE_NAMES = ("obs", "observation", "state", "s")
 ACTION_PREFIX = re.compile(r"(?i)(target[_ ])?((probability|prob|p|pi|action|a)[_ ])+|a(?=\d+$)")

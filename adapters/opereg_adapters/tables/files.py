@@ -13,10 +13,10 @@ import pyarrow as pa
 from opereg import InputError
 from opereg.arrays import Array
 from opereg.logs.shards import RENUMBERED, File
-from opereg_adapters.sheet import Sheet, as_labels
-from opereg_adapters.sheet_sources import NoRows, read_sheet
-from opereg_adapters.table_columns import FLAGS, Columns, listing, plain
-from opereg_adapters.tables import kind_of
+from opereg_adapters.tables.adapters import kind_of
+from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
+from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sources import NoRows, read_sheet
 
 
 def read_files(files: Sequence[File], is_name: Callable[[str], bool]) -> dict[File, Sheet]:

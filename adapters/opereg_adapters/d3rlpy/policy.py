@@ -95,7 +95,7 @@ def fqe_values(fqe: Any, never_terminates: bool = False) -> FqeValues:
         problem = (
             "shifts rewards, which changes a value by how long the episode lasts. Fit it without, "
             "or if gamma is below 1 and no episode terminates, give fqe_values(fqe, "
-            "never_terminates=True) from opereg_adapters.d3rlpy_policy."
+            "never_terminates=True) from opereg_adapters.d3rlpy.policy."
         )
     else:
         return FqeValues(fqe, one - shift, shift and shift / (1 - fqe.gamma))

@@ -13,7 +13,7 @@ import numpy as np
 
 from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, concatenate, count, leaves, map_leaves, take
-from opereg_adapters import minari_files, minari_propensities, minari_spaces
+from opereg_adapters.minari import files, propensities, spaces
 
 METADATA = "metadata.json"
 SPACES = {"observations": "observation_space", "actions": "action_space"}
@@ -50,7 +50,7 @@ class MinariLogs:
         folder = _data_folder(source if on_disk else Path(source.storage.data_path))
         if folder is None:
             raise InputError(f"the Minari dataset's {METADATA} is gone. Restore its folder.")
-        metadata = minari_files.read_json(folder / METADATA)
+        metadata = files.read_json(folder / METADATA)
         try:
             # A filtered dataset shares the files of the whole one.
             ids = np.arange(metadata["total_episodes"]) if on_disk else source.episode_indices
@@ -65,7 +65,7 @@ class MinariLogs:
 
 def _data_folder(path: Path) -> Path | None:
     """The folder of metadata and episodes, given it, its parent, or a main file in it."""
-    if path.name in (METADATA, minari_files.HDF5_NAME):
+    if path.name in (METADATA, files.HDF5_NAME):
         path = path.parent
     for folder in (path / "data", path):
         if (folder / METADATA).is_file() and b'"data_format"' in (folder / METADATA).read_bytes():
@@ -88,38 +88,38 @@ def _read(
     if len(ids) == 0:
         raise InputError("the Minari dataset holds no episodes. Give at least one.")
     data_format = metadata["data_format"]
-    tuple_key = partial(minari_files.tuple_key, data_format)
+    tuple_key = partial(files.tuple_key, data_format)
     seen, acted = (
-        minari_spaces.parts(json.loads(metadata.get(key, "{}")), path, tuple_key)
+        spaces.parts(json.loads(metadata.get(key, "{}")), path, tuple_key)
         for path, key in SPACES.items()
     )
     episodes: list[_Episode] = []
     chances = []
-    for i, stored in zip(ids, minari_files.episodes(folder, data_format, ids), strict=True):
+    for i, stored in zip(ids, files.episodes(folder, data_format, ids), strict=True):
         if not episodes:
             infos = stored.infos()
-            propensities = minari_propensities.find(infos, columns)
+            logged = propensities.find(infos, columns)
         try:
             episodes.append(_episode(stored, seen, acted))
-            if propensities:
-                chances.append(_array(stored, propensities.path))
+            if logged:
+                chances.append(_array(stored, logged.path))
         except ValueError as error:
             raise InputError(f"episode {i}: {error}") from error
 
     notes = ["Read as a Minari dataset."]
     notes += [f"The metadata has no {key}." for key in SPACES.values() if key not in metadata]
-    if any(part.jpeg for part in minari_spaces.all_parts(seen)):
+    if any(part.jpeg for part in spaces.all_parts(seen)):
         notes.append(
             "The images were stored as JPEG, so their pixels differ from those that the logging "
             "policy saw. Minari keeps them exactly with jpeg_encoding=False."
         )
-    if unused := [path for path in infos if not propensities or path != propensities.path]:
+    if unused := [path for path in infos if not logged or path != logged.path]:
         notes.append(f"Keys left unused: {', '.join(unused)}.")
     lengths = np.array([len(episode.rewards) for episode in episodes])
-    fields = minari_spaces.action_fields(acted, concatenate([it.actions for it in episodes]), notes)
-    if propensities:
+    fields = spaces.action_fields(acted, concatenate([it.actions for it in episodes]), notes)
+    if logged:
         discrete = fields["actions"].dtype.kind != "f"
-        fields["log_propensities"] = propensities.logarithms(chances, lengths, discrete, notes)
+        fields["log_propensities"] = logged.logarithms(chances, lengths, discrete, notes)
     return Trajectories(
         rewards=np.concatenate([episode.rewards for episode in episodes], dtype=np.float64),
         offsets=np.append(0, lengths.cumsum()),
@@ -132,14 +132,14 @@ def _read(
     )
 
 
-def _array(stored: minari_files.Episode, path: str) -> Array:
+def _array(stored: files.Episode, path: str) -> Array:
     try:
         return np.atleast_1d(stored.array(path))
     except KeyError as error:
         raise InputError(f"it has no array {path}. Log all episodes alike.") from error
 
 
-def _episode(stored: minari_files.Episode, seen: Any, acted: Any) -> _Episode:
+def _episode(stored: files.Episode, seen: Any, acted: Any) -> _Episode:
     observations, actions = (
         map_leaves(lambda part: part.decode(_array(stored, part.path)), layout)
         for layout in (seen, acted)

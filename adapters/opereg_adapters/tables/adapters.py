@@ -42,7 +42,7 @@ class Table:
         return is_archive or _is_table(source)
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
-        from opereg_adapters.table_logs import read_logs
+        from opereg_adapters.tables.logs import read_logs
 
         return read_logs(source, columns)
 
@@ -51,13 +51,13 @@ class Table:
 
     def write(self, logs: Trajectories, path: Path) -> None:
         from opereg.logs.frames import to_table
-        from opereg_adapters.table_streams import write_csv
+        from opereg_adapters.tables.streams import write_csv
 
         write_csv(to_table(logs, flat=True), path)
 
     def split(self, spans: Sequence[Span], columns: Mapping[str, str], size: int) -> Split:
         """How Parquet files may be read in pieces of about `size` rows."""
-        from opereg_adapters.table_pieces import split
+        from opereg_adapters.tables.pieces import split
 
         return split(spans, columns, size)
 
@@ -74,7 +74,7 @@ class PolicyTable:
         return is_array or _is_table(source) or _is_series(source)
 
     def wrap(self, source: Any) -> Policy:
-        from opereg_adapters.table_policy import read_policy, series_policy
+        from opereg_adapters.tables.policy import read_policy, series_policy
 
         return series_policy(source) if _is_series(source) else read_policy(source)
 

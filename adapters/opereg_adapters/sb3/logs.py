@@ -11,7 +11,7 @@ from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, map_leaves, take
 from opereg_adapters import steps
 from opereg_adapters.inert_pickles import unpickle
-from opereg_adapters.tables import Table
+from opereg_adapters.tables.adapters import Table
 
 _HOMES = ("stable_baselines3.common.buffers", "stable_baselines3.common.base_class")
 SCALING_TOLERANCE = 1e-5

@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from opereg import InputError
 from opereg.logs.shards import Span
-from opereg_adapters.sheet import Sheet
-from opereg_adapters.sheet_text import read_delimited
-from opereg_adapters.table_streams import database, literal_path
-from opereg_adapters.tables import CODECS, OTHER_ARCHIVES, kind_of
+from opereg_adapters.tables.adapters import CODECS, OTHER_ARCHIVES, kind_of
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.streams import database, literal_path
+from opereg_adapters.tables.text import read_delimited
 
 
 class NoRows(InputError):

@@ -11,7 +11,7 @@ from typing import Any
 
 from opereg import InputError
 from opereg.errors import import_extra
-from opereg_adapters.sb3_traces import was_normalised
+from opereg_adapters.sb3.traces import was_normalised
 
 _TELLTALES = {
     "clip_range": "PPO",

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from opereg.arrays import Array, Observations
 from opereg_adapters import steps
-from opereg_adapters.sheet import Sheet
-from opereg_adapters.sheet_sources import simple_cells
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.sources import simple_cells
 
 MISSING = "(missing)"
 """The label that stands in for missing text."""

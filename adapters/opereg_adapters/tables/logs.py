@@ -13,13 +13,13 @@ from opereg.arrays import Array, Observations, leaves
 from opereg.errors import StepError
 from opereg.logs.shards import files_of
 from opereg_adapters import steps
-from opereg_adapters.sheet import Sheet
-from opereg_adapters.sheet_features import MISSING, features, has_gaps, next_features
-from opereg_adapters.sheet_sources import read_sheet
-from opereg_adapters.table_actions import read_actions, read_target
-from opereg_adapters.table_columns import Columns, find_columns, listing, plain
-from opereg_adapters.table_episodes import Whole, find_episodes, in_episode_order, units_of
-from opereg_adapters.table_files import read_files, stack, with_distinct_ids
+from opereg_adapters.tables.actions import read_actions, read_target
+from opereg_adapters.tables.columns import Columns, find_columns, listing, plain
+from opereg_adapters.tables.episodes import Whole, find_episodes, in_episode_order, units_of
+from opereg_adapters.tables.features import MISSING, features, has_gaps, next_features
+from opereg_adapters.tables.files import read_files, stack, with_distinct_ids
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.sources import read_sheet
 
 
 def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:

@@ -11,8 +11,8 @@ import numpy as np
 
 from opereg import InputError, Trajectories
 from opereg.arrays import Array
-from opereg_adapters.packed_arrays import unpack
-from opereg_adapters.tables import JSON_SUFFIXES, Table
+from opereg_adapters.rllib.packed_arrays import unpack
+from opereg_adapters.tables.adapters import JSON_SUFFIXES, Table
 
 ROLES = {
     "eps_id": "episode",

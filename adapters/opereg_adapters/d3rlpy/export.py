@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from opereg import Trajectories
-from opereg_adapters.d3rlpy_logs import to_d3rlpy
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 
 @dataclass(frozen=True)

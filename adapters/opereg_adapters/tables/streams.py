@@ -14,7 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from opereg import InputError
-from opereg_adapters.tables import CODECS
+from opereg_adapters.tables.adapters import CODECS
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.arrays import Array, Observations
 from opereg.policies.actions import combinations
 from opereg.policies.forms import Forms, one_hot
-from opereg_adapters import sb3_files
 from opereg_adapters.networks import comes_from, run
+from opereg_adapters.sb3.files import load_model, statistics_for
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class Sb3Policy:
     def forms(self, source: Any) -> Forms:
         from gymnasium import spaces
 
-        model = sb3_files.load_model(source) if isinstance(source, Path) else source
+        model = load_model(source) if isinstance(source, Path) else source
         name = type(model).__name__
         if not hasattr(model, "learn") or comes_from(model, "sb3_contrib"):
             raise InputError(f"cannot read a {name}. Give a PPO, A2C, DQN, SAC, TD3 or DDPG.")
-        network = _Network(model.policy, sb3_files.statistics_for(model, self.vecnormalize))
+        network = _Network(model.policy, statistics_for(model, self.vecnormalize))
         if network.statistics is not None:
             name += " under VecNormalize"
         if isinstance(model.action_space, spaces.Box):

@@ -16,8 +16,8 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from opereg import InputError
-from opereg_adapters.sheet import NUMBER, Sheet
-from opereg_adapters.table_streams import database, literal_path, unpacked
+from opereg_adapters.tables.sheet import NUMBER, Sheet
+from opereg_adapters.tables.streams import database, literal_path, unpacked
 
 SEPARATORS = "\t;|,"
 """In order of preference: the comma comes last, as it may be a decimal mark."""

@@ -9,8 +9,8 @@ from fnmatch import fnmatchcase
 
 from opereg import InputError
 from opereg.logs.shards import natural
-from opereg_adapters.sheet import Sheet
 from opereg_adapters.steps import suggestion
+from opereg_adapters.tables.sheet import Sheet
 
 FLAGS = ("terminated", "truncated", "done")
 SINGLE = (

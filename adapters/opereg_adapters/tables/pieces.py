@@ -22,11 +22,9 @@ from opereg.logs.shards import (
     bounds_of,
     survey,
 )
-from opereg_adapters.sheet import Sheet, as_labels
-from opereg_adapters.sheet_sources import parquet_sheet
-from opereg_adapters.table_columns import FLAGS, Columns, find_columns
-from opereg_adapters.table_episodes import Whole, likely_time_limit
-from opereg_adapters.table_files import (
+from opereg_adapters.tables.columns import FLAGS, Columns, find_columns
+from opereg_adapters.tables.episodes import Whole, likely_time_limit
+from opereg_adapters.tables.files import (
     Tally,
     check_file_ends,
     flagged,
@@ -35,7 +33,9 @@ from opereg_adapters.table_files import (
     stack,
     with_partitions,
 )
-from opereg_adapters.table_logs import logs_of
+from opereg_adapters.tables.logs import logs_of
+from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sources import parquet_sheet
 
 TYPED = ("observations", "final_observations", "actions", "units")
 """The fields whose types follow from the cells, and not from the columns' types alone."""
