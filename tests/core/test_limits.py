@@ -194,13 +194,13 @@ def test_ctrl_c_while_converting_leaves_no_file(tmp_path, out):
 def test_tables_that_are_fitted_again_give_the_same_value(monkeypatch, q):
     logs = walk(20, 30, 400)
     kept = opereg.evaluate(logs, among(2), estimators="dr", q=q)
-    monkeypatch.setattr("opereg_plugins.learners.backward.SMALL", 0)
+    monkeypatch.setattr("opereg_plugins.learners.solvers.backward.SMALL", 0)
     assert opereg.evaluate(logs, among(2), estimators="dr", q=q).interval == kept.interval
 
 
 def test_a_recursion_held_in_stretches_gives_the_same_value(monkeypatch):
     logs = walk(20, 30, 5)
     whole = opereg.evaluate(logs, among(2), estimators="drl-pooled")
-    monkeypatch.setattr("opereg_plugins.learners.pooling.SPAN_NUMBERS", 40)
+    monkeypatch.setattr("opereg_plugins.learners.solvers.pooling.SPAN_NUMBERS", 40)
     in_stretches = opereg.evaluate(logs, among(2), estimators="drl-pooled")
     assert in_stretches.interval == pytest.approx(whole.interval, rel=1e-12)

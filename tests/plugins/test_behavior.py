@@ -20,8 +20,8 @@ from opereg.fitting.nuisances import Fitted, Nuisances
 from opereg.fitting.roles import Roles
 from opereg.samples.episodes import Episodes
 from opereg.samples.sampling import Sampler
-from opereg_plugins.learners.classifier import Classifier
-from opereg_plugins.learners.counts import Counts
+from opereg_plugins.learners.behavior.classifier import Classifier
+from opereg_plugins.learners.behavior.counts import Counts
 
 LENGTH = 10
 SLOPES = np.array([[1.0, -1.0, 0.0], [0.5, 0.5, -1.0]])

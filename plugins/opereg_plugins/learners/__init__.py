@@ -1,4 +1,8 @@
-"""The built-in learners."""
+"""The built-in learners.
+
+A learner of q or of weights reads `observations`, picks a class of `functions`, and hands it to
+the `solvers`.
+"""
 
 from opereg import Spec, hookimpl
 
@@ -10,18 +14,18 @@ _LEARNERS = {
     "adaptive": ("least_squares:Adaptive", "Features tuned on held-out episodes"),
     "boosting": ("regressor:Boosting", "Gradient-boosted trees, for wide tables"),
     "sklearn": ("regressor:Regressor", "Any scikit-learn regressor"),
-    "neural": ("neural:Neural", "A network, for images and wide observations"),
+    "neural": ("neural.learner:Neural", "A network, for images and wide observations"),
     "histogram": ("averages:Histogram", "Ratio: mean cumulative ratio in each state"),
     "epanechnikov": ("averages:Epanechnikov", "Ratio: kernel average of cumulative ratios"),
     "retrace": ("traces:Retrace", "q: multi-step returns, cut by action ratios"),
     "tree-backup": ("traces:TreeBackup", "q: multi-step returns, without propensities"),
     "dice": ("dice:Dice", "Stationary ratio: the DICE family"),
-    "simulator": ("simulator:Simulator", "A tested model of deterministic dynamics"),
+    "simulator": ("simulation.simulator:Simulator", "A tested model of smooth dynamics"),
     "given": ("given:Given", "A known table or function"),
-    "logged": ("logged:Logged", "Behaviour: the logged propensities"),
-    "counts": ("counts:Counts", "Behaviour: action counts in each state"),
-    "classifier": ("classifier:Classifier", "Behaviour: a calibrated classifier"),
-    "density": ("density:Density", "Behaviour: a density of continuous actions"),
+    "logged": ("behavior.logged:Logged", "Behaviour: the logged propensities"),
+    "counts": ("behavior.counts:Counts", "Behaviour: action counts in each state"),
+    "classifier": ("behavior.classifier:Classifier", "Behaviour: a calibrated classifier"),
+    "density": ("behavior.density:Density", "Behaviour: a density of continuous actions"),
 }
 
 

@@ -7,14 +7,14 @@ from typing import Any
 
 from opereg import Sample
 from opereg.arrays import leaves
-from opereg_plugins.learners.catalog import MOST_CELLS
-from opereg_plugins.learners.density import Density
-from opereg_plugins.learners.encoding import WIDEST
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.behavior.density import Density
+from opereg_plugins.learners.behavior.logged import Logged
 from opereg_plugins.learners.least_squares import Adaptive, Tabular
-from opereg_plugins.learners.logged import Logged
-from opereg_plugins.learners.neural import Neural
-from opereg_plugins.learners.simulator import Simulator
+from opereg_plugins.learners.neural.learner import Neural
+from opereg_plugins.learners.observations.catalog import MOST_CELLS
+from opereg_plugins.learners.observations.encoding import WIDEST
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.simulation.simulator import Simulator
 
 
 @dataclass(frozen=True)
@@ -39,10 +39,10 @@ class Auto(Inputs):
                 return Density(**options)
             # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
             if recurring:
-                from opereg_plugins.learners.counts import Counts
+                from opereg_plugins.learners.behavior.counts import Counts
 
                 return Counts(**options)
-            from opereg_plugins.learners.classifier import Classifier
+            from opereg_plugins.learners.behavior.classifier import Classifier
 
             return Classifier(**options)
         fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS

@@ -10,12 +10,12 @@ import numpy as np
 from opereg import Claims, Fold, InputError, Sample, Weights
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
-from opereg_plugins.learners.bases import squared_distances
-from opereg_plugins.learners.catalog import Catalog
-from opereg_plugins.learners.cells import Cells
-from opereg_plugins.learners.families import StateFamily
-from opereg_plugins.learners.forward import fit_chained, fit_on_states
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.functions.bases import squared_distances
+from opereg_plugins.learners.functions.cells import Cells
+from opereg_plugins.learners.functions.families import StateFamily
+from opereg_plugins.learners.observations.catalog import Catalog
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.solvers.forward import fit_chained, fit_on_states
 
 BINS = 128
 

@@ -29,8 +29,8 @@ from opereg import Fold, InputError, Need, Sample, Weights
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
 from opereg_plugins.learners.borrowing import Borrower
-from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
-from opereg_plugins.learners.features import Features
+from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
+from opereg_plugins.learners.functions.features import Features
 from opereg_plugins.learners.least_squares import LeastSquares
 
 MOST_ITERATIONS = 200

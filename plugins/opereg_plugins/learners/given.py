@@ -12,7 +12,7 @@ from opereg import Fold, InputError, Sample, Values, Weights
 from opereg.arrays import Array, take
 from opereg.contracts import Model
 from opereg.policies.discrete import table_rows
-from opereg_plugins.learners.forward import log_action_ratio
+from opereg_plugins.learners.solvers.forward import log_action_ratio
 
 
 @dataclass(frozen=True, eq=False)

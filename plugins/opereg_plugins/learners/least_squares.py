@@ -12,20 +12,34 @@ from opereg import Claims, Fold, InputError, PooledValues, Sample, Values, Weigh
 from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.samples.densities import why_no_ratio
-from opereg_plugins.learners.action_codes import ActionCode, action_code
-from opereg_plugins.learners.backward import fit_backward
-from opereg_plugins.learners.balancing import fit_balanced
-from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
-from opereg_plugins.learners.catalog import MOST_CELLS, UNFORESEEN, Catalog, check_cells
-from opereg_plugins.learners.cells import Cells
-from opereg_plugins.learners.drift import Drift, find_drift
-from opereg_plugins.learners.families import Sums
-from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
-from opereg_plugins.learners.minimax import fit_minimax_q, fit_minimax_weights
-from opereg_plugins.learners.pooling import MOST_EXTRA_STEPS, Pooled, fit_pooled, pooled_steps
+from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
+from opereg_plugins.learners.functions.cells import Cells
+from opereg_plugins.learners.functions.families import Sums
+from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
+from opereg_plugins.learners.functions.tuning import (
+    balancing_features,
+    ratio_features,
+    tuned_features,
+)
+from opereg_plugins.learners.observations.catalog import (
+    MOST_CELLS,
+    UNFORESEEN,
+    Catalog,
+    check_cells,
+)
+from opereg_plugins.learners.solvers.backward import fit_backward
+from opereg_plugins.learners.solvers.balancing import fit_balanced
+from opereg_plugins.learners.solvers.drift import Drift, find_drift
+from opereg_plugins.learners.solvers.minimax import fit_minimax_q, fit_minimax_weights
+from opereg_plugins.learners.solvers.pooling import (
+    MOST_EXTRA_STEPS,
+    Pooled,
+    fit_pooled,
+    pooled_steps,
+)
 from opereg_plugins.learners.stepwise import StepwiseLearner
 from opereg_plugins.learners.subsamples import typical
-from opereg_plugins.learners.tuning import balancing_features, ratio_features, tuned_features
 
 MOST_BUMPS = 5000
 

@@ -20,9 +20,9 @@ from opereg import Fold, Sample, Values
 from opereg.contracts import Model
 from opereg.score import chained, residuals
 from opereg_plugins.learners.borrowing import Borrower
-from opereg_plugins.learners.families import at_rows, under_target
-from opereg_plugins.learners.forward import log_action_ratio
+from opereg_plugins.learners.functions.families import at_rows, under_target
 from opereg_plugins.learners.least_squares import Adaptive, Linear
+from opereg_plugins.learners.solvers.forward import log_action_ratio
 
 RIDGES = np.logspace(-6, 3, 10)
 """The penalties to choose from by leaving one row out, for x whose squares sum to 1."""

@@ -12,8 +12,8 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from opereg import Claims, Fold, Sample
 from opereg.arrays import Array
-from opereg_plugins.learners.action_codes import action_code
-from opereg_plugins.learners.families import Family
+from opereg_plugins.learners.functions.action_codes import action_code
+from opereg_plugins.learners.functions.families import Family
 from opereg_plugins.learners.stepwise import StepwiseLearner
 
 FEWEST_ROWS = 10

@@ -10,10 +10,10 @@ from typing import Any
 from opereg import Fold, InputError, Sample, Values, Weights
 from opereg.contracts import Model
 from opereg.samples.densities import why_no_ratio
-from opereg_plugins.learners import forward
-from opereg_plugins.learners.backward import fit_backward
-from opereg_plugins.learners.families import Family
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.functions.families import Family
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.solvers import forward
+from opereg_plugins.learners.solvers.backward import fit_backward
 
 _RATIO_FITS: dict[str, Callable[[Any, Fold], Model[Weights]]] = {
     "chained": forward.fit_chained,

@@ -18,9 +18,9 @@ from opereg import Fold, InputError, Sample, Values
 from opereg.arrays import Array
 from opereg.contracts import Model
 from opereg.samples.densities import why_no_ratio
-from opereg_plugins.learners.backward import fit_backward
 from opereg_plugins.learners.borrowing import Borrower
-from opereg_plugins.learners.forward import log_action_ratio
+from opereg_plugins.learners.solvers.backward import fit_backward
+from opereg_plugins.learners.solvers.forward import log_action_ratio
 from opereg_plugins.learners.stepwise import StepwiseLearner
 
 

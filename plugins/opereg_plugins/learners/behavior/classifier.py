@@ -14,9 +14,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, distinct
 from opereg.contracts import Model
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.behavior.softened import Choices, Softened
+from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
-from opereg_plugins.learners.softened import Choices, Softened
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
 FEWEST_ROWS = 5

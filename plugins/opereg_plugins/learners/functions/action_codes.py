@@ -11,7 +11,7 @@ from scipy import linalg
 
 from opereg import Sample
 from opereg.arrays import Array, divide
-from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.subsamples import typical
 
 BUMPS_AN_AXIS, MOST_BUMPS = 6, 24

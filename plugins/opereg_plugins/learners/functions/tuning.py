@@ -12,12 +12,12 @@ import numpy as np
 
 from opereg import Sample
 from opereg.arrays import Array
-from opereg_plugins.learners.action_codes import ActionCode, action_code
-from opereg_plugins.learners.bases import Basis, quadratic_basis, stretching, with_bumps
-from opereg_plugins.learners.families import Sums
-from opereg_plugins.learners.features import MOST_INTERACTIONS, Features
-from opereg_plugins.learners.inputs import Encoding
-from opereg_plugins.learners.pooling import Pooled
+from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, stretching, with_bumps
+from opereg_plugins.learners.functions.families import Sums
+from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
+from opereg_plugins.learners.observations.inputs import Encoding
+from opereg_plugins.learners.solvers.pooling import Pooled
 from opereg_plugins.learners.subsamples import at_random, shuffled_episodes, typical
 
 MOST_ROWS = 12_000

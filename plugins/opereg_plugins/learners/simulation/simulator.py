@@ -10,9 +10,9 @@ import numpy as np
 from opereg import Claims, Fold, InputError, Sample
 from opereg.arrays import Array, Observations, leaves, map_leaves, scramble
 from opereg.contracts import Model
-from opereg_plugins.learners.dynamics import Dynamics
-from opereg_plugins.learners.inputs import Inputs
-from opereg_plugins.learners.pooling import pooled_steps
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.simulation.dynamics import Dynamics
+from opereg_plugins.learners.solvers.pooling import pooled_steps
 
 MOST_NUMBERS, MOST_ACTIONS, PROBES = 20, 10, 2000
 STEPS, FEWEST_RUNS = 2**18, 500

@@ -14,7 +14,7 @@ import numpy as np
 from opereg import InputError
 from opereg.arrays import Array, chunks, divide
 from opereg.errors import import_extra
-from opereg_plugins.learners.encoding import MOST_LEVELS, WIDEST, fit_coder
+from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, fit_coder
 
 Layer: TypeAlias = Callable[[Any], Any]
 HIDDEN = 64

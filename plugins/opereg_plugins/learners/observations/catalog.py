@@ -8,7 +8,7 @@ import numpy as np
 
 from opereg import Fold, InputError, Policy, Sample
 from opereg.arrays import Array, Observations, concatenate, distinct, take
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.observations.inputs import Inputs
 
 MOST_CELLS = 50_000_000
 """The most steps x states x actions in a table, as far as the episodes at hand show."""

@@ -10,7 +10,7 @@ from scipy.special import fdtrc, ndtri
 
 from opereg import Sample
 from opereg.arrays import Array, divide, group
-from opereg_plugins.learners.families import LinearFamily
+from opereg_plugins.learners.functions.families import LinearFamily
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
 PERIODS, MOST_ACTIONS = 4, 8

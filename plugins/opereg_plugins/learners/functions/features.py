@@ -15,11 +15,11 @@ from scipy import linalg
 
 from opereg import Sample
 from opereg.arrays import Array, chunks, group
-from opereg_plugins.learners.action_codes import ActionCode
-from opereg_plugins.learners.bases import Basis
-from opereg_plugins.learners.families import Family, Sums
-from opereg_plugins.learners.inputs import Encoding
-from opereg_plugins.learners.strays import ever_strays
+from opereg_plugins.learners.functions.action_codes import ActionCode
+from opereg_plugins.learners.functions.bases import Basis
+from opereg_plugins.learners.functions.families import Family, Sums
+from opereg_plugins.learners.functions.strays import ever_strays
+from opereg_plugins.learners.observations.inputs import Encoding
 from opereg_plugins.learners.subsamples import evenly
 
 MOST_INTERACTIONS = 400

@@ -13,7 +13,7 @@ import numpy as np
 from opereg import Fold, Sample, Weights
 from opereg.arrays import Array
 from opereg.contracts import Model
-from opereg_plugins.learners.families import Family, StateFamily
+from opereg_plugins.learners.functions.families import Family, StateFamily
 
 HUGE = 1e100
 """Keeps the weights from absurd propensities finite, so that the report can name the fault."""

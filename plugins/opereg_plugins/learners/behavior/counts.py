@@ -10,8 +10,8 @@ from scipy.special import gammaln, logsumexp
 from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, distinct, scramble
 from opereg.contracts import Model
-from opereg_plugins.learners.catalog import Tally
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.observations.catalog import Tally
+from opereg_plugins.learners.observations.inputs import Inputs
 
 CONCENTRATIONS = 4.0 ** np.arange(-4, 5)
 """Dirichlet priors on a state's action probabilities, from nearly greedy to nearly uniform."""

@@ -17,9 +17,9 @@ import numpy as np
 from opereg import Fold, PooledValues, Sample, Values
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
-from opereg_plugins.learners.backward import predict_values
-from opereg_plugins.learners.drift import Drift
-from opereg_plugins.learners.families import LinearFamily, Sums, at_rows
+from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
+from opereg_plugins.learners.solvers.backward import predict_values
+from opereg_plugins.learners.solvers.drift import Drift
 from opereg_plugins.learners.subsamples import evenly
 
 PROBES = 256

@@ -13,7 +13,7 @@ import numpy as np
 
 from opereg import Sample
 from opereg.arrays import Array, chunks, divide
-from opereg_plugins.learners.neural_network import Network
+from opereg_plugins.learners.neural.network import Network
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
 SPARE_ONE_IN = 5

@@ -16,7 +16,13 @@ import numpy as np
 from opereg import Fold, Sample, Values, Weights
 from opereg.arrays import Array, chunks
 from opereg.contracts import Model
-from opereg_plugins.learners.families import CHUNK, LinearFamily, Sums, at_rows, under_target
+from opereg_plugins.learners.functions.families import (
+    CHUNK,
+    LinearFamily,
+    Sums,
+    at_rows,
+    under_target,
+)
 
 
 def fit_minimax_q(family: LinearFamily, sums: Sums, fold: Fold) -> Model[Values]:

@@ -13,8 +13,8 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
 from opereg import InputError, Sample
 from opereg.arrays import Array, distinct, divide
-from opereg_plugins.learners.catalog import Catalog
-from opereg_plugins.learners.families import Family, Sums
+from opereg_plugins.learners.functions.families import Family, Sums
+from opereg_plugins.learners.observations.catalog import Catalog
 
 
 class Cells(Family):

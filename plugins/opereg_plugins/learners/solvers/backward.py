@@ -11,7 +11,7 @@ import numpy as np
 from opereg import Sample, Values
 from opereg.arrays import Array
 from opereg.contracts import Model
-from opereg_plugins.learners.families import Family, under_target
+from opereg_plugins.learners.functions.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
 """From a step, its states, actions and targets, and the next step's parameters, to its own."""

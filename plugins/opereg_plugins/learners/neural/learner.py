@@ -13,16 +13,16 @@ from opereg import Behavior, Claims, Fold, InputError, PooledValues, Sample, Val
 from opereg.arrays import Array, divide, leaves
 from opereg.contracts import Model
 from opereg.errors import import_extra
-from opereg_plugins.learners.action_codes import ActionCode, action_code
-from opereg_plugins.learners.bases import Basis
-from opereg_plugins.learners.density import Density
-from opereg_plugins.learners.families import under_target
-from opereg_plugins.learners.features import Features
-from opereg_plugins.learners.inputs import Encoding, Inputs
+from opereg_plugins.learners.behavior.density import Density
+from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
+from opereg_plugins.learners.functions.bases import Basis
+from opereg_plugins.learners.functions.families import under_target
+from opereg_plugins.learners.functions.features import Features
 from opereg_plugins.learners.least_squares import LeastSquares
-from opereg_plugins.learners.neural_network import Network
-from opereg_plugins.learners.neural_training import Outcomes, train
-from opereg_plugins.learners.pooling import Pooled
+from opereg_plugins.learners.neural.network import Network
+from opereg_plugins.learners.neural.training import Outcomes, train
+from opereg_plugins.learners.observations.inputs import Encoding, Inputs
+from opereg_plugins.learners.solvers.pooling import Pooled
 
 RIDGE, INTERACTIONS = 1.0, 2400
 MOST_WIDTH, MOST_BACKUPS = 512, 200
@@ -73,7 +73,7 @@ class Neural(LeastSquares):
 
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         """The default for few inputs, on the features of a network that predicts the action."""
-        from opereg_plugins.learners.classifier import Classifier
+        from opereg_plugins.learners.behavior.classifier import Classifier
 
         rows, learner = fold.train, Classifier if fold.sample.discrete else Density
         actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)

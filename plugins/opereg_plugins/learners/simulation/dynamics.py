@@ -17,7 +17,7 @@ import numpy as np
 
 from opereg import InputError, Sample
 from opereg.arrays import Array, divide
-from opereg_plugins.learners.action_codes import action_code
+from opereg_plugins.learners.functions.action_codes import action_code
 from opereg_plugins.learners.subsamples import at_random, shuffled_episodes
 
 MOST_ROWS, MOST_TERMS, HIGHEST_DEGREE = 40_000, 250, 7

@@ -13,8 +13,8 @@ import numpy as np
 
 from opereg import Fold, Sample, Weights
 from opereg.contracts import Model
-from opereg_plugins.learners.features import Features
-from opereg_plugins.learners.strays import fit_strays
+from opereg_plugins.learners.functions.features import Features
+from opereg_plugins.learners.functions.strays import fit_strays
 
 
 def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:

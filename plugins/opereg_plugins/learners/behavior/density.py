@@ -12,9 +12,9 @@ from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.arrays import Array, divide
 from opereg.contracts import Model
 from opereg.memo import Memo
-from opereg_plugins.learners.bases import Basis, quadratic_basis, with_bumps
-from opereg_plugins.learners.density_mixture import Mixture, Rows
-from opereg_plugins.learners.inputs import Inputs
+from opereg_plugins.learners.behavior.density_mixture import Mixture, Rows
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
+from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.subsamples import CANDIDATES, shuffled_episodes
 
 ROWS_TO_CHOOSE, ROWS_TO_FIT = 9000, 100_000

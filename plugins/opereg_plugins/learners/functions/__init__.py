@@ -1,0 +1,1 @@
+"""The classes of functions that learners fit: tables, and dense features."""

@@ -1,0 +1,1 @@
+"""The learner for images and wide observations."""

@@ -1,0 +1,1 @@
+"""From logged observations to what a learner reads: numbered states, or standardised numbers."""

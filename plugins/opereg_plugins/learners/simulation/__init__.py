@@ -1,0 +1,1 @@
+"""A fitted model of the process, and the target's rollouts in it."""

@@ -1,0 +1,1 @@
+"""The equations for q and the weights, solved over any class of functions."""
