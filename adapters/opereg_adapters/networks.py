@@ -15,12 +15,6 @@ BATCH_VALUES = 2**22
 """A network sees at most this many rows, and this many numbers, at once."""
 
 
-def comes_from(source: Any, *packages: str) -> bool:
-    """Whether the class of `source`, or a base of it, is in one of the packages. Imports none."""
-    homes = tuple(f"{package}." for package in packages)
-    return any(cls.__module__.startswith(homes) for cls in type(source).__mro__)
-
-
 def run(networks: Iterable[Any], function: Callable[[Any], Any], inputs: Observations) -> Any:
     """`function` on each batch of `inputs`, with its tensors or arrays joined as doubles."""
     import torch

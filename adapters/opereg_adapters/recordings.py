@@ -1,7 +1,7 @@
 """Logs that `opereg.Recorder` wrote."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,17 +11,26 @@ from opereg.rollouts import recording_file
 
 @dataclass(frozen=True)
 class Recordings:
-    """A file from `opereg.Recorder`, or all of those in a folder, in order of name."""
+    """A file from `opereg.Recorder`, or those of a folder or pattern, run-2 before run-10."""
 
     def reads(self, source: Any) -> bool:
-        return isinstance(source, Path) and bool(_recordings(source))
+        if not isinstance(source, Path):
+            return False
+        return any(map(recording_file.is_recording, _files(source).values()))
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         if columns:
             raise InputError("opereg recorded these logs, so leave out the column mapping.")
-        return recording_file.read(_recordings(source))
+        files = _files(source)
+        recorded = {name: path for name, path in files.items() if recording_file.is_recording(path)}
+        logs = recording_file.read(list(recorded.values()))
+        if others := [name for name in files if name not in recorded]:
+            note = f"Files left out as no recordings: {len(others):,}, the first {others[0]}."
+            return replace(logs, notes=(*logs.notes, note))
+        return logs
 
 
-def _recordings(path: Path) -> list[Path]:
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    return list(filter(recording_file.is_recording, files))
+def _files(source: Path) -> dict[str, Path]:
+    from opereg.logs.shards import files_of  # imports pyarrow
+
+    return {file.name: file.path for file in files_of(source)}

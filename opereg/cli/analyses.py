@@ -1,13 +1,11 @@
 """The options that ask for more than the value."""
 
-from collections.abc import Callable
-from functools import reduce
-
 import click
 
+from opereg.cli.options import together
 from opereg.settings import INTERVALS
 
-_OPTIONS = (
+analysis_options = together(
     click.option("--risk", is_flag=True, help="Estimate quantiles and CVaR of the return too."),
     click.option(
         "--threshold",
@@ -32,8 +30,3 @@ _OPTIONS = (
     ),
     click.option("--resamples", default=200, help="Refits in the bootstrap."),
 )
-
-
-def analysis_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the settings of `evaluate` that ask for analyses."""
-    return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)

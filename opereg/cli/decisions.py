@@ -112,7 +112,7 @@ def _gate_line(comparison: Comparison, passing: list[str], margin: float) -> str
     gain = comparison.difference(name)
     evidence = f"The gain of {name} is {gain.interval[0]:.3g} to {gain.interval[1]:.3g}"
     if passing:
-        doubt = ", and its verdict is caution" * (comparison[name].verdict == "caution")
+        doubt = ", and its verdict is caution" if comparison[name].verdict == "caution" else ""
         return f"Gate passed, as {claim}: {', '.join(passing)}. {evidence}{doubt}."
     doubt = "" if gain.trusted else ", and its estimate is unreliable"
     return f"Gate failed: no policy is {claim}. {evidence}{doubt}."

@@ -1,16 +1,17 @@
 """The options and the output that the estimating commands share."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
 from rich.console import Console, Group
 
+from opereg.cli.options import together
 from opereg.views.terminal import text
 
-_OPTIONS = (
+# All but `as_json` are settings of `evaluate`.
+estimation_options = together(
     click.option(
         "-e",
         "--estimator",
@@ -30,7 +31,8 @@ _OPTIONS = (
     click.option("--seed", default=0, help="The same seed gives the same estimates."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not tables."),
 )
-_ESTIMAND = (
+# The settings that a benchmark's environment fixes.
+estimand_options = together(
     click.option("--gamma", type=float, default=1.0, help="The discount."),
     click.option(
         "--horizon", type=float, help="Steps to count, or inf. By default, the time limit."
@@ -38,16 +40,6 @@ _ESTIMAND = (
     click.option("--repeats", default=1, help="Splits into folds to average over."),
     click.option("--level", default=0.95, help="The intervals' coverage."),
 )
-
-
-def estimand_options(command: Callable[..., None]) -> Callable[..., None]:
-    """The settings of `evaluate` that a benchmark's environment fixes."""
-    return reduce(lambda inner, option: option(inner), reversed(_ESTIMAND), command)
-
-
-def estimation_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `as_json`, and the settings that it passes on to `evaluate`."""
-    return reduce(lambda inner, option: option(inner), reversed(_OPTIONS), command)
 
 
 def print_result(

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from opereg.arrays import Array
+from opereg.cli.options import together
 from opereg.errors import InputError
 from opereg.policies.continuous import ContinuousPolicy
 from opereg.policies.discrete import Policy
@@ -15,7 +16,7 @@ from opereg.policies.exploration import with_exploration, with_noise
 from opereg.policies.forms import forms_of
 from opereg.policies.loading import as_policy
 
-_OPTIONS = [
+_options = together(
     click.option(
         "--form",
         type=click.Choice(["greedy", "stochastic", "softmax"]),
@@ -29,7 +30,7 @@ _OPTIONS = [
         metavar="FILE",
         help="The statistics that a Stable-Baselines3 model was trained under, or none.",
     ),
-]
+)
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,7 @@ def policy_options(command: Callable[..., Any]) -> Callable[..., Any]:
         choice = PolicyChoice(*(given.pop(field.name) for field in fields(PolicyChoice)))
         return command(choice=choice, **given)
 
-    for option in reversed(_OPTIONS):
-        option(gathered)
-    return gathered
+    return _options(gathered)
 
 
 def chosen_policy(

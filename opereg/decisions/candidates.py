@@ -55,7 +55,8 @@ def expand(given: Iterable[Candidate]) -> Candidates:
         elif path.is_dir() or is_pattern(path):
             files, passed = _policy_files(path)
             found += [Candidate(f"{name}/{it}" if name else it, file) for it, file in files]
-            notes += [f"In {source}, not taken as policies: {'; '.join(passed)}."] * bool(passed)
+            if passed:
+                notes.append(f"In {source}, not taken as policies: {'; '.join(passed)}.")
         else:
             found.append(Candidate(name or (path.stem if path.is_file() else None), source))
     if not found:
@@ -93,11 +94,13 @@ def _policy_files(place: Path) -> tuple[list[tuple[str, str]], list[str]]:
         files = [file for file, fault in faults.items() if not fault]
     others = [file.name for file in adapters if file not in files and file not in faults]
     passed = [*filter(None, faults.values()), *others[:SHOWN]]
-    passed += [f"{len(others) - SHOWN:,} more"] * (len(others) > SHOWN)
+    if len(others) > SHOWN:
+        passed.append(f"{len(others) - SHOWN:,} more")
     if not files:
+        held = f" It has: {'; '.join(passed)}" if passed else ""
         raise InputError(
             f"{place} holds no policy. Give a folder or pattern of model files or policy tables."
-            + f" It has: {'; '.join(passed)}" * bool(passed)
+            + held
         )
     return [(file.name.removesuffix(file.path.suffix), str(file.path)) for file in files], passed
 

@@ -36,9 +36,10 @@ class Sizing:
         if self.more == 0:
             return f"The interval is already no wider than {self.width:g}."
         if self.more:
+            proviso = ", if they come from new units" if self.clustered else ""
             return (
                 f"About {self.more:,} more episodes, {self.total:,} in all, would narrow the "
-                f"interval to {self.width:g}{', if they come from new units' * self.clustered}."
+                f"interval to {self.width:g}{proviso}."
             )
         why = f"about {self.floor:.2g} of it is bias, or what the logs never show"
         if self.floor == math.inf:

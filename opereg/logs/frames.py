@@ -53,11 +53,8 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
         columns |= {name: cells.take(rows) for name, cells in finals.items()}
     if (target := logs.target_probabilities) is not None:
         numbered = logs.action_labels is None and logs.actions.dtype.kind in "iub"
-        labels = (
-            np.arange(target.shape[1])
-            if numbered and logs.actions.ndim == 1
-            else known_actions(logs)
-        )
+        numbered &= logs.actions.ndim == 1
+        labels = np.arange(target.shape[1]) if numbered else known_actions(logs)
         for label, chances in zip(labels, target.T, strict=True):
             columns["_".join(["target_prob", *map(str, np.ravel(label))])] = chances
     if logs.time_limit is not None:

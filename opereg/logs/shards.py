@@ -157,12 +157,11 @@ def batch_rows(size: float) -> int:
 def between(spans: Sequence[Span], bounds: Array, start: int, stop: int) -> tuple[Span, ...]:
     """Rows start:stop of whole files laid end to end, which begin at the rows in `bounds`."""
     first, last = np.searchsorted(bounds, [start, stop - 1], side="right") - 1
-    return tuple(
-        Span(
-            spans[i].file, int(max(start - bounds[i], 0)), int(min(stop - bounds[i], spans[i].stop))
-        )
-        for i in range(first, last + 1)
-    )
+    parts = []
+    for span, before in zip(spans[first : last + 1], bounds[first:], strict=False):
+        low, high = max(start - before, 0), min(stop - before, span.stop)
+        parts.append(Span(span.file, int(low), int(high)))
+    return tuple(parts)
 
 
 def bounds_of(spans: Sequence[Span]) -> Array:

@@ -25,7 +25,7 @@ import pyarrow.parquet as pq
 from opereg.arrays import Array, Observations, leaves
 from opereg.errors import InputError
 from opereg.files import atomic_path
-from opereg.logs.trajectories import Trajectories
+from opereg.logs.trajectories import PER_STEP, Trajectories
 
 VERSION = 1
 HEADER_KEY = b"opereg"
@@ -59,11 +59,10 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         for name, column in COLUMNS.items()
         if getattr(logs, name) is not None
     }
-    labels = logs.action_labels
     header = {
         "version": VERSION,
         "fields": layouts,
-        "action_labels": None if labels is None else [labels.dtype.str, labels.tolist()],
+        "action_labels": None if logs.action_labels is None else _listed(logs.action_labels),
         "time_limit": None if logs.time_limit is None else int(logs.time_limit),
         "observation_names": logs.observation_names,
         "notes": logs.notes,
@@ -152,11 +151,9 @@ def _sound() -> Iterator[None]:
 
 def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.Table]:
     """The steps as tables of whole episodes."""
-    per_step = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
-    batches = {name: getattr(logs, name) for name in per_step if name in layouts}
-    rows_per_group = max(
-        1, GROUP_BYTES * logs.n_steps // sum(leaf.nbytes for leaf in leaves(batches))
-    )
+    batches = {name: getattr(logs, name) for name in PER_STEP if name in layouts}
+    size = sum(leaf.nbytes for leaf in leaves(batches))
+    rows_per_group = max(1, GROUP_BYTES * logs.n_steps // size)
     firsts = np.unique(logs.offsets[:-1] // rows_per_group, return_index=True)[1]
     finals_before = np.concatenate([[0], np.cumsum(logs.has_final)])
     for start, stop in pairwise([*firsts, logs.n_episodes]):
@@ -201,8 +198,7 @@ def decode(
         column = columns[next(_names(header["fields"]["final_observations"]))]
         fields["has_final"] = column.is_valid().to_numpy()[last]
     if header["action_labels"] is not None:
-        dtype, labels = header["action_labels"]
-        fields["action_labels"] = np.array(labels, dtype)
+        fields["action_labels"] = _unlisted(*header["action_labels"])
     logs = Trajectories(
         **fields,
         offsets=np.concatenate([[0], last + 1]),
@@ -214,6 +210,17 @@ def decode(
     if not np.array_equal(logs.steps, table["step"].to_numpy()):
         raise ValueError("rows were moved or removed")
     return logs
+
+
+def _listed(labels: Array) -> list[Any]:
+    """[dtype, labels] for JSON, in which each of a label's bytes is one character."""
+    plain = np.char.decode(labels, "latin-1") if labels.dtype.kind == "S" else labels
+    return [labels.dtype.str, plain.tolist()]
+
+
+def _unlisted(dtype: str, labels: list[Any]) -> Array:
+    is_bytes = np.dtype(dtype).kind == "S"
+    return np.array(np.char.encode(labels, "latin-1") if is_bytes else labels, dtype)
 
 
 def _layout(batch: Observations, column: str) -> Layout:

@@ -54,7 +54,8 @@ def split(spans: Sequence[Span]) -> Split:
     rows = np.concatenate([*starts, bounds_of(spans)[-1:]])
     every = pa.concat_tables(ids, promote_options="permissive")["episode"]
     renumber = len(spans) > 1 and pc.count_distinct(every).as_py() < len(every)
-    header["notes"] += [RENUMBERED] * renumber
+    if renumber:
+        header["notes"].append(RENUMBERED)
     return Split(rows, np.arange(len(rows)), partial(_read, header, renumber))
 
 
@@ -74,7 +75,8 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
             header, its_initial = storage.read_header(file.path)
         ours, theirs = shared["fields"], header["fields"]
         differing = [key for key in ("action_labels", "time_limit") if header[key] != shared[key]]
-        differing += ["initial_observations"] * (its_initial != initial)
+        if its_initial != initial:
+            differing.append("initial_observations")
         for name in sorted({*ours, *theirs}):
             if name in ours and name in theirs:
                 ours[name] = _widened(ours[name], theirs[name])
@@ -82,7 +84,8 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
                 ours[name] = ours.get(name) or theirs[name]
             else:
                 ours[name] = None
-            differing += [name] * (ours[name] is None)
+            if ours[name] is None:
+                differing.append(name)
         if differing:
             raise InputError(
                 f"{files[0].name} and {file.name} differ in their {', '.join(differing)}. "

@@ -9,10 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg.arrays import Array, concatenate, take
-from opereg.logs.trajectories import Trajectories
-
-PER_STEP = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
-PER_EPISODE = ("terminated", "has_final", "episode_ids", "units")
+from opereg.logs.trajectories import PER_EPISODE, PER_STEP, Trajectories
 
 
 def select(logs: Trajectories, episodes: Array | slice) -> Trajectories:

@@ -14,6 +14,9 @@ from opereg.errors import InputError, StepError
 
 PROBABILITY_TOLERANCE = 1e-6
 """How far above 1 rounding may leave a logged probability."""
+PER_STEP = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
+PER_EPISODE = ("terminated", "has_final", "episode_ids", "units")
+"""The fields with one row for each step, and for each episode."""
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -137,12 +140,9 @@ class Trajectories:
             raise InputError(f"offsets must rise strictly from 0 to the {self.n_steps} steps.")
         if self.has_final.any() and self.final_observations is None:
             raise InputError("has_final marks episodes. Give their final_observations.")
-        per_step = ("observations", "actions", "log_propensities", "target_probabilities")
         expected = {
-            **dict.fromkeys(per_step, (self.n_steps, "reward")),
-            **dict.fromkeys(
-                ("terminated", "has_final", "episode_ids", "units"), (self.n_episodes, "episode")
-            ),
+            **dict.fromkeys(PER_STEP, (self.n_steps, "reward")),
+            **dict.fromkeys(PER_EPISODE, (self.n_episodes, "episode")),
             "final_observations": (int(self.has_final.sum()), "episode that has one"),
         }
         for name, (size, unit) in expected.items():

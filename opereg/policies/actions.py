@@ -9,7 +9,8 @@ import numpy as np
 from opereg.arrays import Array, distinct, take
 from opereg.errors import InputError, StepError
 from opereg.logs.trajectories import Trajectories, show_actions
-from opereg.policies.discrete import MOST_ACTIONS, History, Policy, check_action_count, part_sizes
+from opereg.policies.base import History
+from opereg.policies.discrete import MOST_ACTIONS, Policy, check_action_count, part_sizes
 
 
 def combinations(sizes: Sequence[int] | Array, starts: Sequence[int] | Array | int = 0) -> Array:

@@ -12,7 +12,8 @@ import numpy as np
 
 from opereg.arrays import Array, Observations, count
 from opereg.errors import InputError
-from opereg.policies.discrete import AS_AMOUNTS, BasePolicy, History, call_user, context_of
+from opereg.policies.base import BasePolicy, History, call_user, context_of
+from opereg.policies.discrete import AS_AMOUNTS
 from opereg.policies.distributions import Distribution, PointMass, Uniform
 
 MISMATCH = {

@@ -10,8 +10,9 @@ import numpy as np
 from opereg.arrays import Array, Observations
 from opereg.checks import check_share
 from opereg.errors import InputError
+from opereg.policies.base import History
 from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.discrete import History, Policy
+from opereg.policies.discrete import Policy
 from opereg.policies.distributions import Normal
 from opereg.policies.loading import as_policy
 from opereg.policies.partial import PartialPolicy

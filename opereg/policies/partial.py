@@ -9,7 +9,8 @@ import numpy as np
 
 from opereg.arrays import Array, Observations, count
 from opereg.errors import InputError
-from opereg.policies.discrete import History, Policy
+from opereg.policies.base import History
+from opereg.policies.discrete import Policy
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,9 @@ from opereg.arrays import Array, Observations, count
 from opereg.errors import InputError
 from opereg.logs.trajectories import among, show_actions
 from opereg.policies.actions import check_parts, combinations
+from opereg.policies.base import History
 from opereg.policies.continuous import ContinuousPolicy, uniform
-from opereg.policies.discrete import History, Policy, part_sizes
+from opereg.policies.discrete import Policy, part_sizes
 from opereg.policies.loading import as_policy
 
 

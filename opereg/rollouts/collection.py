@@ -14,7 +14,7 @@ from opereg.checks import check_count
 from opereg.components import registry
 from opereg.errors import InputError
 from opereg.logs.trajectories import Trajectories
-from opereg.policies.discrete import History
+from opereg.policies.base import History
 from opereg.rollouts.actors import Actor, actor_for, no_actions
 from opereg.rollouts.stepping import Slots, open_slots
 
@@ -58,17 +58,10 @@ def collect(
     with open_slots(env, episodes) as slots:
         actor = actor_for("uniform" if policy is None else policy, slots.action_space)
         limit = min(filter(None, (horizon, slots.time_limit)), default=None)
-        rounds = [
-            _play(
-                slots,
-                actor,
-                rng,
-                min(slots.size, episodes - done),
-                limit,
-                None if done else env_seed,
-            )
-            for done in range(0, episodes, slots.size)
-        ]
+        rounds = []
+        for done in range(0, episodes, slots.size):
+            used = min(slots.size, episodes - done)
+            rounds.append(_play(slots, actor, rng, used, limit, None if done else env_seed))
     logged = rounds[0] if len(rounds) == 1 else concatenate(rounds)
     lengths = logged.pop("lengths")
     cut = lengths[~logged["terminated"]]

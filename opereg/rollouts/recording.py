@@ -14,7 +14,7 @@ from opereg.arrays import Array, Observations, concatenate, leaves
 from opereg.checks import check_count
 from opereg.errors import InputError
 from opereg.logs.trajectories import PROBABILITY_TOLERANCE
-from opereg.policies.discrete import History
+from opereg.policies.base import History
 from opereg.rollouts import recording_file
 from opereg.rollouts.actors import actor_for, labels_of, no_actions
 from opereg.rollouts.stepping import by_space, stack, time_limit_of

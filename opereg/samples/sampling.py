@@ -23,8 +23,9 @@ from opereg.errors import InputError
 from opereg.logs.trajectories import Trajectories
 from opereg.memo import Memo
 from opereg.policies.actions import action_columns
+from opereg.policies.base import History
 from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.discrete import History, Policy, checked_probabilities
+from opereg.policies.discrete import Policy, checked_probabilities
 from opereg.samples.census import Census
 from opereg.samples.episodes import Episodes, episode_keys
 from opereg.samples.sample import Sample

@@ -15,7 +15,7 @@ from opereg.analyses.bounds import Bounds
 from opereg.arrays import Array, concatenate, take
 from opereg.checks import check_count, check_share
 from opereg.errors import InputError
-from opereg.logs.trajectories import Trajectories
+from opereg.logs.trajectories import PER_STEP, Trajectories
 from opereg.rollouts.collection import collect
 
 ROLLOUT_STEPS = 1_000_000
@@ -151,15 +151,12 @@ def _cut_at_random(logs: Trajectories, chance: float, seed: int) -> Trajectories
     lengths = np.minimum(logs.lengths, rng.geometric(chance, logs.n_episodes))
     kept, cut = np.flatnonzero(logs.steps < lengths[logs.episodes]), lengths < logs.lengths
     following = np.where(cut, logs.offsets[:-1] + lengths, logs.n_steps + np.arange(len(cut)))
-    per_step = ("observations", "actions", "rewards", "log_propensities")
+    seen = concatenate([logs.observations, logs.final_observations])
+    given = [name for name in PER_STEP if getattr(logs, name) is not None]
     return replace(
         logs,
         offsets=np.append(0, lengths.cumsum()),
         terminated=logs.terminated & ~cut,
-        final_observations=take(
-            concatenate([logs.observations, logs.final_observations]), following
-        ),
-        **{
-            name: take(part, kept) for name in per_step if (part := getattr(logs, name)) is not None
-        },
+        final_observations=take(seen, following),
+        **{name: take(getattr(logs, name), kept) for name in given},
     )

@@ -10,8 +10,9 @@ from scipy.special import logsumexp
 
 from opereg.arrays import Array, Observations
 from opereg.policies.actions import known_actions
+from opereg.policies.base import Context, History
 from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.discrete import Context, History, Policy
+from opereg.policies.discrete import Policy
 from opereg.policies.distributions import Distribution
 from opereg.policies.loading import as_policy
 from opereg.tasks.environment import Environment

@@ -48,7 +48,9 @@ class _Side(NamedTuple):
             ) from error
 
     def open(self, adapter: Any, source: Any) -> Any:
-        return getattr(adapter, self.opens)(source, *[{}] * (self.protocol is LogAdapter))
+        if self.protocol is LogAdapter:
+            return adapter.read(source, {})
+        return getattr(adapter, self.opens)(source)
 
 
 _SIDES = (

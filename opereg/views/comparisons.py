@@ -35,12 +35,12 @@ def recommendation(comparison: Comparison) -> str:
         answer = f"Choose {chosen}: it beats the logging policy by {gain} ({interval})."
         if rivals := [name for name in best if name != chosen]:
             return f"{answer} The logs cannot rule out that {_either(rivals)} is better still."
-        return answer + " It also beats every other candidate." * sole
+        return f"{answer} It also beats every other candidate." if sole else answer
     which = "any candidate" if len(comparison) > 1 else comparison.ranking[0]
     if all(comparison.difference(name).sign < 0 for name in comparison):
         return f"Keep the logging policy: it is better than {which}."
     answer = f"The logs cannot tell whether {which} beats the logging policy."
-    return answer + f" Among the candidates, {best[0]} is the best." * sole
+    return f"{answer} Among the candidates, {best[0]} is the best." if sole else answer
 
 
 def _either(names: list[str]) -> str:
@@ -55,12 +55,11 @@ def as_dict(comparison: Comparison) -> dict[str, Any]:
     pairs: list[tuple[str, str | None]] = list(combinations(ranking, 2))
     if comparison.logged_return is not None:
         pairs = [*((name, None) for name in ranking), *pairs]
-    differences = [
-        {"policy": name, "against": other, "value": it.value, "stderr": it.stderr}
-        | {"interval": it.interval, "trusted": it.trusted}
-        for name, other in pairs
-        for it in [comparison.difference(name, other)]
-    ]
+    differences = []
+    for name, other in pairs:
+        found = comparison.difference(name, other)
+        figures = {key: getattr(found, key) for key in ("value", "stderr", "interval", "trusted")}
+        differences.append({"policy": name, "against": other, **figures})
     answers = ("recommendation", "recommended", "ranking", "could_be_best", "improvements")
     return jsonable(
         {
@@ -83,9 +82,8 @@ def as_frame(comparison: Comparison) -> Any:
         if comparison.logged_return is not None:
             gain = comparison.difference(name)
             row |= {"gain": gain.value, "gain_low": gain.interval[0], "gain_high": gain.interval[1]}
-        rows.append(
-            row | {"improves": name in comparison.improvements, "could_be_best": name in best}
-        )
+        row |= {"improves": name in comparison.improvements, "could_be_best": name in best}
+        rows.append(row)
     return import_extra("pandas", "pandas").DataFrame(rows).set_index("policy")
 
 
@@ -104,7 +102,7 @@ def _table(comparison: Comparison) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     has_gain = comparison.logged_return is not None
     table.add_column("policy", overflow="fold")
-    for title in ["value", "interval"] + ["gain", "interval"] * has_gain:
+    for title in ("value", "interval", "gain", "interval") if has_gain else ("value", "interval"):
         table.add_column(title, justify="right", overflow="fold")
     table.add_column("verdict", no_wrap=True)
     for name in comparison.ranking:

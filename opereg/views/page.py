@@ -16,8 +16,7 @@ from opereg.files import atomic_path
 from opereg.results.diagnostics import Verdict
 from opereg.results.report import Report, Result
 from opereg.views import comparisons as comparison_views
-from opereg.views import curves, forests, svg
-from opereg.views import terminal as rendering
+from opereg.views import curves, forests, svg, terminal
 from opereg.views.markup import serialise, tag
 from opereg.views.shapes import COLOURS, Absent, Chart
 
@@ -84,7 +83,7 @@ def _of_report(report: Report) -> Content:
         value = forests.in_words(report[report.estimator])[0]
         advice = f"{report.policy} would earn about {value}.", ""
     header = _header(title, advice, report, _verdict(report), _tiles(report, alone))
-    basis = _basis(rendering.basis(report))
+    basis = _basis(terminal.basis(report))
     return Content(title, [header, _section(forests.estimates(report)), *_details(report), basis])
 
 
@@ -114,10 +113,11 @@ def _advice(comparison: Comparison) -> tuple[str, str]:
 
 
 def _header(title: str, advice: tuple[str, str], report: Report, *rest: Element) -> Element:
+    discounted = ", with later ones discounted" if report.gamma < 1 else ""
     terms = (
         f"Estimated from {report.n_episodes:,} episodes of the logging policy, the one that made "
         "the logs. The policy under study is the target. What an episode earns, its return, is the "
-        f"sum of its rewards{', with later ones discounted' * (report.gamma < 1)}."
+        f"sum of its rewards{discounted}."
     )
     lines = tag("p.kicker", title), tag("h1", advice[0]), tag("p.lead", advice[1])
     return tag("header", *lines, *rest, tag("p.caption.terms", terms))
@@ -133,7 +133,7 @@ def _tiles(report: Report, alone: Comparison | None) -> Element:
     def figures(result: Result | Difference) -> tuple[str, str]:
         value, interval = forests.in_words(result)
         if report.verdict == "unreliable":
-            return "unknown", f"unreliable estimate: {value}" * math.isfinite(result.value)
+            return "unknown", f"unreliable estimate: {value}" if math.isfinite(result.value) else ""
         return value, f"{report.level * 100:g}% interval: {interval}"
 
     rows = {"This policy would earn": figures(report[report.estimator])}
@@ -158,10 +158,8 @@ def _details(report: Report) -> list[Element]:
         said = [doubt] if report.verdict == "unreliable" else found.conclusions()
         bounds = [_bullets([*said, f"Assumed: {found.assumption}"])]
     if report.subgroups:
-        doubted = [
-            (label, it) for label, it in report.subgroups.items() if it.verdict != "reliable"
-        ]
-        doubts = _bullets(f"{label}: {it.reasons[0]}" for label, it in doubted)
+        doubted = {label: it for label, it in report.subgroups.items() if it.verdict != "reliable"}
+        doubts = _bullets(f"{label}: {it.reasons[0]}" for label, it in doubted.items())
         groups = [_section(forests.subgroups(report), doubts)]
     grid = tag(
         "div.pairs",
@@ -202,7 +200,8 @@ def _risks(comparison: Comparison) -> list[Element]:
 def _risk_cells(report: Report) -> dict[str, str]:
     cells = {}
     if risk := report.risk:
-        share, doubt = risk.options.cvar, f", {risk.verdict}" * (risk.verdict != "reliable")
+        share = risk.options.cvar
+        doubt = "" if risk.verdict == "reliable" else f", {risk.verdict}"
         cells[f"Its worst {share * 100:g}% of episodes average"] = f"{risk.cvar(share)}{doubt}"
     if found := report.sensitivity:
         for flip in found.flips:
@@ -215,7 +214,7 @@ def _risk_cells(report: Report) -> dict[str, str]:
 
 def _doubts(verdict: Verdict, reasons: Sequence[str]) -> list[Element]:
     line = tag("p", tag("strong", f"{verdict.title()}. "), " ".join(reasons))
-    return [tag(f"div.verdict.caption.{verdict}", line)] * (verdict != "reliable")
+    return [] if verdict == "reliable" else [tag(f"div.verdict.caption.{verdict}", line)]
 
 
 def _section(chart: Chart, *below: Element) -> Element:

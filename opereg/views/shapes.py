@@ -38,7 +38,8 @@ class Axis(NamedTuple):
         values = values[np.abs(values) < 1e300]
         low, high = (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
         size = max(abs(low), abs(high))
-        size *= size > 1e-300  # a tick's step must not underflow
+        if size <= 1e-300:  # a tick's step must not underflow
+            size = 0.0
         flat = not size or high - low <= 1e-9 * size
         margin = max(size / 10 or 1.0, least_step) if flat else pad * (high - low)
         low, high = low - margin, high + margin
@@ -126,7 +127,9 @@ class Forest:
     def arrows(self, row: Row) -> list[tuple[float, int]]:
         """The edges past which a row's interval runs, each with its direction."""
         low, high = row.interval
-        return [(self.x.low, -1)] * (low < self.x.low) + [(self.x.high, 1)] * (high > self.x.high)
+        left = [(self.x.low, -1)] if low < self.x.low else []
+        right = [(self.x.high, 1)] if high > self.x.high else []
+        return left + right
 
 
 class Absent(NamedTuple):

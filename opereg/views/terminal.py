@@ -23,7 +23,7 @@ _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff
 def render(report: Report) -> RenderableType:
     """The answer and its verdict first, then each estimate, then what it all rests on."""
     value, interval, _ = digits(report[report.estimator])
-    method = f" {report.interval_method}" * (report.interval_method != "normal")
+    method = "" if report.interval_method == "normal" else f" {report.interval_method}"
     headline = Text.assemble(
         text(f"Value of {report.policy}: {value}", "bold"),
         f"  ({report.level * 100:g}%{method} interval {interval}, by {report.estimator})",
@@ -80,11 +80,14 @@ def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[s
     if report.bounds:
         nmdp, mdp, pooled = (math.sqrt(bound / report.n_episodes) for bound in report.bounds)
         least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
-        least += f", {pooled:.3g} if also unchanging" * math.isfinite(pooled)
+        if math.isfinite(pooled):
+            least += f", {pooled:.3g} if also unchanging"
         facts.append(("Bounds", f"the least standard error is about {least}"))
     facts += found
     learners = [f"{part['role']}={part['label']}" for part in report.components if "role" in part]
-    split = f"{report.folds} folds" + f" x {report.repeats}" * (report.repeats > 1)
+    split = f"{report.folds} folds"
+    if report.repeats > 1:
+        split += f" x {report.repeats}"
     facts.append(("Learners", f"{'  '.join(learners)}  ({split}, seed {report.seed})"))
     doubted: dict[str, list[str]] = {}
     for name, result in report.estimates.items():

@@ -1,6 +1,7 @@
 """Many files, compressed files, gaps, nested cells, times, units, and writing tables."""
 
 import bz2
+import csv
 import gzip
 import subprocess
 import sys
@@ -231,6 +232,34 @@ def convert(logs, out):
 def test_converting_to_csv(tmp_path, logs, name):
     assert "This format" not in convert(logs, tmp_path / name)
     assert_same(load(tmp_path / name), logs, skip=["notes", "observation_names"])
+
+
+FORMULAS = ["=1+1", "+a", "-b", "@c", "'=1+1", "''=1+1", "'d", "e=1", '=F("x",1)', "\uff1d2"]
+
+
+@pytest.mark.parametrize("words", [FORMULAS, FORMULAS[:7]], ids=["quoted", "bare"])
+def test_text_in_a_csv_is_no_formula_and_reads_back(tmp_path, words):
+    words, n = np.array(words), len(words)
+    logs = Trajectories(
+        observations=words,
+        final_observations=words[::-1],
+        actions=words,
+        action_labels=np.sort(words),
+        target_probabilities=np.eye(n),
+        rewards=np.full(n, -1.5),
+        offsets=np.arange(n + 1),
+        terminated=np.ones(n, bool),
+        episode_ids=words,
+        units=words,
+    )
+    assert "This format" not in convert(logs, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
+        cells = {cell for row in csv.reader(file) for cell in row}
+    assert {cell for cell in cells if cell.startswith(tuple("=+-@\uff1d"))} == {"-1.5"}
+    copy = load(tmp_path / "out.csv")
+    assert_same(copy, logs, skip=["notes", "observation_names"])
+    assert any("apostrophe" in note for note in copy.notes)
+    assert logs.to_frame()["action"].tolist() == words.tolist()
 
 
 def test_converting_says_what_changes(tmp_path):

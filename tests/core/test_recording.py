@@ -3,6 +3,7 @@
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -13,6 +14,7 @@ from gymnasium.wrappers import TimeLimit
 import opereg
 from opereg import InputError, Recorder
 from opereg.policies.distributions import Normal
+from same_logs import assert_same
 
 
 class Counter(gymnasium.Env):
@@ -217,3 +219,39 @@ def test_under_d3rlpy(path):
     assert (logs.n_steps, logs.time_limit) == (40, 12)
     kept = np.concatenate([episode.observations for episode in buffer.episodes])
     assert np.array_equal(logs.observations[: len(kept)], kept)
+
+
+def test_version_1_still_opens():
+    """`Counter` with MultiBinary(2) actions and a limit of 2: one episode cut, and one ended."""
+
+    def shown(steps):
+        image = np.tile(np.array(steps, np.uint8)[:, None, None, None], (1, 2, 2, 3))
+        words = np.array(["a" * (step + 1) for step in steps], "U3")
+        return {"image": image, "parts": (np.array(steps), words)}
+
+    expected = opereg.Trajectories(
+        observations=shown([0, 1, 0]),
+        final_observations=shown([2, 1]),
+        actions=np.array([[0, 0], [0, 0], [0, 1]]),
+        action_labels=np.array([[0, 0], [0, 1], [1, 0], [1, 1]]),
+        rewards=np.array([1, 2, 1]),
+        log_propensities=np.array([-0.5, -1, -2]),
+        offsets=np.array([0, 2, 3]),
+        terminated=np.array([False, True]),
+        time_limit=2,
+    )
+    assert_same(opereg.load(Path(__file__).parent / "data" / "version-1.rec"), expected)
+
+
+def test_folders_and_patterns_leave_no_recording_out(tmp_path):
+    (tmp_path / "later").mkdir()
+    for name, length in ("a-2.rec", 1), ("a-10.rec", 2), ("later/a-1.rec", 3):
+        with Recorder(Counter(), tmp_path / name) as env:
+            env.reset()
+            for _ in range(length):
+                env.step(0)
+    (tmp_path / "more.csv").write_text("action,reward\n0,1\n")
+    logs = opereg.load(tmp_path)
+    assert logs.lengths.tolist() == [1, 2, 3]
+    assert "more.csv" in logs.notes[-1]
+    assert opereg.load(tmp_path / "*.rec").lengths.tolist() == [1, 2]

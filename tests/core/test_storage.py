@@ -42,6 +42,21 @@ def every_field():
     )
 
 
+def with_optional_parts():
+    """The logs in the second version 1 file: units, actions with parts, and named observations."""
+    labels = np.array([[0, 5], [1, 5], [1, 6]], np.int32)
+    return replace(
+        every_field(),
+        observations=np.arange(10.0).reshape(5, 2),
+        final_observations=np.array([[0.5, 1.5], [2.5, 3.5]]),
+        initial_observations=None,
+        observation_names=("age", "dose in µg"),
+        units=np.array(["b", "a", "b"]),
+        actions=labels[[0, 2, 2, 1, 0]],
+        action_labels=labels,
+    )
+
+
 def simple(observations, offsets, **more):
     size, n = offsets[-1], len(offsets) - 1
     usual = {"actions": np.arange(size) % 3, "terminated": np.arange(n) % 2 == 0}
@@ -59,10 +74,12 @@ def test_every_field_round_trips_under_any_name(tmp_path):
     round_trip(every_field(), tmp_path / "logs.data")
 
 
-def test_units_and_actions_with_parts_round_trip(tmp_path):
-    labels = np.array([[0, 5], [1, 5], [1, 6]], np.int32)
-    parts = {"actions": labels[[0, 2, 2, 1, 0]], "action_labels": labels}
-    round_trip(replace(every_field(), units=np.array(["b", "a", "b"]), **parts), tmp_path / "logs")
+def test_the_optional_parts_round_trip(tmp_path):
+    round_trip(with_optional_parts(), tmp_path / "logs")
+
+
+def test_version_1_with_the_optional_parts_still_opens():
+    assert_same(opereg.load(VERSION_1.with_stem("version-1-optional")), with_optional_parts())
 
 
 def test_version_1_still_opens():
@@ -148,3 +165,9 @@ def test_objects_are_refused_and_the_old_file_stays(tmp_path):
     with pytest.raises(InputError, match="cannot save obs of type object"):
         simple(np.array([{1}, {2}]), [0, 2]).save(tmp_path / "logs.parquet")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_action_labels_may_be_bytes(tmp_path):
+    labels = np.array([b"up", b"\xff"])
+    logs = simple(np.arange(3), [0, 3], actions=labels[[0, 1, 0]], action_labels=labels)
+    round_trip(logs, tmp_path / "logs")

@@ -14,6 +14,7 @@ from opereg import InputError, Trajectories
 from opereg.arrays import Array, Observations, concatenate, leaves
 from opereg.errors import import_extra
 from opereg.policies.actions import action_columns, known_actions
+from opereg_adapters.origins import comes_from
 from opereg_adapters.steps import read_actions, signed_labels
 
 
@@ -26,7 +27,7 @@ class D3rlpyLogs:
             return _is_dataset_file(source)
         if isinstance(source, list | tuple):
             return len(source) > 0 and _is_episode(source[0])
-        return _is_from_d3rlpy(source) and hasattr(source, "episodes")
+        return comes_from(source, "d3rlpy.dataset") and hasattr(source, "episodes")
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         if columns:
@@ -113,12 +114,8 @@ class _Episode(NamedTuple):
     terminated: bool
 
 
-def _is_from_d3rlpy(source: Any) -> bool:
-    return any(cls.__module__.startswith("d3rlpy.dataset.") for cls in type(source).__mro__)
-
-
 def _is_episode(source: Any) -> bool:
-    return _is_from_d3rlpy(source) and hasattr(source, "terminated")
+    return comes_from(source, "d3rlpy.dataset") and hasattr(source, "terminated")
 
 
 def _stated_continuous(source: Any) -> bool:

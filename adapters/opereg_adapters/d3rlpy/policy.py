@@ -16,7 +16,8 @@ from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.arrays import Array, Observations, leaves
 from opereg.errors import import_extra
 from opereg.policies.forms import Forms, one_hot
-from opereg_adapters.networks import comes_from, run
+from opereg_adapters.networks import run
+from opereg_adapters.origins import comes_from
 
 
 @dataclass(frozen=True)

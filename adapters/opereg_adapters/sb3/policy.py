@@ -14,7 +14,8 @@ from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.arrays import Array, Observations
 from opereg.policies.actions import combinations
 from opereg.policies.forms import Forms, one_hot
-from opereg_adapters.networks import comes_from, run
+from opereg_adapters.networks import run
+from opereg_adapters.origins import comes_from
 from opereg_adapters.sb3.files import load_model, statistics_for
 
 

@@ -13,7 +13,8 @@ from opereg.arrays import Array
 from opereg_adapters import steps
 from opereg_adapters.tables.columns import Columns, listing, plain
 from opereg_adapters.tables.features import fields
-from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.spellings import as_labels
 
 ONE_HOT_ROWS = 20
 """From this many rows on, a single 1 in each is no accident."""

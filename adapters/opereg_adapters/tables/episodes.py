@@ -11,7 +11,8 @@ from opereg import InputError
 from opereg.arrays import Array
 from opereg_adapters import steps
 from opereg_adapters.tables.columns import FLAGS, Columns, how_to_map, plain
-from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.spellings import as_labels
 
 TIME_LIMIT_SHARE, TIME_LIMIT_COUNT = 0.05, 10
 """The greatest length is a time limit if this share of the episodes reach it, or this many."""

@@ -67,9 +67,8 @@ def next_features(logged: Sheet, column: int, like: Observations, rows: Array) -
         raise logged.fault(0, column, unlike)
     if like.dtype.kind in "iu" and values.dtype.kind == "f" and steps.is_whole(values).all():
         values = values.astype(np.int64)  # pandas turns integers with gaps into floats
-        values = (
-            values.astype(like.dtype) if (values.astype(like.dtype) == values).all() else values
-        )
+        if (values.astype(like.dtype) == values).all():
+            values = values.astype(like.dtype)
     filled = like.astype(np.result_type(like, values))
     filled[rows] = values
     return filled

@@ -15,19 +15,20 @@ from opereg.arrays import Array
 from opereg.logs.shards import RENUMBERED, File
 from opereg_adapters.tables.adapters import kind_of
 from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
-from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import NoRows, read_sheet
+from opereg_adapters.tables.spellings import as_labels
 
 
 def read_files(files: Sequence[File], is_name: Callable[[str], bool]) -> dict[File, Sheet]:
     """The table in each file that has rows. Writers of many files often leave some with none."""
-    sheets = {}
     for file in files:
         if kind_of(file.path) != kind_of(files[0].path):
             raise InputError(
                 f"{files[0].name} and {file.name} are not tables of one kind. Name the logs with "
                 "a pattern, such as '*.parquet'."
             )
+    sheets = {}
     for file in files:
         try:
             sheets[file] = with_partitions(read_sheet(file.path, is_name), file)

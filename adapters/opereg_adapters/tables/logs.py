@@ -50,13 +50,14 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
     if whole and "episode" not in columns:
         ids = whole.first_episode + np.arange(len(episodes.terminated))
     actions = read_actions(sheet, columns, notes, continuous=bool(whole and whole.continuous))
-    labels, target = steps.signed_labels(actions) if actions.ndim == 1 else None, None
+    labels, target = steps.signed_labels(actions), None
     if "target_prob" in columns:
         actions, labels, target = read_target(sheet, columns, actions)
     propensity = "propensity" if "propensity" in columns else "log_propensity"
     logged = sheet.numbers(columns[propensity]) if propensity in columns else None
     if logged is not None and propensity == "propensity":
         logged = steps.logarithm(logged)
+    names = [sheet.names[column].strip() for column in columns.positions.get("obs", [])]
     try:
         return Trajectories(
             observations=observations,
@@ -70,9 +71,7 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
             units=units_of(sheet, columns, episodes.offsets),
             action_labels=labels,
             target_probabilities=target,
-            observation_names=tuple(
-                sheet.names[column].strip() for column in columns.positions.get("obs", [])
-            ),
+            observation_names=tuple(names),
             notes=tuple(notes),
             **steps.finals(following, episodes.offsets, present),
         )
@@ -116,8 +115,10 @@ def _observations(
     matrix = np.empty((len(sheet), len(now)))  # floats go straight here, so none is held twice
     for name, column, place in zip(names, now, matrix.T, strict=True):
         part = features(sheet, column)
-        text += [name] * any(it.dtype.kind == "U" for it in leaves(part))
-        gaps += [name] * any(map(has_gaps, leaves(part)))
+        if any(it.dtype.kind == "U" for it in leaves(part)):
+            text.append(name)
+        if any(map(has_gaps, leaves(part))):
+            gaps.append(name)
         if isinstance(part, np.ndarray) and (part.dtype, part.ndim) == (place.dtype, 1):
             place[:], part = part, place
         parts.append(part)

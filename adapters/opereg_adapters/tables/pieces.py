@@ -34,8 +34,9 @@ from opereg_adapters.tables.files import (
     with_partitions,
 )
 from opereg_adapters.tables.logs import logs_of
-from opereg_adapters.tables.sheet import Sheet, as_labels
+from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import parquet_sheet
+from opereg_adapters.tables.spellings import as_labels
 
 TYPED = ("observations", "final_observations", "actions", "units")
 """The fields whose types follow from the cells, and not from the columns' types alone."""

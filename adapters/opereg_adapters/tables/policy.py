@@ -13,8 +13,9 @@ from opereg import InputError, Policy
 from opereg.arrays import Array, Observations
 from opereg.policies.loading import array_policy
 from opereg_adapters.tables.columns import listing, plain
-from opereg_adapters.tables.sheet import INTEGER, NUMBER, Sheet, as_labels
+from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
+from opereg_adapters.tables.spellings import INTEGER, NUMBER, as_labels
 
 STATE_NAMES = ("obs", "observation", "state", "s")
 ACTION_PREFIX = re.compile(r"(?i)(target[_ ])?((probability|prob|p|pi|action|a)[_ ])+|a(?=\d+$)")

@@ -14,22 +14,11 @@ from opereg import InputError
 from opereg.arrays import Array
 from opereg.policies.discrete import SUM_TOLERANCE
 from opereg_adapters.steps import is_whole
+from opereg_adapters.tables import spellings
+from opereg_adapters.tables.spellings import as_labels, is_text, matches
 
-INTEGER = r"^(0|-?[1-9]\d{0,17})$"
-"""An integer in its one plain spelling, so that 01 stays distinct from 1."""
-NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
-CODE = r"^(0\d+|\d{19,})$"
-"""Digits that would change on becoming a number."""
-SPOILT_NUMBER = r"^[^\pL]*(\pN[.,]\pN+\s*[%)\]-]?|\pN\.\pN[^\pL.]*\]|\pN\s*%)$"
-"""Such as 1,5 or 12% or [0.1, 0.2]: no label, but no number as it stands."""
-BOOLEAN = r"(?i)^(true|false)$"
-NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
-MISSING_NUMBER = r"(?i)^(#?n/?a|<na>|null|none|\\N|[-?.])$"
-DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{4})"
-"""A date in any common spelling. Only ISO's is read, since 01/02/2024 could be either month."""
 GLANCE = 16
 """How many cells are tried before a whole column is."""
-TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,20 +64,22 @@ class Sheet:
     def blank(self, column: int) -> Array:
         """(N,) the cells that are empty, null or NaN."""
         cells = self._plain(column)
-        if _is_text(cells):
-            return _matches(cells, r"(?i)^(nan)?$") | cells.is_null().to_numpy()
+        if is_text(cells):
+            return matches(cells, r"(?i)^(nan)?$") | cells.is_null().to_numpy()
         return cells.is_null(nan_is_null=True).to_numpy()
 
     def spelt_missing(self, column: int) -> Array:
         """(N,) the cells with a word that programs write for a missing number, such as NA."""
         cells = self._plain(column)
-        return _matches(cells, MISSING_NUMBER) if _is_text(cells) else np.zeros(len(self), bool)
+        if not is_text(cells):
+            return np.zeros(len(self), bool)
+        return matches(cells, spellings.MISSING_NUMBER)
 
     def holds_dates(self, column: int) -> bool:
         cells = self.slice(0, 1)._plain(column)
-        return bool(
-            _matches(cells, DATE).any() if _is_text(cells) else pa.types.is_temporal(cells.type)
-        )
+        if is_text(cells):
+            return bool(matches(cells, spellings.DATE).any())
+        return pa.types.is_temporal(cells.type)
 
     def times(self, column: int) -> Array:
         """(N,) numbers in the order of the column's timestamps or numbers."""
@@ -97,15 +88,15 @@ class Sheet:
             numbers = cells.to_numpy() if pa.types.is_integer(cells.type) else self.numbers(column)
             self.refuse(~np.isfinite(numbers), column, "is not finite. Fill it in.")
             return numbers
-        if _is_text(cells):
-            zoned = _matches(cells.slice(0, 1), r":.*(Z|[-+]\d\d(:?\d\d)?)$").any()
+        if is_text(cells):
+            zoned = matches(cells.slice(0, 1), r":.*(Z|[-+]\d\d(:?\d\d)?)$").any()
             try:
                 cells = cells.cast(pa.timestamp("ns", "UTC" if zoned else None))
             except pa.ArrowInvalid as error:
-                advice = (
-                    "Write every time like 2024-01-31 09:30:00, all with a zone or all without."
-                )
-                raise InputError(f"column {self.names[column]!r}: {advice} ({error})") from error
+                raise InputError(
+                    f"column {self.names[column]!r}: Write every time like 2024-01-31 09:30:00, "
+                    f"all with a zone or all without. ({error})"
+                ) from error
         return cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64()).to_numpy()
 
     def numbers(self, column: int) -> Array:
@@ -113,15 +104,17 @@ class Sheet:
         if (bare := self._bare(column, pa.float64())) is not None:
             return bare.to_numpy()
         cells = self._filled(column)
-        if not _is_text(cells):
+        if not is_text(cells):
             return self._cast(column, cells, pa.float64()).to_numpy()
         cells = self._with_points(cells)
         try:
             return cells.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
-            if _matches(cells, BOOLEAN).all():
+            if matches(cells, spellings.BOOLEAN).all():
                 return self.flags(column).astype(np.float64)
-            raise self._not_a_number(int(_matches(cells, NUMBER).argmin()), column) from None
+            raise self._not_a_number(
+                int(matches(cells, spellings.NUMBER).argmin()), column
+            ) from None
 
     def steps(self, column: int) -> Array:
         """(N,) integers."""
@@ -139,8 +132,9 @@ class Sheet:
             return bare.to_numpy()
         words, codes = self.words(column)
         words = np.char.lower(words.astype(str))
-        self.refuse(~np.isin(words, TRUE + FALSE)[codes], column, "is no flag. Use true or false.")
-        return np.isin(words, TRUE)[codes]
+        known = np.isin(words, spellings.TRUE + spellings.FALSE)
+        self.refuse(~known[codes], column, "is no flag. Use true or false.")
+        return np.isin(words, spellings.TRUE)[codes]
 
     def identifiers(self, column: int) -> tuple[Array, Array]:
         """The distinct ids in order of appearance, and (N,) each row's position among them."""
@@ -157,7 +151,7 @@ class Sheet:
         if (values := self.bare_values(column)) is not None:
             return values
         cells = self._filled(column)
-        if _is_text(cells):
+        if is_text(cells):
             values = self._parsed(column, cells)
         elif pa.types.is_decimal(cells.type):
             values = self.numbers(column)
@@ -210,7 +204,7 @@ class Sheet:
     def _bare(self, column: int, kind: pa.DataType) -> pa.ChunkedArray | None:
         """The cells, if all are of this type or spell it plainly. That spares every other test."""
         cells = self.columns[column]
-        if cells.null_count or not _is_text(cells):
+        if cells.null_count or not is_text(cells):
             return cells if cells.type == kind and not cells.null_count else None
         if self.decimal_comma and kind == pa.float64():
             return None
@@ -226,11 +220,11 @@ class Sheet:
 
     def _plain(self, column: int) -> pa.ChunkedArray:
         cells = self.columns[column]
-        return pc.utf8_trim_whitespace(cells) if _is_text(cells) else cells
+        return pc.utf8_trim_whitespace(cells) if is_text(cells) else cells
 
     def _filled(self, column: int) -> pa.ChunkedArray:
         cells = self._plain(column)
-        empty = pc.equal(cells, "").fill_null(True) if _is_text(cells) else cells.is_null()
+        empty = pc.equal(cells, "").fill_null(True) if is_text(cells) else cells.is_null()
         if pc.any(empty).as_py():
             row = int(empty.to_numpy().argmax())
             raise self.fault(row, column, "the value is missing. Fill it in.")
@@ -274,20 +268,21 @@ class Sheet:
         try:
             numbers = pointed.cast(pa.float64()).to_numpy()
         except pa.ArrowInvalid:
-            if _matches(cells, BOOLEAN).all():
+            if matches(cells, spellings.BOOLEAN).all():
                 return self.flags(column)
-            numeric = _matches(pointed, NUMBER)
-            stray = _matches(cells, SPOILT_NUMBER)
+            numeric = matches(pointed, spellings.NUMBER)
+            stray = matches(cells, spellings.SPOILT_NUMBER)
             if numeric.mean() >= 0.5:
-                counts = _matches(cells, INTEGER)[numeric].all()  # as states 0, 1, 2 and "goal"
-                stray |= _matches(cells, rf"{NO_VALUE}|\pN") if counts else True
+                # Words may stand among integers, as do the states 0, 1, 2 and "goal".
+                counts = matches(cells, spellings.INTEGER)[numeric].all()
+                stray |= matches(cells, rf"{spellings.NO_VALUE}|\pN") if counts else True
             if (stray & ~numeric).any():
                 raise self._not_a_number(int((stray & ~numeric).argmax()), column) from None
             return self.labels(column)
         if (numbers == np.floor(numbers)).all():
-            if _matches(cells, INTEGER).all():
+            if matches(cells, spellings.INTEGER).all():
                 return cells.cast(pa.int64()).to_numpy()
-            if _matches(cells, CODE).any():
+            if matches(cells, spellings.CODE).any():
                 return self.labels(column)
         return numbers
 
@@ -305,21 +300,3 @@ class Sheet:
             problem = f"cannot use values of type {cells.type}. Give numbers, text or number lists."
             raise self.fault(0, column, problem)
         return values.reshape(shape)
-
-
-def as_labels(words: Array) -> Array:
-    """Text labels, as integers where all are plainly written integers, such as 4 or 4.0."""
-    if words.dtype.kind == "i":
-        return words
-    text = pa.chunked_array([pa.array(words)])
-    if _matches(text, r"\.0$").all():  # a column that went through floats on its way to the file
-        text = pc.utf8_slice_codeunits(text, 0, -2)
-    return text.cast(pa.int64()).to_numpy() if _matches(text, INTEGER).all() else words
-
-
-def _is_text(cells: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-
-
-def _matches(cells: pa.ChunkedArray, pattern: str) -> Array:
-    return pc.match_substring_regex(cells, pattern).fill_null(False).to_numpy()

@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from opereg import InputError
 from opereg_adapters.tables.adapters import CODECS
+from opereg_adapters.tables.formulas import marked
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def write_csv(table: pa.Table, path: Path) -> None:
     """DuckDB writes a whole float as 2.0, so that it reads back as a float. Arrow writes 2."""
     codec = CODECS.get(path.suffix.lower(), "none")
     with database("cannot write these logs as CSV.") as connection:
-        connection.from_arrow(table).write_csv(str(path.absolute()), compression=codec)
+        connection.from_arrow(marked(table)).write_csv(str(path.absolute()), compression=codec)
 
 
 @contextmanager

@@ -16,7 +16,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from opereg import InputError
-from opereg_adapters.tables.sheet import NUMBER, Sheet
+from opereg_adapters.tables.formulas import unmarked
+from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.spellings import NUMBER
 from opereg_adapters.tables.streams import database, literal_path, unpacked
 
 SEPARATORS = "\t;|,"
@@ -54,10 +56,8 @@ def _bad_quote(line: int) -> InputError:
     )
 
 
-def _check_quotes(path: Path, separator: str, title_lines: int) -> None:
+def _check_quotes(text: bytes, separator: str, title_lines: int) -> None:
     """Arrow and DuckDB both read "a"b as something, and let an open quote swallow later rows."""
-    with unpacked(path) as stream:
-        text = stream.read().removeprefix(codecs.BOM_UTF8)
     if b'"' not in text:
         return
     edge = re.escape(separator) + r"\r\n"
@@ -80,9 +80,8 @@ def _sample(path: Path) -> tuple[str, Records]:
 
     separator = max(SEPARATORS, key=rows_split)
     separator = separator if rows_split(separator) else " "  # as numpy.savetxt writes
-    return separator, [
-        (line, [it.strip() for it in cells]) for line, cells in first_rows(separator)
-    ]
+    rows = [(line, [it.strip() for it in cells]) for line, cells in first_rows(separator)]
+    return separator, rows
 
 
 def _table_start(sample: Records, is_name: Callable[[str], bool]) -> int:
@@ -100,9 +99,14 @@ def _table_start(sample: Records, is_name: Callable[[str], bool]) -> int:
 def read_delimited(
     path: Path, is_name: Callable[[str], bool], has_header: Callable[[list[list[str]]], bool]
 ) -> Sheet:
+    """A text file's table. `is_name` and `has_header` are as in `read_sheet`."""
     separator, sample = _sample(path)
     start = _table_start(sample, is_name)
-    _check_quotes(path, separator, sample[start - 1][0] if start else 0)
+    with unpacked(path) as stream:
+        text = stream.read().removeprefix(codecs.BOM_UTF8)
+    _check_quotes(text, separator, sample[start - 1][0] if start else 0)
+    has_apostrophes = b"'" in text
+    del text  # or the file would be held twice
     rows = [cells for _, cells in sample[start:]]
     headed = has_header(rows)
     names = rows[0] if headed else [""] * len(rows[0])
@@ -131,7 +135,7 @@ def read_delimited(
     kept = _rows_with_data(columns, names, locate)
     everything = np.arange(len(columns[0]))
     sheet = Sheet(names, columns[: len(names)], everything, locate, decimal_comma, tuple(notes))
-    return sheet.take(kept)
+    return (unmarked(sheet) if has_apostrophes else sheet).take(kept)
 
 
 def _even_columns(
