@@ -51,8 +51,9 @@ class SklearnPolicy:
         def predict(seen: Observations) -> Array:
             return np.asarray(model.predict(_features(model, seen)))
 
+        columns = tuple(getattr(model, "feature_names_in_", ()))
         if is_regressor(model):
-            return Forms(name, predict, bounds=(-np.inf, np.inf))
+            return Forms(name, predict, bounds=(-np.inf, np.inf), columns=columns)
         classes = getattr(model, "classes_", None)
         if not isinstance(classes, np.ndarray):
             raise InputError(
@@ -70,7 +71,7 @@ class SklearnPolicy:
             with np.errstate(divide="ignore"):
                 return np.log(own(seen))
 
-        hard = Forms(name, best, action_labels=plain_labels(classes), partial=True)
+        hard = Forms(name, best, action_labels=plain_labels(classes), partial=True, columns=columns)
         return replace(hard, own=own, scores=scores) if hasattr(model, "predict_proba") else hard
 
 

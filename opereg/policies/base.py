@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -80,10 +80,12 @@ class BasePolicy:
         function: called on a batch of n observations. With a parameter named `step` it also gets
             the (n,) steps, and with one named `history`, a `History`.
         name: what reports call it.
+        columns: the names that it takes a matrix's columns to have, in order, if it knows them.
     """
 
     function: Callable[..., Any]
     name: str
+    columns: tuple[str, ...] = field(default=(), kw_only=True)
 
     gives: ClassVar[str]
 
@@ -96,6 +98,18 @@ class BasePolicy:
         if self.context.history:
             return "history"
         return "step" if self.context.step else "observation"
+
+    def check_columns(self, observations: Observations, names: tuple[str, ...]) -> None:
+        """Refuse a matrix that has the policy's `columns`, but in another order."""
+        logged = {name.removeprefix("obs_"): name for name in names}
+        own = [name.removeprefix("obs_") for name in self.columns]
+        if isinstance(observations, np.ndarray) and set(own) == set(logged) and own != list(logged):
+            wanted = ",".join(logged[name] for name in own)
+            raise InputError(
+                f"policy {self.name} reads {', '.join(self.columns)} in that order, but the logs "
+                f"have {', '.join(names)}. Load their table with --column obs={wanted} (in Python, "
+                f"columns={{'obs': {wanted!r}}})."
+            )
 
     def output(
         self, observations: Observations, step: Array | None, history: History | None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -37,8 +38,9 @@ def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = 
     name = f"{base.name} with epsilon {epsilon:g}"
     parts = base.context.bind(mixed), name, base.action_labels
     if isinstance(base, PartialPolicy):  # epsilon is shared with actions not known yet
-        return PartialPolicy(*parts, widen=lambda labels: with_exploration(base, epsilon, labels))
-    return Policy(*parts)
+        widen = partial(with_exploration, base, epsilon)
+        return PartialPolicy(*parts, widen=widen, columns=base.columns)
+    return Policy(*parts, columns=base.columns)
 
 
 def with_noise(
@@ -68,4 +70,4 @@ def with_noise(
         return Normal(draws[:, 0], deviation, *bounds)
 
     name = f"{base.name} with noise {deviation:g}"
-    return ContinuousPolicy(base.context.bind(noisy), name, bounds)
+    return ContinuousPolicy(base.context.bind(noisy), name, bounds, columns=base.columns)

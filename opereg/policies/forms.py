@@ -33,6 +33,7 @@ class Forms:
         partial: whether there may be further actions, which the model never takes.
         bounds: the lowest and highest action if actions are continuous, else None.
         caveat: what the name of the stochastic form must add.
+        columns: the names of the features that it was fitted on, if it knows them.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Forms:
     partial: bool = False
     bounds: tuple[Array | float, Array | float] | None = None
     caveat: str = ""
+    columns: tuple[str, ...] = ()
 
     def default(self) -> Policy | ContinuousPolicy:
         """The greedy form, unless the user has to choose."""
@@ -81,8 +83,9 @@ class Forms:
 
     def _policy(self, function: Callable[..., Any], name: str) -> Policy | ContinuousPolicy:
         if self.bounds:
-            return ContinuousPolicy(function, name, self.bounds)
-        return (PartialPolicy if self.partial else Policy)(function, name, self.action_labels)
+            return ContinuousPolicy(function, name, self.bounds, columns=self.columns)
+        kind = PartialPolicy if self.partial else Policy
+        return kind(function, name, self.action_labels, columns=self.columns)
 
 
 def one_hot(columns: Array, size: int) -> Array:

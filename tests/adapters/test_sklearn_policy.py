@@ -114,3 +114,17 @@ def test_a_model_in_a_python_file_keeps_its_forms_name(path, tmp_path):
 def test_refusals(source, message):
     with pytest.raises(InputError, match=message):
         greedy(source)
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_columns_in_another_order_than_the_models_are_refused(continuous):
+    features = pd.DataFrame(SEEN, columns=["weight", "age"])
+    actions = SEEN[:, 0] if continuous else ACTIONS // 2
+    table = features.add_prefix("obs_").assign(action=actions, reward=SEEN[:, 1], propensity=0.5)
+    if continuous:
+        policy = opereg.with_noise(LinearRegression().fit(features, actions), 1.0)
+    else:
+        policy = epsilon_greedy(LogisticRegression().fit(features, actions), 0.2)
+    with pytest.raises(InputError, match="--column obs=obs_weight,obs_age"):
+        opereg.evaluate(table, policy, estimators=["wpdis"])
+    opereg.evaluate(table, policy, estimators=["wpdis"], columns={"obs": "obs_weight,obs_age"})
