@@ -155,11 +155,19 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Need:
-    """A role, with a `learner` of the estimator's own, or one that it can do without."""
+    """A role, on terms other than the usual.
+
+    Attributes:
+        learner: one of the estimator's own, in place of the user's.
+        optional: whether the estimator can do without it.
+        indirect: whether only another role's learner reads it, through `Fold.model`. It is then
+            checked with the rest, but fitted only when asked for, and need predict nothing.
+    """
 
     role: str
     learner: Any = None
     optional: bool = False
+    indirect: bool = False
 
 
 Prediction = TypeVar("Prediction")

@@ -8,6 +8,7 @@ E[nu_t^2 | s_t, a_t]. Both take held-out residuals, so an error in q raises them
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -60,14 +61,12 @@ class BoundsEstimator:
         def bound(squared_weights: Array) -> float:
             return float(initial + squared_weights @ noise / sample.n_episodes)
 
-        pooled = float("nan")
+        pooled = math.nan
         if "pooled_q" in nuisances:
             fit = nuisances["pooled_q"]
-            pooled = float(
-                "inf" if fit.drift else mean_score(sample, fit.terms, fit).influence.var()
-            )
+            pooled = math.inf if fit.drift else mean_score(sample, fit.terms, fit).influence.var()
         squares = nuisances["squared_ratio"].action, nuisances.marginal_ratio.action**2
-        return Bounds(bound(squares[0]), bound(squares[1]), pooled)
+        return Bounds(bound(squares[0]), bound(squares[1]), float(pooled))
 
     def conclude(self, report: Report, measured: Sequence[Bounds], context: Context) -> Report:
         return replace(report, bounds=measured[-1])

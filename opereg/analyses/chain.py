@@ -182,9 +182,8 @@ class Chain:
         later = np.ones((self.length + 1, self.n_states, factors.shape[2]), factors.dtype)
         for step, layer in reversed(list(enumerate(self.layers))):
             ahead = later[step + 1][self.successors[layer.outcomes]]
-            later[step, :-1] = (
-                layer.leaving @ (factors[step][self.levels[layer.outcomes]] * ahead)
-            )[:-1]
+            products = factors[step][self.levels[layer.outcomes]] * ahead
+            later[step, :-1] = (layer.leaving @ products)[:-1]
         return later
 
     def through(self, factors: Array, later: Array) -> Array:

@@ -42,9 +42,8 @@ def with_extras(report: Report, context: Context) -> Report:
     ):
         for name, analysis in analyses.items():
             try:
-                report = analysis.conclude(
-                    report, _measure(name, analysis, report, context), context
-                )
+                measured = _measure(name, analysis, report, context)
+                report = analysis.conclude(report, measured, context)
             except InputError as error:
                 report = replace(report, skipped={**report.skipped, name: str(error)})
             advance()

@@ -112,11 +112,9 @@ class _Recursion:
             rows, points = sample.rows_by_step[step], sample.points_by_step[step]
             if len(rows):
                 states, actions = steps.states[step][: len(rows)], sample.actions[rows]
-                here = (
-                    self._v(sample, states, rows, step + 1)
-                    if sample.stand_in[rows].any()
-                    else v[rows]
-                )
+                here = v[rows]
+                if sample.stand_in[rows].any():
+                    here = self._v(sample, states, rows, step + 1)
                 ahead = sample.following(v[sample.successors[rows]], here, rows)
                 outcomes = sample.rewards[rows, None] + sample.gamma * ahead
                 if fitting:

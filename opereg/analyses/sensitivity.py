@@ -61,7 +61,7 @@ class SensitivityAnalysis:
                 "its recursion needs a target that reads only the observation and the step. Leave "
                 "it out, or log what the target remembers as part of the observation."
             )
-        return ["behavior", Need(FAMILY, optional=True), self._robust]
+        return ["behavior", Need(FAMILY, optional=True, indirect=True), self._robust]
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Array:
         """(2, factors, n) how each episode's score moves, for the lower and the upper bounds."""
@@ -82,12 +82,9 @@ class SensitivityAnalysis:
                 for shift, move in zip(shifts, moves, strict=True)
             ]
         low, high = (_ends(bounds[side], side, report.level, possible).tolist() for side in SIDES)
-        references = {
-            "the logging policy": report.logged,
-            "the threshold": None
-            if self.threshold is None
-            else Estimate(self.threshold, np.zeros(1)),
-        }
+        references = {"the logging policy": report.logged}
+        if self.threshold is not None:
+            references["the threshold"] = Estimate(self.threshold, np.zeros(1))
         result = Sensitivity(
             factors=self.factors,
             lower=tuple(float(bound.value) for bound in bounds[-1]),

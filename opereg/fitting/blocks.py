@@ -13,7 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from opereg.arrays import leaves
-from opereg.errors import InputError, import_extra
+from opereg.errors import import_extra
 from opereg.logs.loading import load
 from opereg.logs.pieces import NotInPieces, open_pieces
 from opereg.logs.subsets import join, select
@@ -79,21 +79,27 @@ class Blocks:
         except NotInPieces:
             if settings.client is not None:
                 raise
-        return counted(_slices(load(source, settings.columns)))
+        logs = load(source, settings.columns)
+        return counted(slices(logs, _even_edges(logs)))
 
     @property
     def local(self) -> bool:
         """Whether there is one block, which this process reads."""
         return len(self.parts) == 1 and self.client is None
 
-    def whole(self, why: str) -> Blocks:
-        """The same logs as one block in memory, for a component that, `why`, cannot stream."""
-        first, n_steps = self.parts[0], sum(part.n_steps for part in self.parts)
-        if self.client is not None or (n_steps > MOST_LOADED and not isinstance(first, _Slice)):
-            raise InputError(
-                f"{why} cannot stream: it needs all {n_steps:,} steps in one process's memory. "
-                "Choose another, or pass opereg.load(logs), without a client, if they fit."
-            )
+    @property
+    def n_steps(self) -> int:
+        return sum(part.n_steps for part in self.parts)
+
+    @property
+    def loadable(self) -> bool:
+        """Whether this process may hold all the blocks at once."""
+        in_memory = isinstance(self.parts[0], _Slice)
+        return self.client is None and (in_memory or self.n_steps <= MOST_LOADED)
+
+    def whole(self) -> Blocks:
+        """The same logs as one block in memory."""
+        first = self.parts[0]
         logs = first.logs if isinstance(first, _Slice) else join([it.read() for it in self.parts])
         return replace(self, parts=[_Slice(logs, 0, logs.n_episodes)])
 
@@ -132,9 +138,13 @@ def _work(block: Block, function: Callable[[Trajectories], T]) -> T:
         return function(block.read())
 
 
-def _slices(logs: Trajectories) -> list[_Slice]:
+def slices(logs: Trajectories, edges: Sequence[int]) -> list[Block]:
+    """The blocks of logs in memory, each from one of the episodes `edges` up to the next."""
+    return [_Slice(logs, start, stop) for start, stop in pairwise(edges)]
+
+
+def _even_edges(logs: Trajectories) -> list[int]:
     width = sum(leaf[:1].size for leaf in leaves(logs.observations))
     size = max(min(BLOCK_STEPS, BLOCK_NUMBERS // max(width, 1)), 1)
     count = 1 if logs.initial_observations is not None else -(-logs.n_steps // size)
-    edges = np.unique(logs.offsets.searchsorted(np.linspace(0, logs.n_steps, count + 1)))
-    return [_Slice(logs, int(start), int(stop)) for start, stop in pairwise(edges)]
+    return np.unique(logs.offsets.searchsorted(np.linspace(0, logs.n_steps, count + 1))).tolist()

@@ -65,9 +65,8 @@ class Nuisances:
 
     def predict_all(self) -> None:
         """Make every prediction now, and let go of the folds' copies of the sample."""
-        for need, fitted in self._fitted.items():
-            if all(map(callable, fitted.models.values())):  # a family of models predicts nothing
-                self[need]
+        for need in self._fitted:
+            self[need]
         self._parts = {}
 
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:

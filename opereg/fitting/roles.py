@@ -34,7 +34,7 @@ def plain(need: str | Need) -> str | Need:
     """The need without what does not change its fit."""
     if isinstance(need, str):
         return need
-    return need.role if need.learner is None else replace(need, optional=False)
+    return need.role if need.learner is None else Need(need.role, need.learner)
 
 
 class Roles:
@@ -51,7 +51,10 @@ class Roles:
         self._chosen: dict[str | Need, tuple[str, Any]] = {}
 
     def needs_of(self, estimator: Consumer) -> list[str | Need]:
-        """The estimator's needs that can be met. Raises `InputError` if it cannot run."""
+        """The estimator's needs that can be met and are to be predicted.
+
+        Raises `InputError` if it cannot run.
+        """
         needs = []
         for need in estimator.needs(self._sample):
             try:
@@ -70,7 +73,7 @@ class Roles:
                 f"it assumes a Markov process, and {readers[0]} depends on the history. "
                 "Use an estimator that does not, such as dr or wdr."
             )
-        return needs
+        return [need for need in needs if not (isinstance(need, Need) and need.indirect)]
 
     def learner(self, need: str | Need) -> Any:
         return self._resolve(need)[1]

@@ -6,7 +6,7 @@ each block is scored on its own.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -15,31 +15,31 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from opereg.arrays import Array, scramble
+from opereg.arrays import Array
 from opereg.contracts import Need
 from opereg.errors import InputError
-from opereg.fitting.blocks import Blocks
+from opereg.fitting.blocks import Blocks, slices
 from opereg.fitting.crossfit import Fitting, Sweep
 from opereg.fitting.folds import Split
 from opereg.fitting.nuisances import Fitted, Nuisances
+from opereg.fitting.pilot import Pilot
 from opereg.fitting.plan import Job
 from opereg.fitting.roles import Roles, is_learner
 from opereg.fitting.totals import Pending, attempt
-from opereg.logs.subsets import join, select
+from opereg.logs.subsets import join
 from opereg.logs.trajectories import Trajectories
 from opereg.memo import Memo
 from opereg.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.policies.loading import as_policy
-from opereg.samples.episodes import Episodes, episode_keys
+from opereg.samples.asking import AnyPolicy
+from opereg.samples.episodes import episode_keys
 from opereg.samples.estimand import choose_estimand
 from opereg.samples.sample import Sample
-from opereg.samples.sampling import AnyPolicy, Sampler
+from opereg.samples.sampling import Sampler
 from opereg.settings import Settings
 
 LOGGED_BEHAVIOR = "logged"
 FEWEST_EPISODES = 5
-PILOT_STEPS, PILOT_EPISODES = 2**18, 500
-"""A pilot has this many steps, or up to eight times as many to reach this many episodes."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +72,15 @@ class Study:
             self.episodes, self.policies, self.behavior, gamma, horizon, settings.seed
         )
         self.census, self._memo = self._sampler.census, Memo()
-        self._cutoff = None if self.episodes.loose else _pilot_cutoff(self.episodes, horizon)
-        if self._cutoff is None and self._blocks.client is None:
-            self._blocks = self._blocks.whole("a short log")
+        self._pilot = Pilot.of(self.episodes, horizon)
+        if self._pilot.takes_all and self._blocks.loadable:
+            self._blocks = self._blocks.whole()
         self.samples = self._at_hand()
 
     @property
     def streaming(self) -> bool:
         """Whether `samples` are not all there is to score."""
-        return self._cutoff is not None or not self._blocks.local
+        return not (self._pilot.takes_all and self._blocks.local)
 
     @property
     def logs(self) -> Trajectories:
@@ -89,8 +89,18 @@ class Study:
 
     def hold_whole(self, why: str) -> None:
         """Put every episode in `samples`, for a component that, `why`, cannot stream."""
-        self._blocks, self._cutoff = self._blocks.whole(why), None
+        if not self._blocks.loadable:
+            raise InputError(
+                f"{why} cannot stream: it needs all {self._blocks.n_steps:,} steps in one "
+                "process's memory. Choose another, or pass opereg.load(logs), without a client, "
+                "if they fit."
+            )
+        self._blocks, self._pilot = self._blocks.whole(), Pilot(self.estimand.horizon)
         self.samples = self._at_hand()
+
+    def divide(self, edges: Sequence[int]) -> None:
+        """Score short logs as long ones are, in blocks between these episodes. `samples` stay."""
+        self._blocks = Blocks(slices(self.logs, edges))
 
     def roles(self, target: int) -> Roles:
         settings = self.settings
@@ -113,12 +123,14 @@ class Study:
         """Applies a function to the target's sample of each block."""
         if self._blocks.local:
             return lambda function: [function(self._only_block()[target])]
-        return lambda function: self._blocks.map(
-            partial(_on_block, self._sampler, target, function)
-        )
+        on_block = partial(_on_block, self._sampler, target)
+        return lambda function: self._blocks.map(partial(on_block, function))
 
     def fit(
-        self, fitting: Fitting, needs: Iterable[str | Need], advance: Callable[[], Any] = lambda: 0
+        self,
+        fitting: Fitting,
+        needs: Collection[str | Need],
+        advance: Callable[[], Any] = lambda: 0,
     ) -> dict[str | Need, Fitted]:
         """Each need's model for each fold. Needs that share a fit get the same object."""
         keys = episode_keys(self.episodes.ids, self.episodes.units)
@@ -128,9 +140,8 @@ class Study:
             for need in needs:
                 if (key := fitting.roles.key(need)) not in fits:
                     models = threads(delayed(_quietly)(fitting.model, need, k) for k in folds)
-                    fits[key] = Fitted(
-                        fitting.roles.title(need), dict(zip(folds, models, strict=True))
-                    )
+                    by_fold = dict(zip(folds, models, strict=True))
+                    fits[key] = Fitted(fitting.roles.title(need), by_fold)
                 advance()
         return {need: fits[fitting.roles.key(need)] for need in needs}
 
@@ -170,7 +181,7 @@ class Study:
             return None
         policy = as_policy(source, self.episodes.known_actions, continuous=not discrete)
         if isinstance(policy, ContinuousPolicy) == discrete:
-            own, logged = ("continuous", "discrete")[:: 1 if discrete else -1]
+            own, logged = ("continuous", "discrete") if discrete else ("discrete", "continuous")
             raise InputError(
                 f"policy {policy.name} has {own} actions, but the logged actions are {logged}. "
                 + MISMATCH[logged]
@@ -184,31 +195,8 @@ class Study:
         if not self.streaming:
             self._memo.clear()
             return self._only_block()
-        parts = self._blocks.map(partial(_pilot_part, self._cutoff))
+        parts = self._blocks.map(self._pilot.part_of)
         return list(self._sampler(join([part for part in parts if part is not None])))
-
-
-def _lots(ids: Array) -> Array:
-    return scramble(episode_keys(ids))
-
-
-def _pilot_cutoff(episodes: Episodes, horizon: float) -> np.uint64 | None:
-    """The greatest lot that puts an episode in the pilot, or None if the pilot would be all."""
-    lengths = np.minimum(episodes.lengths, horizon)
-    if lengths.sum() <= PILOT_STEPS:
-        return None
-    lots = _lots(episodes.ids)
-    order = np.argsort(lots)
-    enough, most = np.cumsum(lengths[order]).searchsorted([PILOT_STEPS, 8 * PILOT_STEPS])
-    size = max(enough, min(most, PILOT_EPISODES), 4 * FEWEST_EPISODES)
-    return lots[order[size]] if size + 1 < len(lots) else None
-
-
-def _pilot_part(cutoff: np.uint64 | None, logs: Trajectories) -> Trajectories | None:
-    if cutoff is None:
-        return logs
-    drawn = _lots(logs.episode_ids) <= cutoff
-    return select(logs, drawn) if drawn.any() else None
 
 
 def _on_block(

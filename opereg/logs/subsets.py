@@ -34,6 +34,21 @@ def gather(logs: Trajectories, episodes: Array) -> Trajectories:
     return _taken(logs, episodes, rows + np.arange(len(rows)), finals, episode_ids=ids)
 
 
+def shortened(logs: Trajectories, most: int) -> Trajectories:
+    """Each episode's first `most` steps. A longer one is truncated, with no final observation."""
+    whole = logs.lengths <= most
+    rows, finals = logs.steps < most, whole[logs.has_final]
+    return _taken(
+        logs,
+        slice(None),
+        rows,
+        finals,
+        offsets=np.append(0, np.cumsum(logs.lengths.clip(max=most))),
+        terminated=logs.terminated & whole,
+        has_final=logs.has_final & whole,
+    )
+
+
 def _taken(
     logs: Trajectories,
     episodes: Array | slice,
@@ -47,7 +62,8 @@ def _taken(
         for name, index in {**where, "final_observations": finals}.items()
         if getattr(logs, name) is not None
     }
-    return replace(logs, offsets=np.append(0, np.cumsum(logs.lengths[episodes])), **kept | changes)
+    kept["offsets"] = np.append(0, np.cumsum(logs.lengths[episodes]))
+    return replace(logs, **kept | changes)
 
 
 def join(parts: Sequence[Trajectories]) -> Trajectories:

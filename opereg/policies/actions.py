@@ -22,15 +22,7 @@ def combinations(sizes: Sequence[int] | Array, starts: Sequence[int] | Array | i
 
 def known_actions(logs: Trajectories) -> Array:
     """Every action that the logs know of, in the order of a policy's columns: (A,) or (A, k)."""
-    if logs.action_labels is not None:
-        return logs.action_labels
-    if logs.actions.ndim == 1:
-        seen = np.unique(logs.actions)
-        check_action_count([len(seen)])
-        return seen
-    starts, ends = _starts(logs), logs.actions.max(axis=0)
-    sizes = [int(end) - int(start) + 1 for start, end in zip(starts, ends, strict=True)]
-    return combinations(sizes, starts)
+    return _implied(logs.actions) if logs.action_labels is None else logs.action_labels
 
 
 def shown_actions(logs: Trajectories) -> Array:
@@ -42,14 +34,31 @@ def shown_actions(logs: Trajectories) -> Array:
     return known[np.all(shown, axis=0)]
 
 
-def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Array:
-    """(N,) each logged action as a column of a policy's `width` probabilities."""
+def shown_by_any(shown: Sequence[Array]) -> Array:
+    """The `shown_actions` of a whole log, from those of its blocks."""
+    if all(np.array_equal(shown[0], other) for other in shown):
+        return shown[0]
+    actions = np.concatenate(shown)
+    if actions.ndim == 1:
+        return np.unique(actions)
+    values = [np.unique(part) for part in actions.T]
+    places = combinations([len(part) for part in values])
+    return np.column_stack([part[place] for part, place in zip(values, places.T, strict=True)])
+
+
+def action_columns(
+    logs: Trajectories, policy: Policy | None, width: int, shown: Array | None = None
+) -> Array:
+    """(N,) each logged action as a column of a policy's `width` probabilities.
+
+    A block of a log may lack an action, so it needs the whole log's `shown` ones.
+    """
     name = f"policy {policy.name}" if policy else "the logged target"
-    labels = _column_labels(logs, policy, width)
-    shown = show_actions(labels)
+    labels = _column_labels(logs, policy, width, logs.actions if shown is None else shown)
+    listed = show_actions(labels)
     if len(labels) != width:
         raise InputError(
-            f"{name} gives {width} probabilities, but the actions are {shown}. Give one for each."
+            f"{name} gives {width} probabilities, but the actions are {listed}. Give one for each."
         )
     # Matching as text lets the column header "2" name the action 2.
     column = {text: index for index, text in enumerate(_texts(labels))}
@@ -68,7 +77,7 @@ def action_columns(logs: Trajectories, policy: Policy | None, width: int) -> Arr
                 f"Integers count as column numbers, of which there may be {MOST_ACTIONS:,}. If "
                 "they are ids, list them as action_labels, in the order of the policy's columns."
             )
-        problem = f"{logs.actions[row]} is an unknown action: {name} knows only {shown}. {advice}"
+        problem = f"{logs.actions[row]} is an unknown action: {name} knows only {listed}. {advice}"
         raise StepError("actions", row, logs.place(row), problem)
     return columns
 
@@ -91,28 +100,39 @@ def check_parts(name: str, sizes: tuple[int, ...] | None, labels: Array) -> None
         )
 
 
-def _column_labels(logs: Trajectories, policy: Policy | None, width: int) -> Array:
+def _column_labels(logs: Trajectories, policy: Policy | None, width: int, shown: Array) -> Array:
     own = policy.action_labels if policy else None
     labels = logs.action_labels if own is None else np.asarray(own)
     if logs.actions.ndim == 1:
         if labels is not None:
             return labels
-        return np.arange(width) if logs.actions.dtype.kind in "iub" else known_actions(logs)
+        return np.arange(width) if logs.actions.dtype.kind in "iub" else _implied(shown)
     if policy is None:
-        return known_actions(logs)
+        return _implied(shown) if labels is None else labels
     # Joint probabilities no longer show the parts' sizes, so ask about one observation.
     history = History((logs.observations, logs.actions, logs.rewards), logs.offsets[:1], 0)
     sizes = part_sizes(policy.output(take(logs.observations, slice(1)), logs.steps[:1], history))
     if labels is None:
         fits = sizes is not None and len(sizes) == logs.actions.shape[1]
-        labels = combinations(sizes, _starts(logs)) if sizes and fits else known_actions(logs)
+        labels = combinations(sizes, _starts(shown)) if sizes and fits else _implied(shown)
     check_parts(policy.name, sizes, labels)
     return labels
 
 
-def _starts(logs: Trajectories) -> Array:
+def _implied(actions: Array) -> Array:
+    """The actions that logs without labels know of: those logged, or all in their parts' ranges."""
+    if actions.ndim == 1:
+        seen = np.unique(actions)
+        check_action_count([len(seen)])
+        return seen
+    starts, ends = _starts(actions), actions.max(axis=0)
+    sizes = [int(end) - int(start) + 1 for start, end in zip(starts, ends, strict=True)]
+    return combinations(sizes, starts)
+
+
+def _starts(actions: Array) -> Array:
     """(k,) where each part's range begins when the logs have no labels: 0, or lower if logged."""
-    return np.minimum(logs.actions.min(axis=0), 0).astype(np.int64)
+    return np.minimum(actions.min(axis=0), 0).astype(np.int64)
 
 
 def _texts(actions: Array) -> list[str]:

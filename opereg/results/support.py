@@ -51,6 +51,7 @@ class StepSupport(Additive):
         drop, drop_squares = _dropped(sample, weights)
         mass, total = with_ended(np.abs(weights.action), uncut)
         outlast = sample.last[~sample.terminal[sample.last]]
+        at_the_end = sample.steps[outlast] + 1 == len(uncut)
         return cls(
             drop=drop,
             drop_squares=drop_squares,
@@ -58,9 +59,7 @@ class StepSupport(Additive):
             total=total,
             squares=with_ended(weights.action**2, uncut**2)[1],
             weighted=with_ended(weighted, 1.0)[1],
-            outlasting=weights.action[outlast]
-            @ (sample.steps[outlast] + 1 == len(uncut))
-            / uncut[-1],
+            outlasting=weights.action[outlast] @ at_the_end / uncut[-1],
             alone=alone,
         )
 

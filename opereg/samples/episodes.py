@@ -10,7 +10,7 @@ import numpy as np
 
 from opereg.arrays import Array, distinct, fingerprints
 from opereg.logs.trajectories import Trajectories
-from opereg.policies.actions import shown_actions
+from opereg.policies.actions import shown_actions, shown_by_any
 
 TAIL, STRETCH = 32, 3
 """A reward may lie past a logged extreme by STRETCH times the spread of the TAIL nearest it."""
@@ -72,11 +72,11 @@ class Episodes:
             for name in ("ids", "units", "lengths", "terminated", "has_final", "action_range")
             if getattr(first, name) is not None
         }
-        if not first.discrete:
+        if first.discrete:
+            shown = [part.known_actions for part in parts if part.known_actions is not None]
+            joined["known_actions"] = shown_by_any(shown)
+        else:
             joined["action_range"] = _extremes(joined["action_range"])
-        known = [part.known_actions for part in parts if part.known_actions is not None]
-        if not all(np.array_equal(known[0], other) for other in known):
-            joined["known_actions"] = np.unique(np.concatenate(known), axis=0)
         return replace(
             first,
             reward_range=_extremes(np.hstack([part.reward_range for part in parts]).T).T,

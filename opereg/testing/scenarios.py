@@ -12,10 +12,9 @@ import numpy as np
 from scipy.special import ndtri
 
 from opereg.arrays import Array
-from opereg.fitting.blocks import Blocks
 from opereg.fitting.crossfit import Fitting
 from opereg.fitting.study import Study
-from opereg.logs.subsets import gather, select
+from opereg.logs.subsets import gather
 from opereg.logs.trajectories import Trajectories
 from opereg.policies.continuous import ContinuousPolicy
 from opereg.policies.distributions import Normal
@@ -37,7 +36,10 @@ class Scenario:
 
     def study(self, logs: Trajectories, in_blocks: bool = False, **settings: Any) -> Study:
         chosen = Settings(gamma=GAMMA, horizon=self.horizon, **{"folds": 2, **settings})
-        return (_InBlocks if in_blocks else Study)(logs, [self.target], chosen)
+        study, n = Study(logs, [self.target], chosen), logs.n_episodes
+        if in_blocks:
+            study.divide([0, n // 6, n // 2, n])  # unequal, so that a plain mean of blocks is wrong
+        return study
 
 
 @cache
@@ -96,25 +98,3 @@ class _EvenNormal(Normal):
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         quantiles = ndtri((np.arange(count) + 0.5) / count)
         return self.mean[:, None] + self.deviation * quantiles[:, None]
-
-
-@dataclass(frozen=True, eq=False)
-class _Held:
-    logs: Trajectories
-
-    @property
-    def n_steps(self) -> int:
-        return self.logs.n_steps
-
-    def read(self) -> Trajectories:
-        return self.logs
-
-
-class _InBlocks(Study):
-    """Reads short logs as it would long ones, in unequal blocks. The pilot is every episode."""
-
-    def __init__(self, logs: Trajectories, policies: list[Any], settings: Settings) -> None:
-        super().__init__(logs, policies, settings)
-        first, second = logs.n_episodes // 6, logs.n_episodes // 2
-        spans = slice(first), slice(first, second), slice(second, None)
-        self._blocks = Blocks([_Held(select(logs, span)) for span in spans])

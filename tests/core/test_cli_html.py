@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import opereg
 from opereg.cli import main
 from opereg.components.registry import component
-from opereg.fitting import study
+from opereg.fitting import pilot
 
 RING = component("environment", "ring:horizon=5")
 EVALUATE = "evaluate logs.parquet --policy good.npy"
@@ -64,8 +64,8 @@ def test_the_page_has_both_analyses_and_the_output_is_the_same(command):
 
 
 def test_logs_that_stream_still_do(monkeypatch):
-    monkeypatch.setattr(study, "PILOT_STEPS", 300)
-    monkeypatch.setattr(study, "PILOT_EPISODES", 50)
+    monkeypatch.setattr(pilot, "PILOT_STEPS", 300)
+    monkeypatch.setattr(pilot, "PILOT_EPISODES", 50)
     page = page_of(f"{EVALUATE} --json")
     assert RISK not in page and "Ask for it with --risk if they fit in memory" in page
 

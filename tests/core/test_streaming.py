@@ -15,17 +15,18 @@ import tiny_mdp as mdp
 from opereg import InputError, evaluate
 from opereg.cli import main
 from opereg.components.registry import component
-from opereg.fitting import blocks, study
+from opereg.fitting import blocks, pilot, study
 from opereg.logs import pieces
 from opereg.logs.subsets import select
+from opereg.settings import Settings
 
 FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 
 
 @pytest.fixture(autouse=True)
 def small_pilot(monkeypatch):
-    monkeypatch.setattr(study, "PILOT_STEPS", 600)
-    monkeypatch.setattr(study, "PILOT_EPISODES", 100)
+    monkeypatch.setattr(pilot, "PILOT_STEPS", 600)
+    monkeypatch.setattr(pilot, "PILOT_EPISODES", 100)
     monkeypatch.setattr(pieces, "PIECE_STEPS", 700)
 
 
@@ -155,3 +156,55 @@ def test_several_targets_share_a_study_and_keep_their_numbers(tmp_path):
     comparison = opereg.compare(in_files(logs, tmp_path), targets)
     for name, target in targets.items():
         assert_same(comparison[name], evaluate(logs, target))
+
+
+@pytest.mark.parametrize(
+    "target", ["uniform", [0.1, 0.2, 0.3, 0.1, 0.2, 0.1], "by part", None], ids=str
+)
+@pytest.mark.parametrize("lowest", [0, -1])
+def test_a_block_may_lack_a_value_of_an_actions_part(monkeypatch, target, lowest):
+    rng, n = np.random.default_rng(0), 1200
+    actions = np.column_stack([lowest + np.arange(n) // 400, rng.integers(2, size=n)])
+    actions[:400, 1], actions[800:, 1] = 0, 1
+    logs = opereg.Trajectories(
+        observations=rng.integers(2, size=n),
+        actions=actions,
+        rewards=actions.sum(axis=1) + rng.normal(size=n),
+        offsets=np.arange(n + 1),
+        terminated=np.ones(n, bool),
+        log_propensities=np.full(n, -np.log(6)),
+        target_probabilities=np.tile(rng.dirichlet(np.ones(6)), (n, 1)),
+    )
+
+    def by_part(states):
+        return np.tile([0.7, 0.2, 0.1], (len(states), 1)), np.tile([0.4, 0.6], (len(states), 1))
+
+    target = by_part if target == "by part" else target
+    whole = evaluate(logs, target, estimators=["pdis", "drl"])
+    monkeypatch.setattr(blocks, "BLOCK_STEPS", 400)
+    assert_same(evaluate(logs, target, estimators=["pdis", "drl"]), whole)
+
+
+def test_a_short_horizon_does_not_load_long_logs(tmp_path, monkeypatch):
+    logs = mdp.sampled_logs(500, cuts="random")
+    monkeypatch.setattr(blocks, "MOST_LOADED", 600)
+    streamed = evaluate(in_files(logs, tmp_path), mdp.TARGET, horizon=1, estimators=FINITE[:3])
+    assert_same(streamed, evaluate(logs, mdp.TARGET, horizon=1, estimators=FINITE[:3]))
+
+
+def test_the_pilot_holds_few_steps_past_the_horizon(tmp_path):
+    task = component("environment", "ring:horizon=40")
+    logs = task.collect(400, 0)
+    drawn = study.Study(in_files(logs, tmp_path), [task.target], Settings(horizon=2)).samples[0]
+    assert len(drawn.counted) <= 3 * drawn.n_episodes
+    assert_same(*(evaluate(it, task.target, horizon=2) for it in (tmp_path, logs)))
+
+
+def test_blocks_of_one_episode_may_carry_the_targets_probabilities(monkeypatch):
+    logs = mdp.sampled_logs(300, cuts="random")
+    logs = replace(logs, target_probabilities=mdp.TARGET[logs.observations])
+    monkeypatch.setattr(pilot, "PILOT_STEPS", 400)
+    settings = {"estimators": ["auto", "wdr", "drl-pooled"], "folds": 2}
+    whole = evaluate(logs, **settings)
+    monkeypatch.setattr(blocks, "BLOCK_STEPS", 8)
+    assert_same(evaluate(logs, **settings), whole)

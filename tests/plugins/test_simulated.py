@@ -9,7 +9,7 @@ import pytest
 import opereg
 from opereg import InputError, evaluate
 from opereg.components.registry import component
-from opereg.fitting import blocks, study
+from opereg.fitting import blocks, pilot
 
 STEPS = 12
 
@@ -18,13 +18,15 @@ def move(states, pushes):
     return 0.9 * states + 0.3 * (pushes - 0.5) - 0.05 * states**2
 
 
-def run(policy, starts, rng, noise=0.0, drift=0.0, hidden=0.0):
+def run(policy, starts, rng, noise=0.0, drift=0.0, hidden=0.0, jolts=0.0):
     """(episodes, steps) states, actions and rewards, of which the states have one more step."""
     states, actions = [starts], []
     strength = 1 + hidden * rng.normal(size=len(starts))
     for _ in range(STEPS):
         actions.append(rng.random(len(starts)) < policy(states[-1][:, None])[:, 1])
         states.append(rng.normal(move(states[-1], strength * actions[-1]), noise))
+        if jolts:
+            states[-1] -= 0.3 * (rng.random(len(starts)) < jolts)
     seen, actions = np.transpose(states), np.transpose(actions).astype(int)
     return seen, actions, -(seen[:, :-1] ** 2) + drift * np.arange(STEPS) * actions
 
@@ -66,6 +68,42 @@ def test_noise_drift_and_hidden_state_fail_the_test(flaw):
     with pytest.raises(InputError, match="no smooth, deterministic model"):
         evaluate(logs, centring, estimators="simulated")
     assert "Chose simulated" not in evaluate(logs, centring).notes[0]
+
+
+def test_rare_jolts_are_not_forgiven_as_a_wall_is():
+    with pytest.raises(InputError, match="rare events"):
+        evaluate(logs_of(jolts=0.004), centring, estimators="simulated")
+
+
+def test_a_bonus_at_the_last_step_counts_without_final_observations():
+    logs = replace(logs_of(), final_observations=None, has_final=np.zeros(300, bool))
+    plain = evaluate(logs, centring)
+    paid = evaluate(replace(logs, rewards=logs.rewards + (logs.steps == STEPS - 1)), centring)
+    assert "Chose simulated" in plain.notes[0]
+    assert paid.value == pytest.approx(plain.value + 1, abs=0.1)
+
+
+def test_a_slight_drift_is_not_carried_past_the_logs():
+    logs = logs_of()
+    logs = replace(logs, rewards=logs.rewards + 0.0003 * logs.steps)
+    assert evaluate(logs, centring, horizon=60).interval == (-math.inf, math.inf)
+
+
+def test_rare_endings_by_chance_are_covered_beside_those_by_rule():
+    rng, n, hazard = np.random.default_rng(0), 3000, 0.002
+    seen, actions, _ = run(lambda x: np.full((len(x), 2), 0.5), rng.uniform(-0.1, 0.1, n), rng)
+    ends = (seen[:, 1:] < -0.35) | (rng.random((n, STEPS)) < hazard)
+    kept = ends.cumsum(axis=1) - ends == 0
+    logs = opereg.Trajectories(
+        observations=seen[:, :-1][kept][:, None],
+        actions=actions[kept],
+        rewards=np.ones(kept.sum()),
+        offsets=np.append(0, kept.sum(axis=1).cumsum()),
+        terminated=ends.any(axis=1),
+    )
+    report = evaluate(logs, centring, horizon=STEPS)
+    assert "Chose simulated" in report.notes[0]
+    assert report.interval[0] < np.sum((1 - hazard) ** np.arange(STEPS)) < report.interval[1]
 
 
 def test_a_noisy_model_steadies_the_value_but_never_the_interval(monkeypatch):
@@ -151,8 +189,8 @@ def test_greedy_cartpole_controllers_are_told_apart(lean):
 
 
 def test_blocks_do_not_change_it(monkeypatch):
-    monkeypatch.setattr(study, "PILOT_STEPS", 2000)
-    monkeypatch.setattr(study, "PILOT_EPISODES", 100)
+    monkeypatch.setattr(pilot, "PILOT_STEPS", 2000)
+    monkeypatch.setattr(pilot, "PILOT_EPISODES", 100)
     whole = evaluate(logs_of(), centring)
     monkeypatch.setattr(blocks, "BLOCK_STEPS", 1000)
     assert evaluate(logs_of(), centring).interval == pytest.approx(whole.interval)
