@@ -72,7 +72,7 @@ def test_noise_drift_and_hidden_state_fail_the_test(flaw):
 
 def test_rare_jolts_are_not_forgiven_as_a_wall_is():
     with pytest.raises(InputError, match="rare events"):
-        evaluate(logs_of(jolts=0.004), centring, estimators="simulated")
+        evaluate(logs_of(1000, jolts=0.002), centring, estimators="simulated")
 
 
 def test_a_bonus_at_the_last_step_counts_without_final_observations():
@@ -186,6 +186,18 @@ def test_greedy_cartpole_controllers_are_told_apart(lean):
     truth = task.collect(4000, 1, greedy).returns(0.99).mean()
     report = evaluate(task.collect(500, 0), greedy, gamma=0.99, level=0.99)
     assert report.interval[0] <= truth <= report.interval[1] < report.interval[0] + 0.15 * truth
+
+
+def test_a_greedy_target_is_far_from_logs_that_follow_it_for_most_of_a_long_episode():
+    def swinging(seen):
+        return np.eye(3)[2 * (seen[:, 1] > 0)]
+
+    task = component("environment", "mountain-car")
+    logs = task.collect(100, 0, lambda seen: 0.85 * swinging(seen) + 0.05)
+    truth = task.collect(500, 1, swinging).returns().mean()
+    report = evaluate(logs, swinging, horizon=task.horizon)
+    assert "Chose simulated" in report.notes[0]
+    assert 1.2 * truth < report.interval[0] < truth < report.interval[1]
 
 
 def test_blocks_do_not_change_it(monkeypatch):

@@ -12,13 +12,16 @@ from opereg.arrays import Array, Observations, leaves, map_leaves, scramble
 from opereg.contracts import Model
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.simulation.dynamics import Dynamics
+from opereg_plugins.learners.simulation.flaws import STEP_MATTERS
 from opereg_plugins.learners.solvers.pooling import pooled_steps
 
 MOST_NUMBERS, MOST_ACTIONS, PROBES = 20, 10, 2000
 STEPS, FEWEST_RUNS = 2**18, 500
 """The steps to simulate, or as many as the logs hold; but at least this many episodes."""
-PLAIN_ONE_IN = 8
-"""This share of the episodes is run again, in the rival model too."""
+NEIGHBOURS = 8
+"""Where the process is taken to be noisy, a residual is drawn from this many logged steps."""
+RIVAL_ONE_IN = 8
+"""This share of that many episodes is run again, in the model and in its rival."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,11 +30,13 @@ class Rollouts:
 
     Attributes:
         scores: (N,) at each episode's first row, a number whose mean is the simulated return's.
-        gap: how far the return moves in a rival model, of less data and another degree.
+        gap: how far the return moves in a rival model, of less data and another degree, that
+            takes whatever it cannot predict for chance.
         unseen: the discounted share of simulated episodes that leave the logs' reach.
         at_stake: the most that those could earn there, less the least; and likewise for the
             three episodes in n that may differ, where n runs all earn the same.
         error: the model's held-out error, as a share of a step's usual change.
+        drifts: whether its errors show that rewards or dynamics change with the step.
     """
 
     scores: Array
@@ -39,6 +44,7 @@ class Rollouts:
     unseen: float
     at_stake: float
     error: float
+    drifts: bool
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,10 @@ class Simulator(Inputs):
         if sample.gamma ** pooled_steps(sample) > 1e-3 and pooled_steps(sample) < sample.horizon:
             raise InputError("the horizon lies too far past the longest episode to simulate.")
         dynamics = _dynamics(sample)
-        if isinstance(dynamics, str) or (role == "simulated_q" and dynamics.flaw):
-            raise InputError(getattr(dynamics, "flaw", dynamics))
+        if isinstance(dynamics, str):
+            raise InputError(dynamics)
+        if role == "simulated_q" and dynamics.flaw:
+            raise InputError(dynamics.flaw)
         rows, states = np.flatnonzero(sample.successors >= 0)[:2], _states(sample)
         between = _observations((states[rows] + states[sample.successors[rows]]) / 2, sample)
         target.policy(between, np.zeros(2, int))  # it may know only the logged observations
@@ -81,10 +89,10 @@ class Simulator(Inputs):
 
 
 def _continuous(sample: Sample) -> bool:
+    """Whether observations are a few numbers, of which those that change take many values."""
     parts = list(leaves(sample.source))
-    if sum(it[0].size for it in parts) > MOST_NUMBERS or any(
-        it.dtype.kind not in "biuf" for it in parts
-    ):
+    numeric = all(it.dtype.kind in "biuf" for it in parts)
+    if not numeric or sum(it[0].size for it in parts) > MOST_NUMBERS:
         return False
     states, rows = _states(sample), np.flatnonzero(sample.successors >= 0)
     probe = rows[:: 1 + len(rows) // PROBES]
@@ -127,24 +135,35 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     order = np.argsort(sample.ids)
     size = max(FEWEST_RUNS, max(STEPS, sample.n_steps) // steps)
     chosen = order[np.sort(np.argsort(scramble(sample.ids[order], seed))[:size])]
-    starts, again = sample.starts[chosen], math.ceil(len(chosen) / PLAIN_ONE_IN)
+    starts = sample.starts[chosen]
     returns, left = _run(dynamics, sample, starts, steps, seed, rival=False)
-    pair = [_run(dynamics, sample, starts[:again], steps, seed, it)[0] for it in (False, True)]
-    leaving = sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], None, steps)
+    gap = _gap(dynamics, sample, np.resize(starts, size // RIVAL_ONE_IN), steps, seed)
+
+    leaving = sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], minlength=steps)
     leaving /= len(left)
     least, most = census.value_range(np.arange(steps))
     unshown = 3 / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
     at_stake = leaving @ (most - least) + unshown * (most[0] - least[0])
-    figures = abs(np.mean(pair[0] - pair[1])), leaving.sum(), at_stake, dynamics.error
+    unseen, drifts = leaving.sum(), dynamics.flaw == STEP_MATTERS
+
+    # An episode that was not simulated scores the mean, and those that were stand for it.
     ids, mean = sample.ids[chosen], returns.mean()
     deviations = (returns - mean) * census.n_episodes / len(chosen)
 
     def predict(part: Sample) -> Rollouts:
         places, scores = ids.searchsorted(part.ids).clip(max=len(ids) - 1), np.zeros(part.n_steps)
         scores[part.first] = mean + deviations[places] * (ids[places] == part.ids)
-        return Rollouts(scores, *map(float, figures))
+        return Rollouts(scores, gap, float(unseen), float(at_stake), dynamics.error, drifts)
 
     return predict
+
+
+def _gap(dynamics: Dynamics, sample: Sample, starts: Array, steps: int, seed: int) -> float:
+    """How far the rival moves the mean return. Where rare events do, few runs show how far."""
+    own, _ = _run(dynamics, sample, starts, steps, seed, rival=False)
+    rivals, _ = _run(dynamics, sample, starts, steps, seed, rival=True)
+    gaps = own - rivals
+    return float(abs(gaps.mean()) + 2 * gaps.std() / math.sqrt(len(gaps)))
 
 
 def _run(
@@ -152,6 +171,7 @@ def _run(
 ) -> tuple[Array, Array]:
     """Each episode's return, and the step at which it left the logs' reach, or -1."""
     surface = dynamics.rival if rival else dynamics.surface
+    candidates = NEIGHBOURS if rival or dynamics.flaw else 1
     logged, policy, n = _states(sample), sample.target.policy, len(starts)
     assert policy is not None
     lowest, highest = logged.min(axis=0), logged.max(axis=0)
@@ -166,12 +186,12 @@ def _run(
             actions = (choice.cumsum(axis=1)[:, :-1] < luck[:, :1]).sum(axis=1)
         else:
             actions = choice.draw(rng, 1)[:, 0]
-        outputs, ended, distances = surface(
-            dynamics.inputs(states, actions), luck[:, 1:] if dynamics.flaw else None
-        )
+        inputs = dynamics.inputs(states, actions)
+        outputs, ended, distances = surface(inputs, luck[:, 1:], candidates)
         returns[live] += sample.gamma**step * outputs[:, -1].clip(*rewards)
         left[live[(distances > dynamics.reach) & (left[live] < 0)]] = step
-        states, live = (states + dynamics.spread * outputs[:, :-1]).clip(*box)[~ended], live[~ended]
+        states = (states + dynamics.spread * outputs[:, :-1]).clip(*box)
+        states, live = states[~ended], live[~ended]
         if len(live) == 0:
             break
     return returns, left

@@ -1,0 +1,64 @@
+"""Why a model that fits on the whole still cannot pass for the process itself."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from opereg.arrays import Array, divide
+from opereg_plugins.learners.simulation.surface import Steps, Surface
+
+TOLERANCE = 0.03
+"""The held-out error that passes, as a share of a step's usual change."""
+MISJUDGED_ENDS = 0.1
+"""The most endings that may be missed or invented, as a share of the held-out ones."""
+JOLT, FEWEST_JOLTS, CLUSTERED = 0.5, 4, 0.25
+"""A residual of this many usual changes is a jolt. At a wall, this share have another beside."""
+DRIFT, ROUNDING = 0.25, 1e-4
+"""The share of the errors that the step may explain, unless they are as small as rounding."""
+STEP_MATTERS = "rewards or dynamics change with the step."
+
+
+def find_flaw(surface: Surface, test: Steps, error: float) -> str | None:
+    """What the held-out steps show that a deterministic model, the same at all steps, lacks."""
+    if error > TOLERANCE:
+        return "no smooth, deterministic model predicts the held-out transitions."
+    if np.sum(surface(test.inputs).ended != test.ended) > MISJUDGED_ENDS * test.ended.sum():
+        return "no simple rule predicts when the held-out episodes end."
+    if _drifts(surface, test):
+        return STEP_MATTERS
+    return None
+
+
+def jolted_at_random(surface: Surface) -> bool:
+    """Whether the few changes of state that the test forgives are scattered, unlike a wall's."""
+    steps = surface.steps
+    sizes = divide(np.abs(surface.residuals), steps.usual)[:, :-1]
+    jolts = sizes.max(axis=1) > JOLT
+    if jolts.sum() < FEWEST_JOLTS:
+        return False
+    nearest_other = steps.tree.query(steps.inputs[jolts], [2])[1]
+    return bool(jolts[nearest_other].mean() < CLUSTERED)
+
+
+def misses_rewards(surface: Surface, inputs: Array, rewards: Array) -> bool:
+    """Whether it mispredicts the rewards of steps that did not end their episodes."""
+    errors = surface(inputs, ended=np.zeros(len(inputs), bool)).outputs[:, -1] - rewards
+    return bool(np.sqrt(np.mean(errors**2)) > 2 * TOLERANCE * surface.steps.usual[-1])
+
+
+def _drifts(surface: Surface, test: Steps) -> bool:
+    """Whether errors grow with the time between a step and the logged one that corrects it.
+
+    Errors that depend on the state alone cancel between the two, however states change in time.
+    """
+    test = test[~test.ended]
+    nearest = surface.steps.tree.query(test.inputs, eps=1.0)[1]
+    apart = test.times - surface.steps.times[nearest]
+    errors = test.outputs - surface(test.inputs, ended=test.ended).outputs
+    errors = divide(errors, surface.steps.usual)
+    largest = np.quantile(np.abs(errors), 0.9, axis=0)
+    errors = errors.clip(-largest, largest)  # so that a few collisions decide nothing
+    terms = apart[:, None] * np.column_stack([np.ones(len(apart)), test.inputs])
+    explained = terms @ np.linalg.lstsq(terms, errors, rcond=None)[0]
+    shares = divide((explained**2).sum(axis=0), (errors**2).sum(axis=0))
+    return bool(np.any((shares > DRIFT) & (largest > ROUNDING)))
