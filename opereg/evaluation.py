@@ -93,6 +93,7 @@ def evaluate(
     Raises:
         InputError: for bad input, or a combination that cannot work.
     """
+    # Every keyword above is a field of `Settings`, so this must stay the first statement.
     given = {name: value for name, value in locals().items() if name not in ("logs", "policy")}
     return _evaluate_one(logs, policy, Settings(**given))
 

@@ -41,7 +41,8 @@ class RiskAnalysis:
     @classmethod
     def asked(cls, settings: Settings) -> RiskAnalysis | None:
         """A threshold asks for it too."""
-        given, extra = settings.risk, () if settings.threshold is None else (settings.threshold,)
+        given = settings.risk
+        extra = () if settings.threshold is None else (settings.threshold,)
         if not isinstance(given, bool | np.bool_ | RiskOptions | None):
             raise InputError(
                 f"risk is {given!r}. Give True, or figures such as opereg.RiskOptions(cvar=0.05)."
@@ -59,7 +60,8 @@ class RiskAnalysis:
         if recurring_states(sample) is None:
             return ["behavior"]
         poolable = sample.target.depends_on == "observation" and sample.transitions.any()
-        return ["behavior", "q", *[Need("pooled_q", optional=True)] * bool(poolable)]
+        pooled = [Need("pooled_q", optional=True)] if poolable else []
+        return ["behavior", "q", *pooled]
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Curves:
         weighted = weighted_curve(sample, nuisances.log_cumulative_ratio)

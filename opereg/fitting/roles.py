@@ -63,7 +63,7 @@ class Roles:
             except InputError:
                 if not (isinstance(need, Need) and need.optional):
                     raise
-        readers = ["the target policy"] * (self._sample.target.depends_on == "history")
+        readers = ["the target policy"] if self._sample.target.depends_on == "history" else []
         for need in needs:
             role, learner = self._resolve(need)
             if role != "behavior" and getattr(learner, "history", False):

@@ -149,6 +149,7 @@ class Study:
         self, fitting: Fitting, fitted: Mapping[str | Need, Fitted], jobs: Mapping[Any, Job]
     ) -> dict[Any, list[Any]]:
         """Each job's result on each block. A job that waits for a total runs again."""
+        # For each unfinished job, the totals known so far. A single block never waits for any.
         single = len(self._blocks.parts) == 1
         totals: dict[Any, Any] = {key: None if single else [] for key in jobs}
         results = {}

@@ -50,10 +50,11 @@ def of_units(estimate: Estimate, units: Array | None) -> Estimate:
 
 def of_splits(splits: Sequence[Estimate]) -> Estimate:
     """The mean over repeated cross-fitting, which averages away the noise of any one split."""
+    names = "value", "influence", "bias", "allowance", "unsupported", "effective_size"
     means = {
-        name: np.mean(values, axis=0)
-        for name in ("value", "influence", "bias", "allowance", "unsupported", "effective_size")
-        if (values := [getattr(split, name) for split in splits])[0] is not None
+        name: np.mean([getattr(split, name) for split in splits], axis=0)
+        for name in names
+        if getattr(splits[0], name) is not None
     }
     notes = tuple(dict.fromkeys(note for split in splits for note in split.notes))
     rivals = tuple(rival for split in splits for rival in split.rivals)

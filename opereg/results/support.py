@@ -68,14 +68,15 @@ class StepSupport(Additive):
         # (sum W)^2 / sum W^2 at each step, and its harmonic mean over the target's visits.
         sizes = np.fmax(divide(self.total**2, self.squares), 0)
         visits = census.discounts * divide(self.mass, self.total, 1.0)
+        # An approximate ratio's correction to v_0 may be as wrong as it is large.
+        doubted = (uncorrected(estimate),) if estimate.approximate else ()
         estimate = replace(
             estimate,
             allowance=estimate.allowance + allowance,
             unsupported=share,
             effective_size=float(visits.sum() / (visits @ (1 / sizes.clip(1)))),
             sizes_by_step=tuple(sizes.tolist()),
-            # An approximate ratio's correction to v_0 may be as wrong as it is large.
-            rivals=estimate.rivals + (uncorrected(estimate),) * estimate.approximate,
+            rivals=estimate.rivals + doubted,
         )
         if self.weighted.all():
             return estimate
