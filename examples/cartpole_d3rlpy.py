@@ -3,7 +3,7 @@
 import d3rlpy
 
 import opereg
-from opereg_adapters import d3rlpy_logs
+from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 
 def behavior(seen):  # 70% at random, 30% pushing the way the pole falls
@@ -13,7 +13,7 @@ def behavior(seen):  # 70% at random, 30% pushing the way the pole falls
 logs = opereg.collect("CartPole-v1", behavior, episodes=1000, horizon=100)
 d3rlpy.seed(0)
 cql = d3rlpy.algos.DiscreteCQLConfig(learning_rate=1e-3, target_update_interval=100).create()
-cql.fit(d3rlpy_logs.to_d3rlpy(logs), 2000, 2000, logger_adapter=d3rlpy.logging.NoopAdapterFactory())
+cql.fit(to_d3rlpy(logs), 2000, 2000, logger_adapter=d3rlpy.logging.NoopAdapterFactory())
 print(opereg.evaluate(logs, opereg.epsilon_greedy(cql, 0.3), gamma=0.99, estimators=["drl"]))
 
 # That is all it takes. What follows is the check that real logs do not allow: run the policy.

@@ -45,18 +45,16 @@ def _printable_lines(text: str) -> list[str]:
     return [line if line.isprintable() else repr(line)[1:-1] for line in text.split("\n")]
 
 
+def _wrapped(cell: list[str], width: int) -> Iterator[str]:
+    for line in cell:
+        if len(line) > width:
+            yield from textwrap.wrap(line, width, break_on_hyphens=False)
+        else:
+            yield line
+
+
 def _lines(row: list[list[str]], widths: list[int]) -> Iterator[tuple[str, str]]:
     """For each printed line of a row, its first column and the rest."""
-    wrapped = [
-        [
-            piece
-            for line in cell
-            for piece in (
-                textwrap.wrap(line, width, break_on_hyphens=False) if len(line) > width else [line]
-            )
-        ]
-        for cell, width in zip(row, widths, strict=True)
-    ]
-    for pieces in zip_longest(*wrapped, fillvalue=""):
+    for pieces in zip_longest(*map(_wrapped, row, widths), fillvalue=""):
         name, *rest = map(str.ljust, pieces, widths)
         yield name, (GAP + GAP.join(rest)).rstrip()

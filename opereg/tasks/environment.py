@@ -119,8 +119,7 @@ class Environment(ABC):
     def value_of(self, policy: Any) -> Truth:
         """E[sum over t < horizon of gamma^t r_t] under `policy`, from `rollouts` episodes."""
         if self.horizon == math.inf:
-            steps = math.log(NEGLIGIBLE_DISCOUNT, max(self.gamma, NEGLIGIBLE_DISCOUNT))
-            return replace(self, horizon=math.ceil(steps)).value_of(policy)
+            return with_finite_horizon(self).value_of(policy)
         batch = max(1, ROLLOUT_STEPS // self.time_limit)
         sizes = np.diff([*range(0, self.rollouts, batch), self.rollouts])
         seeds = np.random.SeedSequence(0).generate_state(len(sizes))
@@ -142,6 +141,14 @@ class Environment(ABC):
                 "max_episode_steps=self.time_limit."
             )
         return logs.returns(self.gamma)
+
+
+def with_finite_horizon(task: Environment) -> Environment:
+    """The task itself, or if it is unending, one that stops where the discount is negligible."""
+    if task.horizon < math.inf:
+        return task
+    steps = math.log(NEGLIGIBLE_DISCOUNT, max(task.gamma, NEGLIGIBLE_DISCOUNT))
+    return replace(task, horizon=math.ceil(steps))
 
 
 def _cut_at_random(logs: Trajectories, chance: float, seed: int) -> Trajectories:

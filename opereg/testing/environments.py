@@ -1,7 +1,6 @@
 """Checks of an environment: that its logs repeat, and that what it says of them is so."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from opereg.fitting.study import Study
 from opereg.logs.trajectories import Trajectories
 from opereg.samples.sample import Sample
 from opereg.settings import Settings
-from opereg.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment
+from opereg.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment, with_finite_horizon
 from opereg.testing.subject import ROUNDING, Subject, contents, differing, require, skip_unless
 
 EPISODES, ROLLOUTS, ROLLOUT_STEPS = 50, 2000, 100_000
@@ -65,10 +64,7 @@ def propensities(subject: Subject) -> None:
 
 def truth(subject: Subject) -> None:
     task = _task(subject)
-    stated, finite = task.truth(), task
-    if task.horizon == math.inf:
-        steps = math.log(NEGLIGIBLE_DISCOUNT, max(task.gamma, NEGLIGIBLE_DISCOUNT))
-        finite = replace(task, horizon=math.ceil(steps))
+    stated, finite = task.truth(), with_finite_horizon(task)
     episodes = max(EPISODES, min(ROLLOUTS, ROLLOUT_STEPS // finite.time_limit))
     returns = finite.collect(episodes, 1, task.target).returns(task.gamma)
     stderr = math.hypot(returns.std(ddof=1) / math.sqrt(episodes), stated.stderr)

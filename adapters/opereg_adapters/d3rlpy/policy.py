@@ -209,9 +209,8 @@ def _continuous_forms(algo: Any) -> Forms:
 
 def _on_arrays(algo: Any, function: Callable[[Any], Any], seen: Observations) -> Any:
     """Call one of the algorithm's own methods, which scale their inputs."""
-    return run(
-        _networks(algo), lambda parts: function(_as_trained(algo, parts)), _inputs(algo, seen)
-    )
+    inputs = _inputs(algo, seen)
+    return run(_networks(algo), lambda parts: function(_as_trained(algo, parts)), inputs)
 
 
 def _on_tensors(algo: Any, network: Callable[[Any], Any], seen: Observations) -> Any:
@@ -219,10 +218,8 @@ def _on_tensors(algo: Any, network: Callable[[Any], Any], seen: Observations) ->
     from d3rlpy.torch_utility import convert_to_torch_recursively
 
     def scaled(inputs: Any) -> Any:
-        tensors, scaler = (
-            convert_to_torch_recursively(inputs, algo.impl.device),
-            algo.observation_scaler,
-        )
+        tensors = convert_to_torch_recursively(inputs, algo.impl.device)
+        scaler = algo.observation_scaler
         return network(scaler.transform(tensors) if scaler else tensors)
 
     return _on_arrays(algo, scaled, seen)
