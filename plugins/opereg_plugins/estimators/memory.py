@@ -34,8 +34,9 @@ class Memory:
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weighted, earlier = nuisances.remember(Memory, lambda: self._shared(sample, nuisances))
         between = earlier[sample.rows_back(self.lag)]
-        for beyond in LAGS[LAGS.index(self.lag) + 1 :][:1]:
-            between -= earlier[sample.rows_back(beyond)]
+        if self.lag != LAGS[-1]:
+            next_lag = LAGS[LAGS.index(self.lag) + 1]
+            between -= earlier[sample.rows_back(next_lag)]
         return mean_score(sample, weighted * between)
 
     def _shared(self, sample: Sample, nuisances: Nuisances) -> tuple[Array, Array]:

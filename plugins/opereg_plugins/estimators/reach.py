@@ -85,11 +85,9 @@ def _choices(sample: Sample) -> tuple[Array, Array]:
     target, bounds = sample.target, sample.census.action_range
     if target.draws is None or bounds is None:
         uses = np.bincount(target.rows, minlength=len(target.table))
-        return np.bincount(sample.actions, minlength=sample.n_actions), uses.astype(
-            target.table.dtype
-        ) @ target.table
+        wanted = uses.astype(target.table.dtype) @ target.table
+        return np.bincount(sample.actions, minlength=sample.n_actions), wanted
     margin = MARGIN * (bounds[1] - bounds[0])
-    outside = ((target.draws < bounds[0] - margin) | (target.draws > bounds[1] + margin)).any(
-        axis=2
-    )
+    low, high = bounds[0] - margin, bounds[1] + margin
+    outside = ((target.draws < low) | (target.draws > high)).any(axis=2)
     return np.array([sample.n_steps, 0]), np.array([np.sum(~outside), np.sum(outside)])

@@ -58,9 +58,8 @@ class Features(Family):
         if size > leading:
             self._runs.append((slice(leading, size), width(size - leading, room // 2)))
         # f(s, a) is phi(s)[terms], times a factor of the action's.
-        self._terms = self._features(np.arange(self._shared)[None], np.ones((1, size)))[0].astype(
-            int
-        )
+        numbered = self._features(np.arange(self._shared)[None], np.ones((1, size)))
+        self._terms = numbered[0].astype(int)
         self.one = np.eye(1, len(self._terms))[0]
 
     def encode(self, sample: Sample, points: Array) -> Array:
@@ -128,9 +127,8 @@ class Features(Family):
         slopes, at = [], self._shared
         for run, width in self._runs:
             count = run.stop - (run.start or 0)
-            slopes.append(
-                states[:, :width] @ parameters[at : at + count * width].reshape(-1, width).T
-            )
+            coefficients = parameters[at : at + count * width].reshape(-1, width)
+            slopes.append(states[:, :width] @ coefficients.T)
             at += count * width
         shared = states @ parameters[: self._shared]
         return shared[:, None] + self.code.combine(np.hstack(slopes), menu)
@@ -244,8 +242,9 @@ class Features(Family):
         f[:, :at] = phi
         for code, psi in runs:
             shape = n, code.shape[1], psi.shape[1]
-            products = f[:, at : (at := at + shape[1] * shape[2])].reshape(shape)
-            np.multiply(code[:, :, None], psi[:, None], out=products)
+            end = at + shape[1] * shape[2]
+            np.multiply(code[:, :, None], psi[:, None], out=f[:, at:end].reshape(shape))
+            at = end
         return f
 
     def _alike(

@@ -12,7 +12,7 @@ TOLERANCE = 0.03
 MISJUDGED_ENDS = 0.1
 """The most endings that may be missed or invented, as a share of the held-out ones."""
 JOLT, FEWEST_JOLTS, CLUSTERED = 0.5, 4, 0.25
-"""A residual of this many usual changes is a jolt. At a wall, this share have another beside."""
+"""A jolt is a residual of this many usual changes. At a wall, this share lie beside another."""
 DRIFT, ROUNDING = 0.25, 1e-4
 """The share of the errors that the step may explain, unless they are as small as rounding."""
 STEP_MATTERS = "rewards or dynamics change with the step."
@@ -32,12 +32,14 @@ def find_flaw(surface: Surface, test: Steps, error: float) -> str | None:
 def jolted_at_random(surface: Surface) -> bool:
     """Whether the few changes of state that the test forgives are scattered, unlike a wall's."""
     steps = surface.steps
-    sizes = divide(np.abs(surface.residuals), steps.usual)[:, :-1]
-    jolts = sizes.max(axis=1) > JOLT
+    residuals = divide(surface.residuals, steps.usual)[:, :-1]
+    large = np.flatnonzero(np.abs(residuals).max(axis=1) > JOLT)
+    others = steps.tree.query(steps.inputs[large], [2, 3, 4], eps=1.0)[1]
+    # A large residual that its neighbours share is only a curve that the polynomials lack.
+    jolts = np.abs(residuals[large] - np.median(residuals[others], axis=1)).max(axis=1) > JOLT
     if jolts.sum() < FEWEST_JOLTS:
         return False
-    nearest_other = steps.tree.query(steps.inputs[jolts], [2])[1]
-    return bool(jolts[nearest_other].mean() < CLUSTERED)
+    return bool(np.isin(others[jolts, 0], large).mean() < CLUSTERED)
 
 
 def misses_rewards(surface: Surface, inputs: Array, rewards: Array) -> bool:
