@@ -70,6 +70,16 @@ def test_noise_drift_and_hidden_state_fail_the_test(flaw):
     assert "Chose simulated" not in evaluate(logs, centring).notes[0]
 
 
+def test_a_hidden_parameter_is_told_from_noise_and_widens_the_interval():
+    names = ["auto", "drl-lagged:k=8"]
+    auto, lagged = evaluate(
+        logs_of(1000, hidden=0.2), centring, estimators=names
+    ).estimates.values()
+    assert "hide part of the state" in " ".join(auto.reasons)
+    assert auto.interval[0] < lagged.value - lagged.stderr < lagged.value < auto.interval[1]
+    assert "hide part" not in " ".join(evaluate(logs_of(noise=0.03), centring)["auto"].reasons)
+
+
 def test_rare_jolts_are_not_forgiven_as_a_wall_is():
     with pytest.raises(InputError, match="rare events"):
         evaluate(logs_of(1000, jolts=0.002), centring, estimators="simulated")

@@ -18,7 +18,7 @@ from opereg_plugins.estimators.ladder import LADDER, usable_rungs
 from opereg_plugins.estimators.nearby import Nearby
 from opereg_plugins.estimators.pooled import DRIFTING
 from opereg_plugins.estimators.second_opinions import with_check, with_guess, with_nearby
-from opereg_plugins.estimators.simulated import Simulated
+from opereg_plugins.estimators.simulated import HIDDEN, Simulated
 
 APART = 1.3
 """A target is far if it agrees with its own draws this many times as often as with the logs."""
@@ -44,8 +44,8 @@ class Auto:
     2. Otherwise it climbs from drl-pooled through drl and drl-lagged to wdr, and stops at the
        first that holds.
     3. Far from the logs, features can be wrong without showing it, so it takes a second opinion:
-       from the model that failed its test, or else from a rung that looks further back, or on
-       one step from the rewards logged nearby.
+       from the model that failed its test; from a rung that looks further back, if there is no
+       model or it tells of a hidden state; or on one step from the rewards logged nearby.
     """
 
     def parts(self, sample: Sample, check: Callable[[Consumer], object]) -> dict[str, Estimator]:
@@ -56,9 +56,9 @@ class Auto:
         rungs = usable_rungs(sample, check)
         parts = climbing_parts(sample, rungs)
 
-        if far and _can_run(Simulated(rough=True), check):
-            parts["guess"] = Simulated(rough=True)
-        elif far:
+        if far:
+            if _can_run(Simulated(rough=True), check):
+                parts["guess"] = Simulated(rough=True)
             looking_back = [rung for rung in rungs if rung.lag <= LOOK_BACK] or rungs
             parts["check"] = looking_back[-1].estimator
         elif sample.horizon == 1 and why_no_ratio(sample):
@@ -72,10 +72,13 @@ class Auto:
         drifts = any(DRIFTING in each.notes for each in estimates.values())
         estimate = _bounded(climb(_unpooled(estimates) if drifts else estimates, census), census)
 
-        if "guess" in estimates and not drifts:
-            return with_guess(estimate, estimates["guess"])
-        if "check" in estimates and estimate.approximate:
-            return with_check(estimate, estimates["check"])
+        guess, check = estimates.get("guess"), estimates.get("check")
+        if guess and check and HIDDEN in guess.notes:
+            estimate = with_check(estimate, check, HIDDEN)
+        if guess:
+            return estimate if drifts else with_guess(estimate, guess)
+        if check and estimate.approximate:
+            return with_check(estimate, check)
         if "nearby" in estimates and estimate.approximate:
             return with_nearby(estimate, estimates["nearby"])
         return estimate

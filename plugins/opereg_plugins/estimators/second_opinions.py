@@ -46,10 +46,10 @@ def with_guess(weighed: Estimate, guess: Estimate) -> Estimate:
     )
 
 
-def with_check(estimate: Estimate, check: Estimate) -> Estimate:
+def with_check(estimate: Estimate, check: Estimate, why: str = FAR) -> Estimate:
     """An estimate on features, with an interval that covers the check's sampling error too."""
     check = replace(check, allowance=0.0, rivals=())
-    return replace(estimate, rivals=(*estimate.rivals, check), notes=(*estimate.notes, FAR))
+    return replace(estimate, rivals=(*estimate.rivals, check), notes=(*estimate.notes, why))
 
 
 def with_nearby(estimate: Estimate, nearby: Estimate) -> Estimate:

@@ -13,6 +13,10 @@ MODELLED = (
     "bear the model out, but only where the logs go."
 )
 ROUGH = "The model does not predict held-out episodes exactly, so its value is only a guess."
+HIDDEN = (
+    "A fitted model errs alike throughout an episode, so the observation may hide part of the "
+    "state. Log more of it, or a policy nearer the target."
+)
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,16 @@ class Simulated:
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         rollouts = nuisances[self.needs(sample)[0]]
-        notes = (ROUGH if self.rough else MODELLED,)
+        notes = [ROUGH if self.rough else MODELLED]
+        if rollouts.drifts:
+            notes.append(DRIFTING)
+        if rollouts.persistent:
+            notes.append(HIDDEN)
         return replace(
             mean_score(sample, rollouts.scores),
             bias=rollouts.gap,
             allowance=math.inf if self.rough else rollouts.at_stake,
             unsupported=rollouts.unseen,
-            notes=(*notes, DRIFTING) if rollouts.drifts else notes,
+            notes=tuple(notes),
             diagnostics=(("held-out model error", rollouts.error),),
         )

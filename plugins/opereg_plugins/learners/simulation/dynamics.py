@@ -34,6 +34,7 @@ class Dynamics:
         spread: (d,) the unit of its changes of state.
         error: the worst held-out error of a coordinate.
         flaw: why the model cannot pass for the process itself, or None if it can.
+        persistent: whether a flawed model errs alike throughout an episode.
         reach: the distance past which a step is unlike any logged one.
     """
 
@@ -43,6 +44,7 @@ class Dynamics:
     rival: Surface
     error: float
     flaw: str | None
+    persistent: bool
     reach: float
 
     @classmethod
@@ -82,9 +84,10 @@ class Dynamics:
             if flaws.misses_rewards(surface, last_inputs, sample.rewards[last]):
                 flaw = "the last step of an episode is rewarded unlike the others."
 
+        persistent = flaw is not None and flaws.errors_persist(best, test)
         reach = REACH * float(np.quantile(best(test.inputs).distances, 0.99))
         other = best.degree + (1 if _affordable(train, best.degree + 1) else -1)
-        return cls(inputs, spread, surface, Surface(train, other), error, flaw, reach)
+        return cls(inputs, spread, surface, Surface(train, other), error, flaw, persistent, reach)
 
 
 def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:

@@ -15,6 +15,8 @@ JOLT, FEWEST_JOLTS, CLUSTERED = 0.5, 4, 0.25
 """A jolt is a residual of this many usual changes. At a wall, this share lie beside another."""
 DRIFT, ROUNDING = 0.25, 1e-4
 """The share of the errors that the step may explain, unless they are as small as rounding."""
+PERSISTENT = 0.2
+"""The correlation between the signs of successive errors that tells of a hidden state."""
 STEP_MATTERS = "rewards or dynamics change with the step."
 
 
@@ -48,6 +50,21 @@ def misses_rewards(surface: Surface, inputs: Array, rewards: Array) -> bool:
     return bool(np.sqrt(np.mean(errors**2)) > 2 * TOLERANCE * surface.steps.usual[-1])
 
 
+def errors_persist(surface: Surface, test: Steps) -> bool:
+    """Whether an episode's errors are alike from step to step, as fresh noise is not."""
+    errors = np.sign(np.nan_to_num(_errors(surface, test)).round(2))  # under 0.5% is no error
+    successive = np.diff(test.times) == 1
+    products = (errors[1:] * errors[:-1])[successive]
+    pairs = np.count_nonzero(products, axis=0)
+    return bool(np.any(products.sum(axis=0) > np.maximum(PERSISTENT * pairs, 4 * np.sqrt(pairs))))
+
+
+def _errors(surface: Surface, test: Steps) -> Array:
+    """(n, d + 1) as shares of the usual."""
+    errors = test.outputs - surface(test.inputs, ended=test.ended).outputs
+    return divide(errors, surface.steps.usual)
+
+
 def _drifts(surface: Surface, test: Steps) -> bool:
     """Whether errors grow with the time between a step and the logged one that corrects it.
 
@@ -56,8 +73,7 @@ def _drifts(surface: Surface, test: Steps) -> bool:
     test = test[~test.ended]
     nearest = surface.steps.tree.query(test.inputs, eps=1.0)[1]
     apart = test.times - surface.steps.times[nearest]
-    errors = test.outputs - surface(test.inputs, ended=test.ended).outputs
-    errors = divide(errors, surface.steps.usual)
+    errors = _errors(surface, test)
     largest = np.quantile(np.abs(errors), 0.9, axis=0)
     errors = errors.clip(-largest, largest)  # so that a few collisions decide nothing
     terms = apart[:, None] * np.column_stack([np.ones(len(apart)), test.inputs])

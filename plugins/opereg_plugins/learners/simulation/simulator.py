@@ -37,6 +37,7 @@ class Rollouts:
             three episodes in n that may differ, where n runs all earn the same.
         error: the model's held-out error, as a share of a step's usual change.
         drifts: whether its errors show that rewards or dynamics change with the step.
+        persistent: whether they last through an episode, as if a state were hidden.
     """
 
     scores: Array
@@ -45,6 +46,7 @@ class Rollouts:
     at_stake: float
     error: float
     drifts: bool
+    persistent: bool
 
 
 @dataclass(frozen=True)
@@ -143,8 +145,8 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     leaving /= len(left)
     least, most = census.value_range(np.arange(steps))
     unshown = 3 / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
-    at_stake = leaving @ (most - least) + unshown * (most[0] - least[0])
-    unseen, drifts = leaving.sum(), dynamics.flaw == STEP_MATTERS
+    at_stake = float(leaving @ (most - least) + unshown * (most[0] - least[0]))
+    unseen, drifts = float(leaving.sum()), dynamics.flaw == STEP_MATTERS
 
     # An episode that was not simulated scores the mean, and those that were stand for it.
     ids, mean = sample.ids[chosen], returns.mean()
@@ -153,7 +155,7 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     def predict(part: Sample) -> Rollouts:
         places, scores = ids.searchsorted(part.ids).clip(max=len(ids) - 1), np.zeros(part.n_steps)
         scores[part.first] = mean + deviations[places] * (ids[places] == part.ids)
-        return Rollouts(scores, gap, float(unseen), float(at_stake), dynamics.error, drifts)
+        return Rollouts(scores, gap, unseen, at_stake, dynamics.error, drifts, dynamics.persistent)
 
     return predict
 
