@@ -2,8 +2,8 @@
 
 Rows go in episode order and every row group holds whole episodes, so that a reader may take one
 group at a time. What belongs to no row is in the file's metadata: JSON under `opereg`, and any
-initial observations as a small Parquet file of their own. docs/logs.md describes version 1, which
-must stay readable.
+initial observations as a small Parquet file of their own. docs/formats.md describes version 1,
+which must stay readable.
 """
 
 from __future__ import annotations
