@@ -97,13 +97,14 @@ def run(job, folder, home):
     return json.loads((folder / "result.json").read_text())
 
 
+def times(ours, theirs):
+    return f"{theirs / ours:.1f}x" if theirs < 1000 * ours else "over 1000x"
+
+
 def print_row(row, results, truths):
     errors = [abs(it["value"] - truths[key]) for it, key in zip(results, row.truths, strict=True)]
     figures = [it["seconds"] for it in results], [it["peak"] / 1e6 for it in results], errors
-    cells = [
-        f"{ours:.3g} / {theirs:.3g} | {theirs / ours if ours else float('inf'):.1f}x"
-        for ours, theirs in figures
-    ]
+    cells = [f"{ours:.3g} / {theirs:.3g} | {times(ours, theirs)}" for ours, theirs in figures]
     click.echo(f"| {row.label} | {cells[0]} | {row.wanted}x | {cells[1]} | {cells[2]} |")
 
 
