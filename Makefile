@@ -2,7 +2,7 @@
 PYTHON ?= python3
 ONE_THREAD = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 INSTALL = $(@D)/bin/python -m pip install --quiet --disable-pip-version-check
-TEST_TOOLS = hypothesis pandas polars pytest pytest-xdist
+TEST_TOOLS = hatchling hypothesis pandas polars pytest pytest-xdist
 
 .PHONY: demo test lint test-oldest test-newest
 
