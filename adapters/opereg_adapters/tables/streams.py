@@ -40,7 +40,10 @@ def write_csv(table: pa.Table, path: Path) -> None:
     """DuckDB writes a whole float as 2.0, so that it reads back as a float. Arrow writes 2."""
     codec = CODECS.get(path.suffix.lower(), "none")
     with database("cannot write these logs as CSV.") as connection:
-        connection.from_arrow(marked(table)).write_csv(str(path.absolute()), compression=codec)
+        connection.execute("SET threads = 1")
+        # As a bare stream: Arrow would scan a table on threads that outlive a Ctrl-C.
+        rows = connection.from_arrow(marked(table).__arrow_c_stream__())
+        rows.write_csv(str(path.absolute()), compression=codec)
 
 
 @contextmanager

@@ -45,6 +45,8 @@ class Batch(gymnasium.vector.VectorEnv):
         self, dynamics: Process, action_space: gymnasium.Space, num_envs: int, time_limit: int
     ) -> None:
         self.dynamics, self.num_envs, self.max_episode_steps = dynamics, num_envs, time_limit
+        if hasattr(gymnasium.vector, "AutoresetMode"):  # since 1.1, wrappers ask for it
+            self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
         self.single_observation_space = dynamics.observation_space
         self.single_action_space = action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
