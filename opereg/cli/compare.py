@@ -9,13 +9,10 @@ from typing import Any
 
 import click
 
-from opereg.cli.analyses import analysis_options
-from opereg.cli.decisions import DecidingCommand, conclude, decision_options
-from opereg.cli.estimation import estimand_options, estimation_options
-from opereg.cli.log_files import column_option
-from opereg.cli.pages import page_option, with_page
-from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
-from opereg.cli.workers import worker_options
+from opereg.cli.decisions import DecidingCommand, conclude
+from opereg.cli.evaluating import evaluating_options
+from opereg.cli.pages import with_page
+from opereg.cli.policies import PolicyChoice, chosen_policy
 from opereg.decisions.candidates import Candidate, Candidates, expand
 from opereg.decisions.comparison import compare
 from opereg.errors import InputError
@@ -33,14 +30,7 @@ from opereg.policies.loading import policy_adapter
     metavar="[NAME=]P",
     help="A policy as for evaluate, or a folder or quoted pattern of them; repeat for more.",
 )
-@policy_options
-@estimand_options
-@estimation_options
-@analysis_options
-@decision_options
-@page_option
-@column_option
-@worker_options
+@evaluating_options
 def command(
     logs: str,
     policies: tuple[str, ...],

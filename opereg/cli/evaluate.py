@@ -6,13 +6,10 @@ from typing import Any
 
 import click
 
-from opereg.cli.analyses import analysis_options
-from opereg.cli.decisions import DecidingCommand, conclude, decision_options
-from opereg.cli.estimation import estimand_options, estimation_options
-from opereg.cli.log_files import column_option
-from opereg.cli.pages import page_option, with_page
-from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
-from opereg.cli.workers import worker_options
+from opereg.cli.decisions import DecidingCommand, conclude
+from opereg.cli.evaluating import evaluating_options
+from opereg.cli.pages import with_page
+from opereg.cli.policies import PolicyChoice, chosen_policy
 from opereg.evaluation import evaluate
 from opereg.fitting.study import Recipe
 
@@ -25,14 +22,7 @@ from opereg.fitting.study import Recipe
     help="A model file, a table, module:attribute, file.py:attribute, or uniform. "
     "By default, the logs' target_prob_* columns.",
 )
-@policy_options
-@estimand_options
-@estimation_options
-@analysis_options
-@decision_options
-@page_option
-@column_option
-@worker_options
+@evaluating_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
 def command(
     logs: str,

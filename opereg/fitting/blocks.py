@@ -10,6 +10,7 @@ from itertools import pairwise
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from opereg.arrays import leaves
@@ -109,8 +110,6 @@ class Blocks:
             return self._on_cluster(function)
         if self.n_jobs == 1 or len(self.parts) == 1:
             return (function(part.read()) for part in self.parts)
-        from joblib import Parallel, delayed
-
         work = (delayed(_work)(part, function) for part in self.parts)
         return Parallel(self.n_jobs, return_as="generator", max_nbytes=None)(work)
 

@@ -1,7 +1,7 @@
 """One log and its targets: read the logs block by block, fit the nuisances, and run jobs on them.
 
-Long logs are never held whole. Learners see a pilot of their episodes and the sums of all, and
-each block is scored on its own.
+Of long logs, learners see a pilot of the episodes and the sums of all, and each block is scored on
+its own. They are held whole only for a component that cannot stream.
 """
 
 from __future__ import annotations
@@ -32,7 +32,6 @@ from opereg.memo import Memo
 from opereg.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.policies.loading import as_policy
 from opereg.samples.asking import AnyPolicy
-from opereg.samples.episodes import episode_keys
 from opereg.samples.estimand import choose_estimand
 from opereg.samples.sample import Sample
 from opereg.samples.sampling import Sampler
@@ -133,8 +132,7 @@ class Study:
         advance: Callable[[], Any] = lambda: 0,
     ) -> dict[str | Need, Fitted]:
         """Each need's model for each fold. Needs that share a fit get the same object."""
-        keys = episode_keys(self.episodes.ids, self.episodes.units)
-        folds = np.unique(fitting.split.assign(keys)).tolist()
+        folds = np.unique(fitting.split.assign(self.episodes.keys)).tolist()
         fits: dict[Any, Fitted] = {}
         with Parallel(self.settings.n_jobs, require="sharedmem") as threads:
             for need in needs:
@@ -190,7 +188,7 @@ class Study:
         return policy
 
     def _only_block(self) -> list[Sample]:
-        return self._memo.get("block", lambda: list(self._sampler(self._blocks.parts[0].read())))
+        return self._memo.get("block", lambda: list(self._sampler(self.logs)))
 
     def _at_hand(self) -> list[Sample]:
         if not self.streaming:

@@ -127,6 +127,11 @@ class Census:
         """
         return np.array(self.value_range(np.arange(self.length + 1), self.reward_tails))
 
+    def ever(self, chance: float) -> float:
+        """The discounted chance, within the horizon, of what has this chance at each step."""
+        stay = self.gamma * (1 - chance)
+        return float(chance * (1 - stay**self.horizon) / (1 - stay))
+
     def value_range(self, steps: Array | int = 0, tails: Array | float = 0) -> tuple[Array, Array]:
         """The least and most that the logged rewards allow an episode to earn from a step on."""
         rest = np.maximum(self.horizon - np.asarray(steps, float) - 1, 0)

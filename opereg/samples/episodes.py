@@ -101,6 +101,11 @@ class Episodes:
         return np.clip(tails, -np.ptp(self.outermost), np.ptp(self.outermost))
 
     @cached_property
+    def keys(self) -> Array:
+        """(n,) what each episode's fold is drawn from. Hashing text ids is slow, so it is kept."""
+        return episode_keys(self.ids, self.units)
+
+    @cached_property
     def clusters(self) -> tuple[Array, Array | None]:
         """The ids of what is independent, and with units, each episode's place among them."""
         if self.units is None:

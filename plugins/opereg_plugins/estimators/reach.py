@@ -9,12 +9,11 @@ import numpy as np
 from opereg import Census, Estimate, Sample, Values
 from opereg.arrays import Array
 from opereg.fitting.totals import Additive
+from opereg.samples.densities import TAILS
 from opereg.score import residuals
 
 MARGIN = 0.1
 """How far past the logged range, as a share of it, a continuous action counts as never logged."""
-TAILS = 1e-3
-"""The share of continuous actions that may lie there just because no log reaches a whole tail."""
 
 
 def with_reach(
@@ -65,8 +64,7 @@ class Reach(Additive):
         chance = self.wanted @ (self.logged == 0) / self.wanted.sum()
         if chance > (0 if census.action_range is None else TAILS):
             # Features may lend a value to an action that was never logged, but nothing shows it.
-            stay = census.gamma * (1 - chance)
-            unseen = max(unseen, chance * (1 - stay**census.horizon) / (1 - stay))
+            unseen = max(unseen, census.ever(chance))
         error, (weight, weighted_error, squares) = np.sqrt(squared_advantage), self.novel
         if weight:
             error = (abs(weighted_error) + error * np.sqrt(squares)) / weight

@@ -11,12 +11,11 @@ import numpy as np
 
 from opereg import Sample
 from opereg.arrays import Array, chunks
+from opereg.samples.densities import TAILS
 from opereg_plugins.learners.subsamples import evenly
 
 MARGIN, LEAST_MARGIN = 0.1, 0.01
 """How far past those logged in its state an action may lie, as shares of their range and of all."""
-TAILS = 1e-3
-"""The share of actions that may lie there just because no log reaches a whole tail."""
 ROWS = 8192
 
 AtRows = Callable[[Sample, Array], Array]
@@ -29,7 +28,8 @@ def fit_strays(encode: AtRows, train: Sample) -> AtRows:
     """
     if train.target.draws is None:
         return lambda sample, rows: np.zeros(len(rows))
-    phi, actions = encode(train, evenly(train, ROWS)), train.actions[evenly(train, ROWS)]
+    fitted = evenly(train, ROWS)
+    phi, actions = encode(train, fitted), train.actions[fitted]
     # No ridge, whose bias would pass for exploration where the behaviour has none.
     theta = np.linalg.lstsq(phi.T @ phi, phi.T @ actions, rcond=1e-10)[0]
     gaps = actions - phi @ theta
@@ -50,7 +50,4 @@ def fit_strays(encode: AtRows, train: Sample) -> AtRows:
 def ever_strays(encode: AtRows, sample: Sample) -> float:
     """The discounted chance of one within the horizon, were the target to visit logged states."""
     chance = float(fit_strays(encode, sample)(sample, evenly(sample, ROWS)).mean())
-    if chance <= TAILS:
-        return 0.0
-    stay = sample.gamma * (1 - chance)
-    return float(chance * (1 - stay**sample.horizon) / (1 - stay))
+    return sample.census.ever(chance) if chance > TAILS else 0.0
