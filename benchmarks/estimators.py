@@ -7,8 +7,8 @@ import argparse
 from typing import Any
 
 import opereg
+from opereg.api.tasks.scoreboard import Row
 from opereg.components import registry
-from opereg.tasks.scoreboard import Row
 
 # Each with the number of episodes in a log.
 TASKS = {"frozen-lake": 1000, "toy:horizon=10": 1000, "frozen-lake:horizon=inf,gamma=0.95": 1000}

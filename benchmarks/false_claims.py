@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 import opereg
-from opereg.arrays import Array
+from opereg.base.arrays import Array
 from opereg.components.registry import component
 from opereg_plugins.environments.tabular import Tabular
 

@@ -200,7 +200,7 @@ FORMATS = {  # file name, writer, and the other reader's name, imports and code
 OURS = "opereg.load(path)"
 # Neither side's imports are timed. pyarrow imports pandas on first use, where it is installed.
 OUR_IMPORTS = """
-import h5py, pandas, opereg.logs.loading, opereg.logs.stored_files, opereg_adapters.tables.logs
+import h5py, pandas, opereg.io.loading, opereg.io.stored_files, opereg_adapters.tables.logs
 for entry in opereg.components.registry.specs("adapter"):
     entry.load()
 """

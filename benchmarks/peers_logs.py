@@ -30,8 +30,8 @@ def write_tabular(folder):
             shares.append(np.tensordot(shares[-1], moves)[:, None] * policy)
         return np.array(shares)
 
-    def draw(chances):
-        return (chances.cumsum(axis=1)[:, :-1] < rng.random((EPISODES, 1))).sum(axis=1)
+    def draw(probabilities):
+        return (probabilities.cumsum(axis=1)[:, :-1] < rng.random((EPISODES, 1))).sum(axis=1)
 
     states, actions = np.empty((2, EPISODES, HORIZON), int)
     state = rng.integers(STATES, size=EPISODES)

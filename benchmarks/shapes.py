@@ -143,7 +143,7 @@ def shifted(target, by: int, seen: np.ndarray) -> np.ndarray:
 
 
 def pushing(foresight: float, greed: float, seen: np.ndarray) -> np.ndarray:
-    """Pushes the cart to where the pole is falling, with chance `greed`."""
+    """Pushes the cart to where the pole is falling, with probability `greed`."""
     right = np.where(seen[:, 2] + foresight * seen[:, 3] > 0, greed, 1 - greed)
     return np.column_stack([1 - right, right])
 

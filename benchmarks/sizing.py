@@ -8,8 +8,8 @@ import argparse
 import numpy as np
 
 import opereg
+from opereg.api.tasks.environment import Environment
 from opereg.components.registry import component
-from opereg.tasks.environment import Environment
 
 TASKS = ("ring", "frozen-lake", "bandit", "poor-overlap")
 PILOT = 500

@@ -17,7 +17,7 @@ import psutil
 from synthetic import Shape, logs_of, target_of
 
 import opereg
-from opereg.fitting.blocks import Blocks
+from opereg.engine.source import Blocks
 
 SHARD = Shape(episodes=10_000, length=100)
 POLICY = f"""import numpy as np

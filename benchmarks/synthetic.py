@@ -24,9 +24,9 @@ def target_of(shape: Shape):
 
     def target(seen):
         best = (seen[:, 0] > 0).astype(int) if shape.features else seen % shape.actions
-        chances = np.full((len(seen), shape.actions), 0.8 / shape.actions)
-        chances[np.arange(len(seen)), best] += 0.2
-        return chances
+        probabilities = np.full((len(seen), shape.actions), 0.8 / shape.actions)
+        probabilities[np.arange(len(seen)), best] += 0.2
+        return probabilities
 
     return target
 

@@ -3,104 +3,72 @@
 Names are imported on first use, so that listing plugins loads no numerical library.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from opereg.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from opereg.analyses.distribution import RiskOptions as RiskOptions
-    from opereg.claims import Claims as Claims
-    from opereg.contracts import Behavior as Behavior
-    from opereg.contracts import Estimate as Estimate
-    from opereg.contracts import Need as Need
-    from opereg.contracts import PooledValues as PooledValues
-    from opereg.contracts import Values as Values
-    from opereg.contracts import Weights as Weights
-    from opereg.decisions.comparison import Comparison as Comparison
-    from opereg.decisions.comparison import compare as compare
-    from opereg.direct import from_arrays as from_arrays
-    from opereg.errors import InputError as InputError
-    from opereg.evaluation import evaluate as evaluate
-    from opereg.fitting.crossfit import Fold as Fold
-    from opereg.fitting.nuisances import Nuisances as Nuisances
-    from opereg.hooks import Spec as Spec
-    from opereg.hooks import hookimpl as hookimpl
-    from opereg.logs.inspection import inspect as inspect
-    from opereg.logs.loading import load as load
-    from opereg.logs.trajectories import Trajectories as Trajectories
-    from opereg.policies.continuous import ContinuousPolicy as ContinuousPolicy
-    from opereg.policies.continuous import uniform as uniform
-    from opereg.policies.discrete import Policy as Policy
-    from opereg.policies.distributions import Distribution as Distribution
-    from opereg.policies.distributions import Normal as Normal
-    from opereg.policies.distributions import PointMass as PointMass
-    from opereg.policies.distributions import Squashed as Squashed
-    from opereg.policies.exploration import with_exploration as with_exploration
-    from opereg.policies.exploration import with_noise as with_noise
-    from opereg.policies.forms import epsilon_greedy as epsilon_greedy
-    from opereg.policies.forms import greedy as greedy
-    from opereg.policies.forms import softmax as softmax
-    from opereg.policies.forms import stochastic as stochastic
-    from opereg.policies.loading import as_policy as as_policy
-    from opereg.results.report import Report as Report
-    from opereg.rollouts.collection import collect as collect
-    from opereg.rollouts.recording import Recorder as Recorder
-    from opereg.samples.census import Census as Census
-    from opereg.samples.sample import Sample as Sample
-    from opereg.tasks.benchmarking import benchmark as benchmark
-    from opereg.tasks.environment import Environment as Environment
-    from opereg.tasks.environment import Truth as Truth
+    from opereg.analyses.distribution import RiskOptions
+    from opereg.api.direct import from_arrays
+    from opereg.api.evaluation import evaluate
+    from opereg.api.inspection import inspect
+    from opereg.api.rollouts.collection import collect
+    from opereg.api.rollouts.recording import Recorder
+    from opereg.api.tasks.benchmarking import benchmark
+    from opereg.api.tasks.environment import Environment, Truth
+    from opereg.base.errors import InputError
+    from opereg.base.hooks import Spec, hookimpl
+    from opereg.contracts.components import Need
+    from opereg.contracts.estimate import Estimate
+    from opereg.contracts.predictions import Behavior, PooledValues, Values, Weights
+    from opereg.contracts.tags import Claims
+    from opereg.data.census import Census
+    from opereg.data.policies.continuous import ContinuousPolicy, uniform
+    from opereg.data.policies.discrete import Policy
+    from opereg.data.policies.distributions import Distribution, Normal, PointMass, Squashed
+    from opereg.data.sample import Sample
+    from opereg.data.trajectories import Trajectories
+    from opereg.engine.crossfit import Fold
+    from opereg.engine.nuisances import Nuisances
+    from opereg.io.exploration import with_exploration, with_noise
+    from opereg.io.forms import epsilon_greedy, greedy, softmax, stochastic
+    from opereg.io.loading import load
+    from opereg.io.policies import as_policy
+    from opereg.report.comparison import Comparison, compare
+    from opereg.report.report import Report
 
 _HOMES = {
-    "Behavior": "contracts",
-    "Census": "samples.census",
-    "Claims": "claims",
-    "Comparison": "decisions.comparison",
-    "ContinuousPolicy": "policies.continuous",
-    "Distribution": "policies.distributions",
-    "Environment": "tasks.environment",
-    "Estimate": "contracts",
-    "Fold": "fitting.crossfit",
-    "InputError": "errors",
-    "Need": "contracts",
-    "Normal": "policies.distributions",
-    "Nuisances": "fitting.nuisances",
-    "PointMass": "policies.distributions",
-    "Policy": "policies.discrete",
-    "PooledValues": "contracts",
-    "Recorder": "rollouts.recording",
-    "Report": "results.report",
-    "RiskOptions": "analyses.distribution",
-    "Sample": "samples.sample",
-    "Spec": "hooks",
-    "Squashed": "policies.distributions",
-    "Trajectories": "logs.trajectories",
-    "Truth": "tasks.environment",
-    "Values": "contracts",
-    "Weights": "contracts",
-    "as_policy": "policies.loading",
-    "benchmark": "tasks.benchmarking",
-    "collect": "rollouts.collection",
-    "compare": "decisions.comparison",
-    "epsilon_greedy": "policies.forms",
-    "evaluate": "evaluation",
-    "from_arrays": "direct",
-    "greedy": "policies.forms",
-    "hookimpl": "hooks",
-    "inspect": "logs.inspection",
-    "load": "logs.loading",
-    "softmax": "policies.forms",
-    "stochastic": "policies.forms",
-    "uniform": "policies.continuous",
-    "with_exploration": "policies.exploration",
-    "with_noise": "policies.exploration",
+    "analyses.distribution": "RiskOptions",
+    "api.direct": "from_arrays",
+    "api.evaluation": "evaluate",
+    "api.inspection": "inspect",
+    "api.rollouts.collection": "collect",
+    "api.rollouts.recording": "Recorder",
+    "api.tasks.benchmarking": "benchmark",
+    "api.tasks.environment": "Environment Truth",
+    "base.errors": "InputError",
+    "base.hooks": "Spec hookimpl",
+    "contracts.components": "Need",
+    "contracts.estimate": "Estimate",
+    "contracts.predictions": "Behavior PooledValues Values Weights",
+    "contracts.tags": "Claims",
+    "data.census": "Census",
+    "data.policies.continuous": "ContinuousPolicy uniform",
+    "data.policies.discrete": "Policy",
+    "data.policies.distributions": "Distribution Normal PointMass Squashed",
+    "data.sample": "Sample",
+    "data.trajectories": "Trajectories",
+    "engine.crossfit": "Fold",
+    "engine.nuisances": "Nuisances",
+    "io.exploration": "with_exploration with_noise",
+    "io.forms": "epsilon_greedy greedy softmax stochastic",
+    "io.loading": "load",
+    "io.policies": "as_policy",
+    "report.comparison": "Comparison compare",
+    "report.report": "Report",
 }
-__all__ = list(_HOMES)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'opereg' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"opereg.{_HOMES[name]}"), name)
+__all__, __getattr__ = lazy_exports(__name__, _HOMES)
 
 
 def __dir__() -> list[str]:

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg.arrays import Array, divide
-from opereg.contracts import Estimate, Fit, Values, Weights
-from opereg.fitting.totals import overall
-from opereg.results.support import StepSupport
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array, divide
+from opereg.contracts.estimate import Estimate, Fit
+from opereg.contracts.predictions import Values, Weights
+from opereg.data.sample import Sample
+from opereg.engine.totals import overall
+from opereg.stats.support import StepSupport
 
 
 def residuals(sample: Sample, values: Values | None) -> Array:
@@ -46,7 +47,7 @@ def mean_score(sample: Sample, terms: Array, values: Values | None = None) -> Es
 
 def score(sample: Sample, weights: Weights, values: Values | None = None) -> Estimate:
     """The estimate with weights W, as they are."""
-    factors = sample.discounts * weights.action / sample.uncut
+    factors = sample.discounts * weights.action / sample.censoring_survival
     terms = factors * residuals(sample, values)
     estimate = mean_score(sample, terms, values)
     return replace(
@@ -73,7 +74,7 @@ def _normalised(
 ) -> tuple[Estimate, Array]:
     """The estimate, and the (N,) rows that have any weight."""
     n, steps = sample.census.n_episodes, sample.steps
-    log_mass = log_weights - np.log(sample.census.uncut)[steps]
+    log_mass = log_weights - np.log(sample.census.censoring_survival)[steps]
     errors = sample.discounts * residuals(sample, values)
     means = overall(_StepMeans.of(sample, log_mass, errors))
     log_total = np.where(np.isneginf(means.log_total), np.inf, means.log_total)  # 0 / 0 adds 0

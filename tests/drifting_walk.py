@@ -10,7 +10,7 @@ LENGTH = 8
 
 
 def target(observations):
-    """Push up with chance 0.7, wherever the walk is."""
+    """Push up with probability 0.7, wherever the walk is."""
     return np.tile([0.3, 0.7], (len(observations), 1))
 
 

@@ -2,16 +2,15 @@
 
 import ast
 import pkgutil
-import re
 from pathlib import Path
 
+import pytest
+
 import opereg
+import opereg.plugin
 
 ROOT = Path(__file__).parents[1]
-SECTION = (ROOT / "docs/plugins.md").read_text("utf-8").partition("## What a plugin may import")[2]
-NAMES, MODULES = (
-    set(re.findall(r"`([\w.]+)`", part)) for part in SECTION.split("| For | Modules |")
-)
+MODULES = {"plugin", "score", "testing", "components.registry"}
 CORE = {it.name.partition(".")[2] for it in pkgutil.walk_packages(opereg.__path__, "opereg.")}
 
 
@@ -39,10 +38,11 @@ def test_plugins_and_adapters_import_only_public_names():
     assert [(file, name) for file, name in used if not is_public(name)] == []
 
 
-def test_what_the_manual_lists_exists():
-    assert MODULES <= CORE
-    assert NAMES - {"opereg"} <= set(opereg.__all__)
-    assert all(getattr(opereg, name) for name in opereg.__all__)
+@pytest.mark.parametrize("module", [opereg, opereg.plugin])
+def test_type_checkers_see_the_names_that_load(module):
+    declared = {name.rpartition(".")[2] for name in imported(Path(module.__file__))}
+    assert declared - {"TYPE_CHECKING", "lazy_exports"} == set(module.__all__)
+    assert all(getattr(module, name) is not None for name in module.__all__)
 
 
 def test_no_exported_name_is_a_module_too():

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opereg.logs.subsets import gather as select  # noqa: F401
+from opereg.data.subsets import gather as select  # noqa: F401
 from opereg.testing.tiny_mdp import *  # noqa: F403
 
 WEIGHTING = ["is", "wis", "pdis", "wpdis"]

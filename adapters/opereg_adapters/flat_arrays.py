@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array, count, leaves, map_leaves
+from opereg.plugin import Array, count, leaves, map_leaves
 from opereg_adapters import steps
 
 REQUIRED = ("observations", "actions", "rewards", "terminals")

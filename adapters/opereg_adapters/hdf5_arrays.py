@@ -8,7 +8,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 CACHE_BYTES = 2**18
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 
 def unpickle(file: IO[bytes]) -> Any:

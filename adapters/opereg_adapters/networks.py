@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Observations, concatenate, count, leaves, map_leaves, take
+from opereg.plugin import Observations, concatenate, count, leaves, map_leaves, take
 
 BATCH_ROWS = 4096
 BATCH_VALUES = 2**22

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from opereg import InputError, Trajectories
-from opereg.rollouts import recording_file
+from opereg.plugin import recording_file
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,6 @@ class Recordings:
 
 
 def _files(source: Path) -> dict[str, Path]:
-    from opereg.logs.shards import files_of  # imports pyarrow
+    from opereg.plugin import files_of  # imports pyarrow
 
     return {file.name: file.path for file in files_of(source)}

@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import ContinuousPolicy, InputError, Policy
-from opereg.arrays import Array, Observations, leaves
-from opereg.errors import import_extra
-from opereg.policies.forms import Forms
-from opereg.policies.partial import plain_labels
+from opereg.plugin import Array, Forms, Observations, import_extra, leaves, plain_labels
 
 
 @dataclass(frozen=True)

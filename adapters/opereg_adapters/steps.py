@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array, Observations, leaves, map_leaves, take
-from opereg.policies.actions import combinations
+from opereg.plugin import Array, Observations, combinations, leaves, map_leaves, take
 
 LARGEST_EXACT_INTEGER = np.float64(2**53)
 BLOCK_VALUES = 2**20

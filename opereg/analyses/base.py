@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from opereg.contracts import Consumer
-from opereg.policies.actions import known_actions
+from opereg.contracts.components import Consumer
+from opereg.data.policies.actions import known_actions
 
 if TYPE_CHECKING:
-    from opereg.fitting.nuisances import Nuisances
-    from opereg.fitting.study import Study
-    from opereg.logs.trajectories import Trajectories
-    from opereg.results.report import Report
-    from opereg.samples.sample import Sample
-    from opereg.settings import Settings
+    from opereg.data.sample import Sample
+    from opereg.data.trajectories import Trajectories
+    from opereg.engine.nuisances import Nuisances
+    from opereg.engine.settings import Settings
+    from opereg.engine.study import Study
+    from opereg.report.report import Report
 
 
 class Figure(NamedTuple):

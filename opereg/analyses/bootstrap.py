@@ -11,16 +11,16 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from opereg.analyses.base import Context
-from opereg.arrays import Array, distinct, group
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.logs.subsets import gather
-from opereg.logs.trajectories import Trajectories
-from opereg.progress import progress_bar
-from opereg.results import inference
-from opereg.results.report import Report
-from opereg.samples.sample import Sample
-from opereg.settings import Settings
+from opereg.base.arrays import Array, distinct, group
+from opereg.base.errors import InputError
+from opereg.base.progress import progress_bar
+from opereg.data.sample import Sample
+from opereg.data.subsets import gather
+from opereg.data.trajectories import Trajectories
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
+from opereg.stats import inference
 
 
 @dataclass(frozen=True)

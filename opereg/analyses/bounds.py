@@ -13,16 +13,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from opereg.arrays import Array
-from opereg.contracts import Need
-from opereg.fitting.nuisances import Nuisances
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array
+from opereg.contracts.components import Need
+from opereg.data.sample import Sample
+from opereg.engine.nuisances import Nuisances
 from opereg.score import mean_score, residuals
 
 if TYPE_CHECKING:
     from opereg.analyses.base import Context
-    from opereg.results.report import Report
-    from opereg.settings import Settings
+    from opereg.engine.settings import Settings
+    from opereg.report.report import Report
 
 
 class Bounds(NamedTuple):
@@ -55,7 +55,7 @@ class BoundsEstimator:
         return ["q", "ratio", "squared_ratio", "behavior", *pooled]
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Bounds:
-        noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.uncut
+        noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.censoring_survival
         initial = nuisances.q.v[sample.starts].var()
 
         def bound(squared_weights: Array) -> float:

@@ -9,8 +9,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc
 
-from opereg.arrays import Array, distinct, divide, group, leaves
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array, distinct, divide, group, leaves
+from opereg.data.sample import Sample
 
 LEVELS = 64
 """The most distinct rewards; more are merged with their neighbours."""
@@ -60,7 +60,7 @@ def remembers(sample: Sample, states: Array, residuals: Array) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    """The outcomes that one step may have, and matrices of their chances under the target.
+    """The outcomes that one step may have, and matrices of their probabilities under the target.
 
     Attributes:
         leaving: (S, outcomes) by the state that they follow.
@@ -84,7 +84,7 @@ class Chain:
         rows, weights, outcomes: the rows that are used, and the weight and outcome of each.
         rewards: the distinct rewards.
         steps, states, cells, levels, successors: (U,) each outcome's; a level is a reward's place.
-        choices: (U,) the target's chance of its action.
+        choices: (U,) the target's probability of its action.
     """
 
     pooled: bool
@@ -110,7 +110,7 @@ class Chain:
         weights = np.where(ends, 1.0, sample.continuation) * (sample.transitions | (not pooled))
         steps, here = sample.steps * (not pooled), states[: sample.n_steps]
         cells = joint_codes(steps, here, sample.actions)
-        choices = np.exp(np.asarray(sample.target.log_chances))
+        choices = np.exp(np.asarray(sample.target.log_probabilities))
         used = (weights > 0) & (choices > 0) & (steps < length)
         rows = np.flatnonzero(used & (np.bincount(cells, used)[cells] > 1))
         if len(rows) == 0:
@@ -147,7 +147,7 @@ class Chain:
 
     @cached_property
     def shares(self) -> Array:
-        """(U,) each outcome's chance within its cell."""
+        """(U,) each outcome's probability within its cell."""
         return np.bincount(self.outcomes, self.weights) / self.counts
 
     @cached_property
@@ -155,9 +155,11 @@ class Chain:
         """One for each step."""
 
         def layer(outcomes: Array) -> Layer:
-            chances, size = (self.choices * self.shares)[outcomes], len(outcomes)
+            probabilities, size = (self.choices * self.shares)[outcomes], len(outcomes)
             leaving, arriving = (
-                sparse.csr_array((chances, (it[outcomes], np.arange(size))), (self.n_states, size))
+                sparse.csr_array(
+                    (probabilities, (it[outcomes], np.arange(size))), (self.n_states, size)
+                )
                 for it in (self.states, self.successors)
             )
             return Layer(outcomes, leaving, arriving)
@@ -169,11 +171,11 @@ class Chain:
     @cached_property
     def size(self) -> float:
         """The episodes that the cells are worth: 1 / the mean visit's visits / count."""
-        visits, chances = np.zeros(len(self.steps)), self.initial
+        visits, probabilities = np.zeros(len(self.steps)), self.initial
         for layer in self.layers:
-            here = chances[self.states[layer.outcomes]]
+            here = probabilities[self.states[layer.outcomes]]
             visits[layer.outcomes] += here * self.choices[layer.outcomes]
-            chances = layer.arriving @ here
+            probabilities = layer.arriving @ here
         flow = visits * self.shares
         return float(divide(flow.sum(), flow @ (visits / self.counts), 1.0))
 
@@ -187,7 +189,7 @@ class Chain:
         return later
 
     def through(self, factors: Array, later: Array) -> Array:
-        """(U, k) the derivative of the whole mean product by each outcome's chance."""
+        """(U, k) the derivative of the whole mean product by each outcome's probability."""
         earlier = np.outer(self.initial, np.ones(factors.shape[2], factors.dtype))
         slopes = np.zeros((len(self.steps), factors.shape[2]), factors.dtype)
         for step, layer in enumerate(self.layers):

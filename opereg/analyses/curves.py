@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from opereg.arrays import Array, distinct
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array, distinct
+from opereg.data.sample import Sample
 
 GRID = 512
 """The most returns on a grid."""
@@ -77,7 +77,11 @@ def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
     ends = np.minimum(sample.last, sample.first + steps - 1)
     finished = sample.terminal[ends] | (sample.steps[ends] + 1 == steps)
     returns = sample.episode_sum(sample.discounts * sample.rewards * (sample.steps < steps))
-    weights = finished * np.exp(log_cumulative_ratio[ends].clip(max=200)) / sample.uncut[ends]
+    weights = (
+        finished
+        * np.exp(log_cumulative_ratio[ends].clip(max=200))
+        / sample.censoring_survival[ends]
+    )
     grid, blur = np.unique(returns), 0.0
     grid = grid[np.diff(grid, prepend=-np.inf) > sample.census.rounding]
     if len(grid) > GRID:

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from opereg.analyses.base import Figure
-from opereg.arrays import Array
-from opereg.checks import check_number
-from opereg.errors import InputError
-from opereg.results.diagnostics import Verdict
+from opereg.base.arrays import Array
+from opereg.base.checks import check_number
+from opereg.base.errors import InputError
+from opereg.stats.diagnostics import Verdict
 
 TIE = 1e-9
 MOST_MISSING = 0.5

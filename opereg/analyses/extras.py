@@ -10,13 +10,13 @@ import numpy as np
 from opereg.analyses.base import Analysis, Context
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
-from opereg.errors import InputError
-from opereg.fitting.blocks import steady
-from opereg.fitting.crossfit import Fitting
-from opereg.fitting.plan import Plan
-from opereg.progress import progress_bar
-from opereg.results.report import Report
-from opereg.settings import Settings
+from opereg.base.errors import InputError
+from opereg.base.progress import progress_bar
+from opereg.engine.crossfit import Fitting
+from opereg.engine.plan import Plan
+from opereg.engine.settings import Settings
+from opereg.engine.source import steady
+from opereg.report.report import Report
 
 
 def unasked(settings: Settings) -> dict[str, Analysis]:

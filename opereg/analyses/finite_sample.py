@@ -16,13 +16,13 @@ import numpy as np
 from scipy.special import logsumexp
 
 from opereg.analyses.base import Context
-from opereg.arrays import Array, distinct
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.results.report import Report, Result
-from opereg.samples.densities import why_no_ratio
-from opereg.samples.sample import Sample
-from opereg.settings import Settings
+from opereg.base.arrays import Array, distinct
+from opereg.base.errors import InputError
+from opereg.data.densities import why_no_ratio
+from opereg.data.sample import Sample
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report, Result
 
 STAKES = np.append(0.5 ** np.arange(1, 12), [0.75, 0.95])
 """The shares of their capital that the bettors stake at each episode. They never depend on n."""
@@ -88,7 +88,7 @@ def _bounds(method: str, shares: Array, level: float) -> tuple[float, float]:
     if above + below > 1:
         raise InputError(
             f"the two sides of the {method} interval cross: the weights average well over 1. "
-            "Check that each propensity is the chance of the action taken."
+            "Check that each propensity is the probability of the action taken."
         )
     return above, below
 
@@ -136,7 +136,7 @@ class FiniteSample:
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Array:
         """(2, 2, units) each unit's mean shares, for the target and for the logging policy."""
-        log_ratios = sample.target.log_chances - np.asarray(sample.log_propensities)
+        log_ratios = sample.target.log_probabilities - np.asarray(sample.log_propensities)
         finished, ratios = _finished(sample), np.exp(sample.episode_sum(log_ratios).clip(max=200))
         shares = ((_returns(sample) - self.low) / (self.high - self.low)).clip(0, 1)
         units = distinct(sample.keys)[1]

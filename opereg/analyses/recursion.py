@@ -14,15 +14,15 @@ from scipy import sparse
 
 from opereg.analyses.chain import Chain
 from opereg.analyses.curves import GRID, Curve, by_batch, unfollowed
-from opereg.arrays import Array, chunks
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array, chunks
+from opereg.data.sample import Sample
 
 MOST_OUTCOMES, MOST_WORK = 50_000, 5_000_000
 """The most outcomes in a chain, and outcomes times steps, that are worth the memory and time."""
 NUMBERS = 2**22
 """The size of a backward pass's table."""
 OUTSIDE = 1e-6
-"""The most chance that the grid leaves out on each side."""
+"""The most probability that the grid leaves out on each side."""
 
 
 def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
@@ -81,7 +81,7 @@ def _window(chain: Chain, payments: Array) -> tuple[float, float]:
 
 
 def _distributions(chain: Chain, places: Array, first: int, size: int) -> tuple[Array, Array]:
-    """(S, K) P(G <= x) from each first state, and (U, K) its derivative by each outcome's chance.
+    """(S, K) P(G <= x) from each first state, and (U, K) its slope in each outcome's share.
 
     A payment between two points of the grid is shared between them, which keeps its mean.
     """

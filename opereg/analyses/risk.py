@@ -13,17 +13,17 @@ from opereg.analyses.chain import Chain, recurring_states, remembers
 from opereg.analyses.curves import Curve, followed_steps, weighted_curve
 from opereg.analyses.distribution import Risk, RiskOptions
 from opereg.analyses.recursion import recursive_curve
-from opereg.arrays import divide
-from opereg.contracts import Need
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.results import diagnostics
-from opereg.results.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
-from opereg.results.report import Report
-from opereg.samples.densities import why_no_ratio
-from opereg.samples.sample import Sample
+from opereg.base.arrays import divide
+from opereg.base.errors import InputError
+from opereg.contracts.components import Need
+from opereg.data.densities import why_no_ratio
+from opereg.data.sample import Sample
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
 from opereg.score import residuals
-from opereg.settings import Settings
+from opereg.stats import diagnostics
+from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 
 DRAWS = 1000
 """The Gaussian draws from which a simultaneous band's width is read."""

@@ -1,6 +1,6 @@
 """Robust fitted Q: the value when a hidden cause may tilt each step's outcome.
 
-If the true odds of an action are within a factor L of those of its logged chance p, the outcome
+If the true odds of an action are within a factor L of those of its propensity p, the outcome
 Y = r + g v(s') of taking it has weights w of mean 1, between a = p + (1 - p) / L and
 b = p + (1 - p) L. For any Z(s, a), the least E[w Y] is at least the mean of
 
@@ -17,12 +17,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg.arrays import Array, divide
-from opereg.contracts import Model, Need
-from opereg.errors import InputError
-from opereg.fitting.crossfit import Fold
-from opereg.fitting.roles import DEFAULT_LEARNER
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array, divide
+from opereg.base.errors import InputError
+from opereg.contracts.components import Need
+from opereg.contracts.predictions import Model
+from opereg.data.sample import Sample
+from opereg.engine.crossfit import Fold
+from opereg.engine.roles import DEFAULT_LEARNER
 
 FAMILY = "family_q"
 """The role whose model is the q learner's class of functions, with `encode`, `fit` and so on."""
@@ -45,10 +46,10 @@ class Robust:
         family, behavior = _family(fold), fold.model("behavior")
 
         def steps_of(sample: Sample) -> _Steps:
-            chances = behavior(sample).log_propensities
-            ratios = np.exp(np.minimum(sample.target.log_chances - chances, 100))
+            probabilities = behavior(sample).log_propensities
+            ratios = np.exp(np.minimum(sample.target.log_probabilities - probabilities, 100))
             states = [family.encode(sample, points) for points in sample.points_by_step]
-            return _Steps(sample, states, np.exp(chances), ratios)
+            return _Steps(sample, states, np.exp(probabilities), ratios)
 
         factors, sides = np.unique([self.factors, np.reciprocal(self.factors)], return_inverse=True)
 
@@ -99,7 +100,7 @@ class _Recursion:
         sample = steps.sample
         v, terms, tilts = self._backward(steps, fitting)
         terms *= self._forward(steps, tilts, fitting)
-        terms *= (sample.discounts / sample.uncut)[:, None]
+        terms *= (sample.discounts / sample.censoring_survival)[:, None]
         terms[sample.first] += v[sample.starts]
         return terms
 

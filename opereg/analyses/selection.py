@@ -11,7 +11,7 @@ from opereg.analyses.finite_sample import FiniteSample
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
 from opereg.analyses.subgroups import SubgroupAnalysis
-from opereg.settings import Settings
+from opereg.engine.settings import Settings
 
 _ANALYSES: dict[str, Callable[[Settings], Analysis | None]] = {
     "the bounds' estimator": BoundsEstimator.asked,

@@ -11,14 +11,15 @@ import numpy as np
 from opereg.analyses.base import Context
 from opereg.analyses.results import Flip, Sensitivity
 from opereg.analyses.robust import FAMILY, Robust
-from opereg.arrays import Array
-from opereg.contracts import Estimate, Need
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.results import inference, merging
-from opereg.results.report import Report
-from opereg.samples.sample import Sample
-from opereg.settings import Settings
+from opereg.base.arrays import Array
+from opereg.base.errors import InputError
+from opereg.contracts.components import Need
+from opereg.contracts.estimate import Estimate
+from opereg.data.sample import Sample
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
+from opereg.stats import inference, merging
 
 FACTORS = (1.1, 1.25, 1.5, 2.0, 3.0)
 SIDES = (-1, 1)

@@ -16,14 +16,14 @@ import numpy as np
 
 from opereg.analyses.base import Context
 from opereg.analyses.results import Subgroup, Subgroups
-from opereg.arrays import Array, Observations, distinct, take
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.logs.subsets import select
-from opereg.logs.trajectories import Trajectories
-from opereg.results.report import Report
-from opereg.samples.sample import Sample
-from opereg.settings import Settings
+from opereg.base.arrays import Array, Observations, distinct, take
+from opereg.base.errors import InputError
+from opereg.data.sample import Sample
+from opereg.data.subsets import select
+from opereg.data.trajectories import Trajectories
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
 
 FEWEST = 20
 """The fewest episodes, or units, for which a group gets a value."""

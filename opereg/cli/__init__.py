@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from opereg.errors import InputError
+from opereg.base.errors import InputError
 
 # The summaries live here so that `opereg --help` imports no subcommand.
 _SUBCOMMANDS = {

@@ -3,7 +3,7 @@
 import click
 
 from opereg.cli.options import together
-from opereg.settings import INTERVALS
+from opereg.engine.settings import INTERVALS
 
 analysis_options = together(
     click.option("--risk", is_flag=True, help="Estimate quantiles and CVaR of the return too."),

@@ -5,8 +5,8 @@ from typing import Any
 
 import click
 
+from opereg.api.tasks.benchmarking import benchmark
 from opereg.cli.estimation import estimation_options, print_result
-from opereg.tasks.benchmarking import benchmark
 from opereg.views.scoreboards import blank_figure
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import click
 
+from opereg.base.errors import InputError
 from opereg.cli.tables import print_blocks, table
 from opereg.components import registry
 from opereg.components.discovery import KINDS, discover
-from opereg.errors import InputError
 from opereg.testing.suite import Outcome, checks_of
 
 

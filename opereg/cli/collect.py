@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
+from opereg.api.rollouts.actors import labels_of
+from opereg.api.rollouts.collection import action_space_of, collect
 from opereg.cli.log_files import check_destination, store
 from opereg.cli.policies import PolicyChoice, chosen_policy, policy_options
-from opereg.rollouts.actors import labels_of
-from opereg.rollouts.collection import action_space_of, collect
 
 
 @click.command("collect")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
+from opereg.base.errors import InputError
 from opereg.cli.log_files import STORED_SUFFIXES, check_folder, column_option, store, written
-from opereg.errors import InputError
-from opereg.logs.export import export, writer
-from opereg.logs.loading import load
-from opereg.logs.shards import files_of
+from opereg.io.export import export, writer
+from opereg.io.loading import load
+from opereg.io.parquet_files import files_of
 
 
 @click.command("convert")

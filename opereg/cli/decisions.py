@@ -7,11 +7,11 @@ from typing import Any
 
 import click
 
+from opereg.base.errors import InputError
 from opereg.cli.estimation import print_result
-from opereg.decisions.comparison import Comparison
-from opereg.decisions.differences import check_paired
-from opereg.decisions.sizing import Sizing, check_sizable, check_width
-from opereg.errors import InputError
+from opereg.report.comparison import Comparison
+from opereg.report.differences import check_paired
+from opereg.report.sizing import Sizing, check_sizable, check_width
 
 NO_IMPROVEMENT = 1
 GATE = "--require-improvement"

@@ -6,12 +6,12 @@ from typing import Any
 
 import click
 
+from opereg.api.evaluation import evaluate
 from opereg.cli.decisions import DecidingCommand, conclude
 from opereg.cli.evaluating import evaluating_options
 from opereg.cli.pages import with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy
-from opereg.evaluation import evaluate
-from opereg.fitting.study import Recipe
+from opereg.engine.study import Recipe
 
 
 @click.command("evaluate", cls=DecidingCommand, context_settings={"show_default": True})

@@ -6,9 +6,9 @@ from typing import Any
 
 import click
 
+from opereg.api.inspection import inspect
 from opereg.cli.log_files import column_option
 from opereg.cli.tables import print_blocks, table
-from opereg.logs.inspection import inspect
 
 _MOST_ACTIONS = 10
 _SPREADS = {

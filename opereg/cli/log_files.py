@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from opereg.errors import InputError
-from opereg.logs.trajectories import Trajectories
+from opereg.base.errors import InputError
+from opereg.data.trajectories import Trajectories
 
 STORED_SUFFIXES = ("", ".parquet", ".pq")
 

@@ -10,11 +10,11 @@ from typing import Any
 import click
 
 from opereg.analyses.extras import unasked
-from opereg.decisions.comparison import Comparison
-from opereg.errors import InputError
-from opereg.files import atomic_path
-from opereg.results.report import Report
-from opereg.settings import Settings
+from opereg.base.errors import InputError
+from opereg.base.files import atomic_path
+from opereg.engine.settings import Settings
+from opereg.report.comparison import Comparison
+from opereg.report.report import Report
 
 
 class _Rehearsal(Exception):

@@ -7,14 +7,14 @@ from typing import Any
 
 import click
 
-from opereg.arrays import Array
+from opereg.base.arrays import Array
+from opereg.base.errors import InputError
 from opereg.cli.options import together
-from opereg.errors import InputError
-from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.discrete import Policy
-from opereg.policies.exploration import with_exploration, with_noise
-from opereg.policies.forms import forms_of
-from opereg.policies.loading import as_policy
+from opereg.data.policies.continuous import ContinuousPolicy
+from opereg.data.policies.discrete import Policy
+from opereg.io.exploration import with_exploration, with_noise
+from opereg.io.forms import forms_of
+from opereg.io.policies import as_policy
 
 _options = together(
     click.option(

@@ -8,11 +8,11 @@ from textwrap import TextWrapper
 
 import click
 
+from opereg.base.errors import InputError
 from opereg.cli.tables import print_blocks, table
 from opereg.components.discovery import Entry, discover
 from opereg.components.options import REQUIRED, Option, docstring, format_value, options_of
 from opereg.components.registry import matches, short_name
-from opereg.errors import InputError
 
 
 @click.command("show")

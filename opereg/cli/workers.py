@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from opereg.errors import InputError, import_extra
+from opereg.base.errors import InputError, import_extra
 
 PATIENCE = 10
 """The seconds to wait for a scheduler."""

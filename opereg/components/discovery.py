@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import pluggy
 
-from opereg import hooks
-from opereg.errors import InputError
+from opereg.base import hooks
+from opereg.base.errors import InputError
 
 BUILT_IN = "opereg"
 KINDS = ("estimator", "learner", "environment", "adapter")

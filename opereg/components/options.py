@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from opereg.errors import InputError
+from opereg.base.errors import InputError
 
 REQUIRED: typing.Final = dataclasses.MISSING
 _BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from opereg.base.errors import InputError
 from opereg.components.discovery import BUILT_IN, KINDS, Broken, Entry, discover, normalize
 from opereg.components.options import format_value, json_value, options_of, parse_options
-from opereg.errors import InputError
 
 
 def specs(kind: str) -> list[Entry]:

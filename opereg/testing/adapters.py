@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opereg.base.errors import InputError
 from opereg.components import registry
-from opereg.components.sources import find_adapter
-from opereg.contracts import LogAdapter, LogWriter, PolicyAdapter, ValuesAdapter
-from opereg.errors import InputError
-from opereg.logs.trajectories import Trajectories
-from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.discrete import Policy
+from opereg.contracts.adapters import LogAdapter, LogWriter, PolicyAdapter, ValuesAdapter
+from opereg.data.policies.continuous import ContinuousPolicy
+from opereg.data.policies.discrete import Policy
+from opereg.data.trajectories import Trajectories
+from opereg.io.sources import find_adapter
 from opereg.testing.subject import Subject, contents, differing, require, skip_unless
 
 NOISE = np.random.default_rng(0).bytes(512)

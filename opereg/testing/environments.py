@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from opereg.fitting.study import Study
-from opereg.logs.trajectories import Trajectories
-from opereg.samples.sample import Sample
-from opereg.settings import Settings
-from opereg.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment, with_finite_horizon
+from opereg.api.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment, with_finite_horizon
+from opereg.data.sample import Sample
+from opereg.data.trajectories import Trajectories
+from opereg.engine.settings import Settings
+from opereg.engine.study import Study
 from opereg.testing.subject import ROUNDING, Subject, contents, differing, require, skip_unless
 
 EPISODES, ROLLOUTS, ROLLOUT_STEPS = 50, 2000, 100_000
@@ -42,19 +42,22 @@ def target_fits_the_logs(subject: Subject) -> None:
 def propensities(subject: Subject) -> None:
     skip_unless(_logs(subject).log_propensities is not None, "Its logs hold no propensities.")
     sample = _sample(subject, _task(subject).behavior)
-    stated, logged = np.asarray(sample.target.log_chances), np.asarray(sample.log_propensities)
+    stated, logged = (
+        np.asarray(sample.target.log_probabilities),
+        np.asarray(sample.log_propensities),
+    )
     require(
         np.allclose(stated, logged, ROUNDING, ROUNDING),
-        "The logged propensities are not the chances that `behavior` gives to the logged actions. "
+        "The logged propensities are not those that `behavior` gives to the logged actions. "
         "Log each as the action is drawn, and keep `behavior` free of randomness.",
     )
     if sample.discrete:
-        chances = sample.target.chances(slice(sample.n_steps))
+        probabilities = sample.target.probabilities(slice(sample.n_steps))
         taken = np.bincount(sample.actions, minlength=sample.n_actions)
         # The slack of one spread's worth of draws keeps a seldom taken action from failing.
-        spread = np.sqrt((chances * (1 - chances)).sum(axis=0)) + 1
-        action = (np.abs(taken - chances.sum(axis=0)) / spread).argmax()
-        expected = chances[:, action].sum()
+        spread = np.sqrt((probabilities * (1 - probabilities)).sum(axis=0)) + 1
+        action = (np.abs(taken - probabilities.sum(axis=0)) / spread).argmax()
+        expected = probabilities[:, action].sum()
         require(
             abs(taken[action] - expected) <= STANDARD_ERRORS * spread[action],
             f"Action {action} is logged {taken[action]} times, where its propensities expect "

@@ -4,15 +4,16 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array
-from opereg.contracts import Combiner, Estimate
-from opereg.errors import InputError
-from opereg.fitting.nuisances import Nuisances
-from opereg.fitting.plan import Plan
-from opereg.fitting.study import Study
-from opereg.logs.subsets import gather
-from opereg.logs.trajectories import Trajectories
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array
+from opereg.base.errors import InputError
+from opereg.contracts.components import Combiner
+from opereg.contracts.estimate import Estimate
+from opereg.data.sample import Sample
+from opereg.data.subsets import gather
+from opereg.data.trajectories import Trajectories
+from opereg.engine.nuisances import Nuisances
+from opereg.engine.plan import Plan
+from opereg.engine.study import Study
 from opereg.score import residuals
 from opereg.testing.oracle import Oracle
 from opereg.testing.scenarios import GAMMA, Scenario, fitting_of, scenarios, shuffled
@@ -31,7 +32,7 @@ def exact(subject: Subject) -> None:
 
 def exact_with_cuts(subject: Subject) -> None:
     skip_unless(subject.claims.exact is not False, "It claims not to be exact.")
-    advice = "A cut episode did not pay 0 afterwards: use opereg.score, or divide by sample.uncut."
+    advice = "Cut episodes go on unseen: use opereg.score, or divide by sample.censoring_survival."
     _require_truth(subject, exact_logs("random", "mixed"), None, "logs cut at random", advice)
 
 
@@ -98,7 +99,7 @@ def streams(subject: Subject) -> None:
     require(
         not changed,
         f"Block by block, it differs in {changed}. Take counts from sample.census and other sums "
-        "over episodes from opereg.fitting.totals.overall, or drop `streams`.",
+        "over episodes from opereg.engine.totals.overall, or drop `streams`.",
     )
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array
-from opereg.contracts import Behavior, Model, Need, PooledValues, Values, Weights
-from opereg.errors import InputError
-from opereg.fitting.crossfit import Fitting, Fold
-from opereg.logs.trajectories import Trajectories
-from opereg.samples.sample import Sample
+from opereg.base.arrays import Array
+from opereg.base.errors import InputError
+from opereg.contracts.components import Need
+from opereg.contracts.predictions import Behavior, Model, PooledValues, Values, Weights
+from opereg.data.sample import Sample
+from opereg.data.trajectories import Trajectories
+from opereg.engine.crossfit import Fitting, Fold
 from opereg.testing import tiny_mdp
 from opereg.testing.oracle import Oracle
 from opereg.testing.scenarios import Scenario, fitting_of, scenarios, shuffled
@@ -81,7 +82,7 @@ def v_is_the_mean_of_q(subject: Subject) -> None:
     """Double robustness rests on this, however wrong q is: E[eta q(s, a) - v(s)] = 0."""
     for role in _on_tiny_mdp(subject, "q", "stationary_q"):
         sample, values = role.predict(tiny_mdp.exact_logs(), folds=1)
-        eta = np.exp(sample.target.log_chances - sample.log_propensities)  # type: ignore[operator]
+        eta = np.exp(sample.target.log_probabilities - sample.log_propensities)  # type: ignore[operator]
         gaps = sample.step_sum(eta * values.q - values.v[: sample.n_steps]) / sample.census.rows
         require(
             np.abs(gaps).max() <= ROUNDING,
@@ -234,9 +235,9 @@ def _nudged(logs: Trajectories, rows: Array) -> Trajectories:
 
 def _flipped(logs: Trajectories, row: int) -> Trajectories:
     """With the other of two actions at this row."""
-    actions, chances = logs.actions.copy(), np.exp(np.asarray(logs.log_propensities))
-    actions[row], chances[row] = 1 - actions[row], 1 - chances[row]
-    return replace(logs, actions=actions, log_propensities=np.log(chances))
+    actions, probabilities = logs.actions.copy(), np.exp(np.asarray(logs.log_propensities))
+    actions[row], probabilities[row] = 1 - actions[row], 1 - probabilities[row]
+    return replace(logs, actions=actions, log_propensities=np.log(probabilities))
 
 
 def _by_block(fitting: Fitting, model: Model[Any]) -> dict[str, Array]:

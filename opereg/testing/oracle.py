@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.base.arrays import Array
 from opereg.components import registry
-from opereg.contracts import Behavior, Model, Values, Weights
-from opereg.fitting.crossfit import Fold
-from opereg.fitting.roles import DEFAULT_LEARNER
-from opereg.logs.trajectories import Trajectories
-from opereg.samples.sample import Sample
+from opereg.contracts.predictions import Behavior, Model, Values, Weights
+from opereg.data.sample import Sample
+from opereg.data.trajectories import Trajectories
+from opereg.engine.crossfit import Fold
+from opereg.engine.roles import DEFAULT_LEARNER
 from opereg.testing import tiny_mdp as mdp
 
 ROLES = ("q", "stationary_q", "ratio", "stationary_ratio", "behavior")

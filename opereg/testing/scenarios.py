@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri
 
-from opereg.arrays import Array
-from opereg.fitting.crossfit import Fitting
-from opereg.fitting.study import Study
-from opereg.logs.subsets import gather
-from opereg.logs.trajectories import Trajectories
-from opereg.policies.continuous import ContinuousPolicy
-from opereg.policies.distributions import Normal
-from opereg.settings import Settings
+from opereg.base.arrays import Array
+from opereg.data.policies.continuous import ContinuousPolicy
+from opereg.data.policies.distributions import Normal
+from opereg.data.subsets import gather
+from opereg.data.trajectories import Trajectories
+from opereg.engine.crossfit import Fitting
+from opereg.engine.settings import Settings
+from opereg.engine.study import Study
 from opereg.testing import tiny_mdp
 
 GAMMA, EPISODES, LINE_STEPS = 0.9, 150, 8
@@ -80,14 +80,16 @@ def _line(seed: int, discrete: bool) -> Trajectories:
     places[:, 0] = rng.uniform(-1, 1, EPISODES)
     for step in range(LINE_STEPS):
         places[:, step + 1] = 0.8 * places[:, step] + 0.5 * actions[:, step]
-    chances = np.full(shape, 0.5) if discrete else np.exp(-(actions**2) / 2) / np.sqrt(2 * np.pi)
+    probabilities = (
+        np.full(shape, 0.5) if discrete else np.exp(-(actions**2) / 2) / np.sqrt(2 * np.pi)
+    )
     return Trajectories(
         observations=places[:, :-1].reshape(-1, 1),
         actions=actions.ravel(),
         rewards=(actions - places[:, :-1] ** 2).ravel(),
         offsets=LINE_STEPS * np.arange(EPISODES + 1),
         terminated=np.zeros(EPISODES, bool),
-        log_propensities=np.log(chances).ravel(),
+        log_propensities=np.log(probabilities).ravel(),
         final_observations=places[:, -1:],
     )
 

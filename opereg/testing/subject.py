@@ -8,11 +8,11 @@ from unittest import SkipTest
 
 import numpy as np
 
-from opereg.arrays import Array, leaves
-from opereg.claims import Claims
+from opereg.base.arrays import Array, leaves
+from opereg.base.memo import Memo
 from opereg.components import registry
-from opereg.logs.trajectories import Trajectories
-from opereg.memo import Memo
+from opereg.contracts.tags import Claims
+from opereg.data.trajectories import Trajectories
 
 ROUNDING = 1e-6
 """How far two runs that add in different orders may lie apart."""

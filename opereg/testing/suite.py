@@ -9,7 +9,7 @@ from unittest import SkipTest
 import numpy as np
 
 from opereg.components import registry
-from opereg.fitting.blocks import steady
+from opereg.engine.source import steady
 from opereg.testing import adapters, environments, estimators, learners, packaging
 from opereg.testing.subject import Subject
 

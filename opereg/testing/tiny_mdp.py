@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array
-from opereg.logs.subsets import gather
-from opereg.logs.trajectories import Trajectories
+from opereg.base.arrays import Array
+from opereg.data.subsets import gather
+from opereg.data.trajectories import Trajectories
 
 HORIZON = 3
 STARTS = (0, 0, 1)
@@ -37,7 +37,7 @@ CUTS = {"none": (3,), "random": (1, 1, 2, 3), "unequal limits": (2, 3)}
 FINALS = {"present": (True,), "absent": (False,), "mixed": (True, False)}
 
 
-def _chances(table: Array, kind: str, state: int, actions: tuple[int, ...]) -> Array:
+def _probabilities(table: Array, kind: str, state: int, actions: tuple[int, ...]) -> Array:
     if kind == "step":
         return table[len(actions), state]
     return table[state, ::-1] if kind == "history" and any(actions) else table[state]
@@ -57,11 +57,11 @@ def _episodes(behavior: str, markov: bool, ending: bool) -> list[Array]:
         rows = []
         actions: tuple[int, ...] = ()
         for die, coin in dice:
-            chances = _chances(table, behavior, state, actions)
-            action = int((die + 0.5) / 3 > chances[0])
+            probabilities = _probabilities(table, behavior, state, actions)
+            action = int((die + 0.5) / 3 > probabilities[0])
             after = (SUCCESSORS if ending else UNENDING)[state, action, coin]
             reward = _reward(state, action, coin, actions, markov)
-            rows.append((state, action, reward, chances[action], after))
+            rows.append((state, action, reward, probabilities[action], after))
             state, actions = after, (*actions, action)
             if state == END:
                 break
@@ -106,7 +106,7 @@ def truth(
         if state == END or len(actions) == horizon:
             return 0.0
         return sum(
-            _chances(table, target, state, actions)[action]
+            _probabilities(table, target, state, actions)[action]
             * (
                 _reward(state, action, coin, actions, markov)
                 + gamma * value(SUCCESSORS[state, action, coin], (*actions, action))
@@ -119,7 +119,7 @@ def truth(
 
 
 def transitions(ending: bool = True) -> Array:
-    """(states, actions, states) the chance of each next state."""
+    """(states, actions, states) the probability of each next state."""
     return np.eye(3)[SUCCESSORS if ending else UNENDING].mean(axis=2)[..., :2]
 
 
@@ -133,7 +133,7 @@ def true_q(gamma: float = 1.0, target: Array = TARGET) -> Array:
 
 
 def occupancy(policy: Array, ending: bool = True) -> Array:
-    """(steps, states, actions) the chance of being there; ended episodes are nowhere."""
+    """(steps, states, actions) the probability of being there; ended episodes are nowhere."""
     visits, states = [], np.bincount(STARTS) / len(STARTS)
     for table in np.broadcast_to(policy, (HORIZON, 2, 2)):
         visits.append(states[:, None] * table)

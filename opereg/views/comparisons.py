@@ -9,13 +9,13 @@ from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 
-from opereg.errors import import_extra
-from opereg.jsonable import jsonable
-from opereg.results.report import FORMAT_VERSION, json_scalar
+from opereg.base.errors import import_extra
+from opereg.base.jsonable import jsonable
+from opereg.report.report import FORMAT_VERSION, json_scalar
 from opereg.views.terminal import STYLES, digits, fact_grid, text
 
 if TYPE_CHECKING:
-    from opereg.decisions.comparison import Comparison
+    from opereg.report.comparison import Comparison
 
 SHARED = ("estimator", "gamma", "horizon", "level", "interval_method", "seed", "n_episodes")
 

@@ -6,9 +6,9 @@ import math
 
 import numpy as np
 
-from opereg.arrays import Array
-from opereg.results.diagnostics import ENOUGH_EFFECTIVE
-from opereg.results.report import Report
+from opereg.base.arrays import Array
+from opereg.report.report import Report
+from opereg.stats.diagnostics import ENOUGH_EFFECTIVE
 from opereg.views.shapes import SERIES, Absent, Axis, Band, Chart, Curves, Line, Rule
 
 POINTS, BINS = 200, 30
@@ -94,7 +94,7 @@ def returns(report: Report) -> Chart:
     band = Band(f"{risk.level * 100:g}% band", stairs[2:], *limits)
     line = Line("estimate", stairs, np.append(0, risk.cdf[kept]).repeat(2))
     caption = (
-        "An average hides bad episodes. Above each return, the curve gives the chance that an "
+        "An average hides bad episodes. Above each return, the curve gives the probability that an "
         "episode earns that much or less."
     )
     y = Axis.of_shares("Chance of that return or less", 1)

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from opereg.analyses.results import Subgroup
-from opereg.decisions.differences import NO_BASELINE, Difference
-from opereg.results.report import Report, Result
+from opereg.report.differences import NO_BASELINE, Difference
+from opereg.report.report import Report, Result
 from opereg.views.shapes import Absent, Axis, Chart, Forest, Row, Rule
 from opereg.views.terminal import digits
 
 if TYPE_CHECKING:
-    from opereg.decisions.comparison import Comparison
+    from opereg.report.comparison import Comparison
 
 RETURN = "Expected return per episode"
 

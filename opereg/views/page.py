@@ -10,11 +10,11 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from opereg.analyses.distribution import Risk
-from opereg.decisions.comparison import Comparison
-from opereg.decisions.differences import PAIRED, Difference
-from opereg.files import atomic_path
-from opereg.results.diagnostics import Verdict
-from opereg.results.report import Report, Result
+from opereg.base.files import atomic_path
+from opereg.report.comparison import Comparison
+from opereg.report.differences import PAIRED, Difference
+from opereg.report.report import Report, Result
+from opereg.stats.diagnostics import Verdict
 from opereg.views import comparisons as comparison_views
 from opereg.views import curves, forests, svg, terminal
 from opereg.views.markup import serialise, tag
@@ -177,8 +177,8 @@ def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
         yield f"{share * 100:g}% of episodes earn at most", str(risk.quantile(share))
     yield f"The worst {asked.cvar * 100:g}% average", str(risk.cvar(asked.cvar))
     for threshold in asked.thresholds:
-        chance, (low, high) = risk.chance_below(threshold)
-        value = f"{chance:.2%}" if risk.known else "unknown"
+        probability, (low, high) = risk.chance_below(threshold)
+        value = f"{probability:.2%}" if risk.known else "unknown"
         yield f"Chance of under {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
 
 

@@ -7,9 +7,9 @@ import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from opereg.checks import check_choice
-from opereg.errors import InputError, import_extra
-from opereg.results.report import Report
+from opereg.base.checks import check_choice
+from opereg.base.errors import InputError, import_extra
+from opereg.report.report import Report
 from opereg.views import curves, forests
 from opereg.views.shapes import COLOURS, Absent, Axis, Chart, Curves, Forest
 from opereg.views.terminal import visible

@@ -14,12 +14,12 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from opereg.errors import InputError, import_extra
-from opereg.files import atomic_path
+from opereg.base.errors import InputError, import_extra
+from opereg.base.files import atomic_path
 
 if TYPE_CHECKING:
-    from opereg.tasks.scoreboard import Row, Scoreboard
-    from opereg.tasks.selection import Selection
+    from opereg.api.tasks.scoreboard import Row, Scoreboard
+    from opereg.api.tasks.selection import Selection
 
 BOUND_NAMES = {"nmdp": "NMDP", "mdp": "MDP", "pooled": "pooled"}
 BOUND_LINES = {"nmdp": ":", "mdp": "--", "pooled": "-."}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.base.arrays import Array
 
 COLOURS = {
     "main": ("#2563c9", "#7db0ff"),

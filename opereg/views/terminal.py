@@ -13,8 +13,8 @@ from rich.table import Table
 from rich.text import Text
 
 from opereg.analyses.results import Subgroup
-from opereg.decisions.differences import Difference
-from opereg.results.report import Report, Result
+from opereg.report.differences import Difference
+from opereg.report.report import Report, Result
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

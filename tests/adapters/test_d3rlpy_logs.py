@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opereg import InputError, Trajectories, collect, load
-from opereg.arrays import leaves
+from opereg.base.arrays import leaves
 from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
 d3rlpy = pytest.importorskip("d3rlpy")

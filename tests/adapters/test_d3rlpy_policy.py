@@ -14,7 +14,7 @@ from opereg import (
     stochastic,
     with_noise,
 )
-from opereg.policies.loading import as_values
+from opereg.io.policies import as_values
 from opereg_adapters.d3rlpy.evaluator import OffPolicyEvaluator
 from opereg_adapters.d3rlpy.logs import to_d3rlpy
 from opereg_adapters.d3rlpy.policy import fqe_values
@@ -100,7 +100,7 @@ def test_stochastic_sac_is_what_sample_action_draws():
     assert np.allclose(stochastic(algo)(SEEN[:1]), np.bincount(drawn) / 20_000, atol=0.015)
 
 
-def test_epsilon_greedy_logs_its_chances():
+def test_epsilon_greedy_logs_its_probabilities():
     policy = epsilon_greedy(built(algos.DiscreteCQLConfig, actions=2), 0.3)
     assert policy.name == "greedy DiscreteCQL with epsilon 0.3"
     assert set(np.exp(collect("CartPole-v1", policy, 9).log_propensities).round(9)) == {0.15, 0.85}
@@ -170,8 +170,8 @@ def q_values(algo):
 
 def test_softmax_is_over_the_critics_mean():
     algo = built(algos.DQNConfig, n_critics=2)
-    chances, weights = softmax(algo, 0.5)(SEEN), np.exp(q_values(algo) / 0.5)
-    assert np.allclose(chances, weights / weights.sum(axis=1, keepdims=True), atol=1e-5)
+    probabilities, weights = softmax(algo, 0.5)(SEEN), np.exp(q_values(algo) / 0.5)
+    assert np.allclose(probabilities, weights / weights.sum(axis=1, keepdims=True), atol=1e-5)
 
 
 def test_softmax_keeps_bcqs_mask_and_is_sacs_own_at_1():

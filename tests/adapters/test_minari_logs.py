@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from gymnasium import spaces
 
 from opereg import InputError, load
-from opereg.arrays import concatenate, map_leaves, take
+from opereg.base.arrays import concatenate, map_leaves, take
 from opereg.cli import main
 
 minari = pytest.importorskip("minari")

@@ -9,8 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opereg import InputError, load
-from opereg.logs import pieces, shards, subsets
-from opereg.logs.pieces import NotInPieces, open_pieces
+from opereg.data import subsets
+from opereg.io import blocks as pieces
+from opereg.io import parquet_files as shards
+from opereg.io.blocks import NotInBlocks, open_blocks
 from same_logs import assert_same
 
 LENGTHS = [4, 2, 4, 1, 3, 4, 2, 1, 1, 2, 3]
@@ -18,7 +20,7 @@ LENGTHS = [4, 2, 4, 1, 3, 4, 2, 1, 1, 2, 3]
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_STEPS", 5)
+    monkeypatch.setattr(pieces, "BLOCK_STEPS", 5)
     monkeypatch.setattr(shards, "BATCH_ROWS", 7)
 
 
@@ -42,7 +44,7 @@ def cut(frame, *rows):
 
 
 def agree(source, columns=None):
-    found = pickle.loads(pickle.dumps(open_pieces(source, columns)))
+    found = pickle.loads(pickle.dumps(open_blocks(source, columns)))
     parts, whole = [piece.read() for piece in found], load(source, columns)
     assert_same(subsets.join(parts), whole, skip=["notes"])
     for piece, part in zip(found, parts, strict=True):
@@ -95,8 +97,8 @@ def test_only_parquet_that_is_large_or_in_many_files_has_pieces(tmp_path):
     table().to_csv(tmp_path / "logs.csv")
     assert agree(tmp_path / "part-0.parquet").time_limit == 4
     for name in ("part-1.parquet", "logs.csv", "absent.parquet", "*.csv"):
-        assert open_pieces(tmp_path / name) is None
-    assert open_pieces(table()) is None
+        assert open_blocks(tmp_path / name) is None
+    assert open_blocks(table()) is None
 
 
 @pytest.mark.parametrize("without", [[], ["step"], ["step", "done"], ["step", "episode"]])
@@ -108,7 +110,7 @@ def test_files_that_each_count_from_0(tmp_path, without):
     assert ("same episode ids" in " ".join(logs.notes)) == ("episode" not in without)
 
 
-@pytest.mark.parametrize("read", [load, lambda source: [it.read() for it in open_pieces(source)]])
+@pytest.mark.parametrize("read", [load, lambda source: [it.read() for it in open_blocks(source)]])
 @pytest.mark.parametrize(
     ("frames", "message"),
     [
@@ -129,8 +131,8 @@ def test_scattered_episodes_load_but_have_no_pieces(tmp_path):
     frame = table()
     write(tmp_path, [frame[frame.step == 0], frame[frame.step > 0]])
     assert_same(load(tmp_path), load(frame))
-    with pytest.raises(NotInPieces, match=r"scattered.*opereg convert"):
-        open_pieces(tmp_path)
+    with pytest.raises(NotInBlocks, match=r"scattered.*opereg convert"):
+        open_blocks(tmp_path)
 
 
 @pytest.mark.parametrize("last", [0.5, -1])
@@ -138,7 +140,7 @@ def test_a_piece_that_reads_otherwise_is_refused(tmp_path, last):
     frame = table()
     write(tmp_path, [frame.assign(action=[*frame.action[:-1], last])])
     with pytest.raises(InputError, match=r"actions.*opereg convert"):
-        open_pieces(tmp_path)[-1].read()
+        open_blocks(tmp_path)[-1].read()
 
 
 @pytest.mark.parametrize("column", ["day", "episode"])
@@ -172,6 +174,6 @@ def test_stored_files(tmp_path):
 def test_stored_files_must_agree(tmp_path, change):
     load(table()).save(tmp_path / "a.parquet")
     replace(load(table()), **change).save(tmp_path / "b.parquet")
-    for read in (load, open_pieces):
+    for read in (load, open_blocks):
         with pytest.raises(InputError, match=f"a.parquet and b.parquet .* {next(iter(change))}"):
             read(tmp_path)

@@ -10,7 +10,7 @@ import pytest
 from gymnasium import spaces
 
 from opereg import InputError, load
-from opereg.arrays import map_leaves
+from opereg.base.arrays import map_leaves
 from opereg_adapters.sb3.logs import Sb3Logs
 
 sb3 = pytest.importorskip("stable_baselines3")

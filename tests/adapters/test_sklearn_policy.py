@@ -23,10 +23,12 @@ def path(tmp_path):
 
 
 def test_forms(path):
-    chances = MODEL.predict_proba(SEEN)
-    assert np.allclose(stochastic(path)(SEEN), chances)
+    probabilities = MODEL.predict_proba(SEEN)
+    assert np.allclose(stochastic(path)(SEEN), probabilities)
     assert np.array_equal(greedy(path)(SEEN), np.eye(2)[MODEL.predict(SEEN) // 2])
-    assert np.allclose(softmax(path, 0.5)(SEEN), chances**2 / (chances**2).sum(axis=1)[:, None])
+    assert np.allclose(
+        softmax(path, 0.5)(SEEN), probabilities**2 / (probabilities**2).sum(axis=1)[:, None]
+    )
     with pytest.raises(InputError, match=r"opereg\.stochastic\(model\).*--form"):
         as_policy(MODEL)
 
@@ -45,9 +47,9 @@ def test_evaluate_weighs_by_the_classes():
     actions = np.arange(60) % 3
     logs = {"observations": SEEN, "actions": actions, "rewards": actions + 1.0}
     logs |= {"terminals": np.ones(60, bool), "propensities": np.full(60, 1 / 3)}
-    chances = np.insert(MODEL.predict_proba(SEEN), 1, 0, axis=1)[np.arange(60), actions]
+    probabilities = np.insert(MODEL.predict_proba(SEEN), 1, 0, axis=1)[np.arange(60), actions]
     report = opereg.evaluate(logs, stochastic(MODEL), estimators=["pdis"])
-    assert report.value == pytest.approx(np.mean(3 * chances * (actions + 1)))
+    assert report.value == pytest.approx(np.mean(3 * probabilities * (actions + 1)))
 
 
 @pytest.mark.filterwarnings("error")

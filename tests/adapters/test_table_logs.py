@@ -200,8 +200,10 @@ def test_final_observations_may_be_partial(read):
 )
 def test_target_probabilities(read, header, action, mapping, labels):
     logs = read(f"action,reward,{header}\n{action},1,0.25,0.75\n", **mapping)
-    chances = dict(zip(logs.action_labels.tolist(), logs.target_probabilities[0], strict=True))
-    assert chances == dict(zip(labels, [0.75, 0.25], strict=True))
+    probabilities = dict(
+        zip(logs.action_labels.tolist(), logs.target_probabilities[0], strict=True)
+    )
+    assert probabilities == dict(zip(labels, [0.75, 0.25], strict=True))
 
 
 def test_continuous_actions_with_log_densities(read):

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 import opereg
 from opereg import InputError
-from opereg.policies.actions import action_columns, known_actions
+from opereg.data.policies.actions import action_columns, known_actions
 
 
 class Panel(gymnasium.Env):
@@ -29,8 +29,10 @@ class Panel(gymnasium.Env):
         return 0, float(action.sum()), True, False, {}
 
 
-def parts(*chances):
-    return opereg.as_policy(lambda seen: tuple(np.tile(part, (len(seen), 1)) for part in chances))
+def parts(*probabilities):
+    return opereg.as_policy(
+        lambda seen: tuple(np.tile(part, (len(seen), 1)) for part in probabilities)
+    )
 
 
 def single_steps(actions, **fields):

@@ -9,9 +9,9 @@ import pytest
 from click.testing import CliRunner
 
 import opereg
+from opereg.api.tasks.benchmarking import benchmark
+from opereg.api.tasks.scoreboard import Answer, Row
 from opereg.cli import main
-from opereg.tasks.benchmarking import benchmark
-from opereg.tasks.scoreboard import Answer, Row
 
 RING = "ring:horizon=5"
 

@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 import opereg
+from opereg.api.inspection import summarize
 from opereg.cli import main
-from opereg.logs.inspection import summarize
 
 CLICK = ("--column", "reward=click")
 

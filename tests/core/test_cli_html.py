@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import opereg
 from opereg.cli import main
 from opereg.components.registry import component
-from opereg.fitting import pilot
+from opereg.engine import pilot
 
 RING = component("environment", "ring:horizon=5")
 EVALUATE = "evaluate logs.parquet --policy good.npy"

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 import opereg
 from opereg import InputError, Policy, collect
-from opereg.policies.distributions import Normal
-from opereg.rollouts.collection import STEP_LIMIT
+from opereg.api.rollouts.collection import STEP_LIMIT
+from opereg.data.policies.distributions import Normal
 
 MODES = list(getattr(gymnasium.vector, "AutoresetMode", [None]))
 
@@ -57,11 +57,11 @@ KINDS = {
     **{f"vector {mode}": lambda mode=mode: vector(mode) for mode in MODES},
 }
 every_kind = pytest.mark.parametrize("make", KINDS.values(), ids=KINDS)
-CHANCES = np.array([0.3, 0.2, 0.5])
+PROBABILITIES = np.array([0.3, 0.2, 0.5])
 
 
-def fixed(chances):
-    return lambda seen: np.tile(chances, (len(seen), 1))
+def fixed(probabilities):
+    return lambda seen: np.tile(probabilities, (len(seen), 1))
 
 
 def check_walk(logs, episodes, limit):
@@ -73,7 +73,7 @@ def check_walk(logs, episodes, limit):
     assert np.array_equal(logs.observations, np.c_[logs.steps, tags[logs.episodes], before])
     assert np.array_equal(logs.final_observations, np.c_[logs.lengths, tags, logs.actions[last]])
     assert np.array_equal(logs.rewards, 2 + logs.actions)  # an autoreset step would pay 0
-    assert np.allclose(logs.log_propensities, np.log(CHANCES[logs.actions + 1]))
+    assert np.allclose(logs.log_propensities, np.log(PROBABILITIES[logs.actions + 1]))
     assert np.array_equal(logs.terminated, logs.actions[last] == -1)  # even at the time limit
     assert (logs.actions == -1).sum() == logs.terminated.sum()
     assert (logs.lengths[~logs.terminated] == limit).all()
@@ -83,7 +83,7 @@ def check_walk(logs, episodes, limit):
 @settings(derandomize=True, deadline=None, max_examples=12)
 @given(st.integers(1, 80), st.integers(0, 100), st.none() | st.integers(1, 6))
 def test_logs_are_what_happened(make, episodes, seed, horizon):
-    logs = collect(make(), fixed(CHANCES), episodes, seed, horizon)
+    logs = collect(make(), fixed(PROBABILITIES), episodes, seed, horizon)
     check_walk(logs, episodes, min(horizon or 4, 4))
 
 
@@ -91,7 +91,7 @@ def test_logs_are_what_happened(make, episodes, seed, horizon):
 def test_subprocesses(mode):
     env = vector(mode, 2, lambda: TransformObservation(walk(), np.copy, None), AsyncVectorEnv)
     try:
-        check_walk(collect(env, fixed(CHANCES), 21), 21, 4)
+        check_walk(collect(env, fixed(PROBABILITIES), 21), 21, 4)
     finally:
         env.close()
 
@@ -99,14 +99,14 @@ def test_subprocesses(mode):
 def test_each_vector_environment_keeps_its_own_mode():
     for env in [vector(mode) for mode in MODES]:
         mode = getattr(env, "autoreset_mode", None)
-        check_walk(collect(env, fixed(CHANCES), 20), 20, 4)
+        check_walk(collect(env, fixed(PROBABILITIES), 20), 20, 4)
         assert getattr(env, "autoreset_mode", None) == mode
 
 
 def test_short_episodes_are_not_favoured():
     # Keeping the first 9 episodes to finish in 8 slots would give a mean length near 1.5.
     env = vector(size=8)
-    lengths = [collect(env, fixed(CHANCES), 9, seed).lengths for seed in range(120)]
+    lengths = [collect(env, fixed(PROBABILITIES), 9, seed).lengths for seed in range(120)]
     assert np.mean(lengths) == pytest.approx(1 + 0.7 + 0.7**2 + 0.7**3, abs=0.12)
 
 
@@ -134,12 +134,12 @@ def test_the_policy_sees_the_step_and_history_of_live_episodes_only(make):
             history.actions, np.c_[history.observations[..., 2], seen[:, 2]][:, 1:]
         )
         assert np.array_equal(history.rewards, 2 + history.actions)
-        return fixed(CHANCES)(seen)
+        return fixed(PROBABILITIES)(seen)
 
     assert collect(make(), policy, 20).n_steps == sum(calls)
 
 
-def test_actions_are_drawn_with_the_policys_chances():
+def test_actions_are_drawn_with_the_policys_probabilities():
     logs = collect("CollectedWalk-v0", fixed([0.25, 0.75, 0]), 1000)
     assert set(logs.actions) == {-1, 0}
     assert (logs.actions == 0).mean() == pytest.approx(0.75, abs=0.03)
@@ -179,7 +179,7 @@ def test_native_cartpole_follows_the_plain_ones_dynamics():
     assert np.array_equal(logs.returns(), logs.lengths)
 
 
-def test_frozen_lake_logs_the_policys_chance_not_the_transitions():
+def test_frozen_lake_logs_the_policys_probability_not_the_transitions():
     logs = collect("FrozenLake-v1", np.full((16, 4), 0.25), 70)
     assert np.allclose(logs.log_propensities, np.log(0.25))
     assert logs.observations.shape == (logs.n_steps,)

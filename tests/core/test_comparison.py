@@ -14,10 +14,10 @@ from scipy.stats import norm, studentized_range
 import opereg
 import tiny_mdp as mdp
 from opereg import Comparison, Estimate, InputError
+from opereg.api.tasks.selection import spearman
 from opereg.components.registry import component
-from opereg.decisions.differences import simultaneous_level, subtract
-from opereg.results import inference
-from opereg.tasks.selection import spearman
+from opereg.report.differences import simultaneous_level, subtract
+from opereg.stats import inference
 
 N = 400
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import integrate, stats
 
 from opereg import ContinuousPolicy, InputError, Policy, as_policy, with_noise
-from opereg.policies.distributions import Normal, Squashed
+from opereg.data.policies.distributions import Normal, Squashed
 
 SEEN = np.array([0.0, 1.0, 2.0])
 

@@ -9,8 +9,8 @@ import pytest
 import tiny_mdp as mdp
 from opereg import Behavior, Estimate, InputError, Need, Values, evaluate
 from opereg.components import registry
-from opereg.fitting.folds import Split
-from opereg.samples.episodes import episode_keys
+from opereg.data.episodes import episode_keys
+from opereg.engine.folds import Split
 from tiny_mdp import ESTIMATORS, TARGET, sampled_logs
 
 

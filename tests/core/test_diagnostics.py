@@ -7,7 +7,7 @@ import pytest
 
 import tiny_mdp as mdp
 from opereg import Estimate, evaluate
-from opereg.results.diagnostics import check_agreement
+from opereg.stats.diagnostics import check_agreement
 
 N = 400
 RANKS = np.arange(1, N + 1)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import tiny_mdp
-from opereg import InputError, direct, evaluate, from_arrays
+from opereg import InputError, evaluate, from_arrays
+from opereg.api import direct
 from tiny_mdp import BEHAVIOR, TARGET, WRONG_Q, WRONG_RATIO
 
 GAMMA = 0.9

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from opereg import InputError, collect
-from opereg.policies.exploration import with_exploration
+from opereg.io.exploration import with_exploration
 
 
 def first(seen):
@@ -34,11 +34,11 @@ def test_labels_are_kept():
 def test_what_the_policy_depends_on_is_kept(function, depends_on):
     policy = with_exploration(function, 0.4)
     assert policy.depends_on == depends_on
-    chances = np.exp(collect("FrozenLake-v1", policy, 10).log_propensities)
-    assert set(chances.round(9)) == {0.1, 0.7}
+    probabilities = np.exp(collect("FrozenLake-v1", policy, 10).log_propensities)
+    assert set(probabilities.round(9)) == {0.1, 0.7}
 
 
 @pytest.mark.parametrize("epsilon", [-0.1, 1.1, np.nan])
-def test_epsilon_is_a_chance(epsilon):
+def test_epsilon_is_a_probability(epsilon):
     with pytest.raises(InputError, match="from 0 to 1"):
         with_exploration(first, epsilon)

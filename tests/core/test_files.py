@@ -3,7 +3,7 @@ import os
 import pytest
 
 from opereg import InputError
-from opereg.files import atomic_path
+from opereg.base.files import atomic_path
 
 
 def test_the_file_changes_only_when_the_block_ends(tmp_path):

@@ -37,11 +37,11 @@ def test_a_resample_draws_whole_units_and_copies_keep_theirs():
 
 @pytest.mark.parametrize("method", BOUNDS)
 @pytest.mark.parametrize("rare", [0.1, 0.5])
-def test_the_exact_chance_of_error_is_within_the_level_for_large_weights(method, rare):
+def test_the_exact_probability_of_error_is_within_the_level_for_large_weights(method, rare):
     draws = np.array(list(product([0, 1], repeat=7)))
-    chances = np.where(draws, rare, 1 - rare).prod(axis=1)
+    probabilities = np.where(draws, rare, 1 - rare).prod(axis=1)
     wrong = [BOUNDS[method](0.1 / rare * x, 0.2) > 0.1 for x in draws]
-    assert chances @ wrong <= 0.2
+    assert probabilities @ wrong <= 0.2
 
 
 def test_the_betting_bound_holds_for_one_who_stops_when_it_suits():

@@ -78,13 +78,13 @@ def test_a_table_of_a_billion_cells_is_refused(role):
         opereg.evaluate(walk(10, 1000, 1000), among(1000), estimators="drl", **{role: "tabular"})
 
 
-def test_a_table_of_the_targets_chances_is_refused():
+def test_a_table_of_the_targets_probabilities_is_refused():
     with pytest.raises(InputError, match=r"1,000,000 observations by 1,000 actions, past the lim"):
         opereg.evaluate(walk(5, 200_000, 0, features=1), lambda seen: among(1000)(seen[:, 0]))
 
 
 def test_states_that_the_pilot_missed_count_too(monkeypatch):
-    monkeypatch.setattr("opereg.fitting.pilot.PILOT_STEPS", 1000)
+    monkeypatch.setattr("opereg.engine.pilot.PILOT_STEPS", 1000)
     logs = walk(400, 1000, 10**7)
     with pytest.raises(InputError, match=r"past the limit of 500,000,000\. Use the kernel learner"):
         opereg.evaluate(logs, among(2), estimators="drl-pooled", q="tabular")

@@ -9,7 +9,7 @@ from scipy.stats import norm
 
 import opereg
 from opereg import InputError, evaluate
-from opereg.policies.distributions import Normal, Squashed
+from opereg.data.policies.distributions import Normal, Squashed
 
 RNG = np.random.default_rng(0)
 X, NOISE = RNG.normal(size=(2, 1000))
@@ -43,7 +43,7 @@ class NoGenerator:
         (lambda seen: Normal(seen * np.nan, 1), "mean is nan"),
         (lambda seen: Normal(seen, 0), "deviation is 0.0"),
         (lambda seen: Normal(seen, np.ones((len(seen), 2))), r"deviation has shape \(1000, 2\)"),
-        (lambda seen: norm(seen, 1), "Normal or Squashed from opereg.policies.distributions"),
+        (lambda seen: norm(seen, 1), "Normal or Squashed from opereg.data.policies.distributions"),
         (NoGenerator(), r"sample\(observations, rng\)"),
         ("uniform", r"opereg\.uniform\(low, high\)"),
         (lambda seen, history: seen, "--noise.*history always needs them"),

@@ -8,7 +8,7 @@ import pytest
 
 WORK = """
 import sys, time
-from opereg.progress import DELAY_SECONDS, progress_bar
+from opereg.base.progress import DELAY_SECONDS, progress_bar
 
 with progress_bar("[bold]Fitting", 3, show={show}) as advance:
     advance()

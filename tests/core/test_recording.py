@@ -13,7 +13,7 @@ from gymnasium.wrappers import TimeLimit
 
 import opereg
 from opereg import InputError, Recorder
-from opereg.policies.distributions import Normal
+from opereg.data.policies.distributions import Normal
 from same_logs import assert_same
 
 
@@ -74,16 +74,16 @@ def test_a_policy_is_asked_unless_a_propensity_is_given(path):
     def policy(seen, history):
         assert np.array_equal(history.observations["parts"][0], [np.arange(history.step)])
         assert history.actions.shape == (1, history.step, 2)
-        chance = 1 / (2 + seen["parts"][0])
-        return np.c_[chance, 1 - chance], np.array([[0.1, 0.2, 0.7]])
+        probability = 1 / (2 + seen["parts"][0])
+        return np.c_[probability, 1 - probability], np.array([[0.1, 0.2, 0.7]])
 
     with Recorder(Counter(spaces.MultiDiscrete([2, 3])), path, policy) as env:
         play(env, [[0, 2], [0, 0]])
         env.set_propensity(log_propensity=np.log(0.9))
         env.step([0, 0])
         env.step([1, 1])
-    chances = np.exp(opereg.load(path).log_propensities)
-    assert chances == pytest.approx([0.7 / 2, 0.1 / 3, 0.9, 0.8 * 0.2])
+    probabilities = np.exp(opereg.load(path).log_propensities)
+    assert probabilities == pytest.approx([0.7 / 2, 0.1 / 3, 0.9, 0.8 * 0.2])
 
 
 def test_a_density_is_taken_at_a_copy_of_the_action(path):
@@ -190,11 +190,11 @@ def test_finished_episodes_outlive_a_killed_process(path):
 def test_under_stable_baselines3(path):
     sb3 = pytest.importorskip("stable_baselines3")
 
-    def chances(seen):
+    def probabilities(seen):
         tensor = model.policy.obs_to_tensor(seen.copy())[0]
         return model.policy.get_distribution(tensor).distribution.probs.detach().numpy()
 
-    with Recorder(gymnasium.make("CartPole-v1"), path, chances) as env:
+    with Recorder(gymnasium.make("CartPole-v1"), path, probabilities) as env:
         model = sb3.PPO("MlpPolicy", env, n_steps=64, n_epochs=1, seed=0, device="cpu")
         model.learn(128)
     logs, buffer = opereg.load(path), model.rollout_buffer

@@ -15,8 +15,8 @@ from opereg.components.registry import component
 
 def true_cdf(x, gamma=1.0, **kind):
     logs = tiny.exact_logs(**kind)
-    chances = np.log(tiny.TARGET[logs.observations, logs.actions])
-    weights = np.exp(np.add.reduceat(chances - logs.log_propensities, logs.offsets[:-1]))
+    probabilities = np.log(tiny.TARGET[logs.observations, logs.actions])
+    weights = np.exp(np.add.reduceat(probabilities - logs.log_propensities, logs.offsets[:-1]))
     return (logs.returns(gamma) <= np.asarray(x)[..., None] + 1e-9) @ weights / len(weights)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import opereg
+from opereg.api.tasks.environment import Environment
+from opereg.api.tasks.mixtures import candidates_for, mixture
+from opereg.api.tasks.selection import regret, sharpe_ratio, spearman
 from opereg.components.registry import component
-from opereg.tasks.environment import Environment
-from opereg.tasks.mixtures import candidates_for, mixture
-from opereg.tasks.selection import regret, sharpe_ratio, spearman
 
 TRUTHS = np.array([1.0, 2.0, 4.0, 8.0])
 SCORES = np.array([3.0, math.nan, 5.0, 0.0])

@@ -13,14 +13,16 @@ from opereg.components.registry import component
 
 
 def sharp(outcomes, behavior, target, initial, horizon, factor, side):
-    """`outcomes(s, a, v)` gives the logged chances and payoffs of what may follow."""
+    """`outcomes(s, a, v)` gives the logged probabilities and payoffs of what may follow."""
     v = np.zeros(len(initial) + 1)
     for _ in range(horizon):
         q = np.zeros_like(target)
         for (state, action), p in np.ndenumerate(behavior):
-            chances, payoffs = outcomes(state, action, v)
+            probabilities, payoffs = outcomes(state, action, v)
             limits = p + (1 - p) / factor, p + (1 - p) * factor
-            best = linprog(-side * chances * payoffs, A_eq=[chances], b_eq=[1], bounds=limits)
+            best = linprog(
+                -side * probabilities * payoffs, A_eq=[probabilities], b_eq=[1], bounds=limits
+            )
             q[state, action] = -side * best.fun
         v = np.append((q * target).sum(axis=1), 0)
     return initial @ v[:-1]
@@ -48,7 +50,7 @@ def test_the_confounded_value_is_within_the_bounds_and_the_plain_estimate_misses
     def outcomes(state, action, v):
         days = np.isin(mdp.pairs, [2 * state + action, 2 * (4 + state) + action])
         likely = np.where(mdp.pairs[days] // 8 == action, 2 / 3, 1 / 3)
-        return likely * mdp.chances[days], mdp.rewards[days] + v[mdp.successors[days] % 4]
+        return likely * mdp.probabilities[days], mdp.rewards[days] + v[mdp.successors[days] % 4]
 
     process = outcomes, np.full((4, 2), 0.5), np.array(target), np.full(4, 0.25), 4
     plain, lower, upper = (sharp(*process, *it) for it in [(1, 1), (2, -1), (2, 1)])

@@ -11,8 +11,8 @@ from hypothesis.extra import numpy as hnp
 
 import opereg
 from opereg import InputError, Trajectories
-from opereg.arrays import take
-from opereg.logs import storage
+from opereg.base.arrays import take
+from opereg.io import storage
 from same_logs import assert_same
 
 VERSION_1 = Path(__file__).parent / "data" / "version-1.parquet"

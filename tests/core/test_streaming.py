@@ -15,10 +15,11 @@ import tiny_mdp as mdp
 from opereg import InputError, evaluate
 from opereg.cli import main
 from opereg.components.registry import component
-from opereg.fitting import blocks, pilot, study
-from opereg.logs import pieces
-from opereg.logs.subsets import select
-from opereg.settings import Settings
+from opereg.data.subsets import select
+from opereg.engine import pilot, study
+from opereg.engine import source as blocks
+from opereg.engine.settings import Settings
+from opereg.io import blocks as pieces
 
 FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 
@@ -27,7 +28,7 @@ FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 def small_pilot(monkeypatch):
     monkeypatch.setattr(pilot, "PILOT_STEPS", 600)
     monkeypatch.setattr(pilot, "PILOT_EPISODES", 100)
-    monkeypatch.setattr(pieces, "PIECE_STEPS", 700)
+    monkeypatch.setattr(pieces, "BLOCK_STEPS", 700)
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opereg import InputError, Trajectories
-from opereg.logs.subsets import join, select
+from opereg.data.subsets import join, select
 from same_logs import assert_same
 
 LOGS = Trajectories(

@@ -51,7 +51,7 @@ class Undeclared:
         if bug == "ratio off by one":
             weights = sample.previous(weights, first=1.0)
         weights = weights * (1 if bug == "no discount" else sample.discounts)
-        weights = weights / (1 if bug == "ignores cuts" else sample.uncut)
+        weights = weights / (1 if bug == "ignores cuts" else sample.censoring_survival)
         if bug == "normalises its block":
             weights = weights / weights[sample.first].mean()
         scores = self.scores(sample, weights, nuisances.q)
@@ -226,8 +226,8 @@ class Faulty(Ring):
         logs = super().collect(episodes, int(seed), acting if "other" in self.bug else None)
         if self.bug != "other actions":
             return logs
-        chances = self.behavior(logs.observations)[np.arange(logs.n_steps), logs.actions]
-        return replace(logs, log_propensities=np.log(chances))
+        probabilities = self.behavior(logs.observations)[np.arange(logs.n_steps), logs.actions]
+        return replace(logs, log_propensities=np.log(probabilities))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opereg import InputError, Trajectories
-from opereg.arrays import distinct, group
+from opereg.base.arrays import distinct, group
 
 LOGS = Trajectories(
     observations=np.arange(5),

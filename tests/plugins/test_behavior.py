@@ -14,12 +14,12 @@ from sklearn.tree import DecisionTreeClassifier
 
 import opereg
 from opereg.components.registry import component
-from opereg.fitting.crossfit import Fitting
-from opereg.fitting.folds import Split
-from opereg.fitting.nuisances import Fitted, Nuisances
-from opereg.fitting.roles import Roles
-from opereg.samples.episodes import Episodes
-from opereg.samples.sampling import Sampler
+from opereg.data.episodes import Episodes
+from opereg.data.sampling import Sampler
+from opereg.engine.crossfit import Fitting
+from opereg.engine.folds import Split
+from opereg.engine.nuisances import Fitted, Nuisances
+from opereg.engine.roles import Roles
 from opereg_plugins.learners.behavior.classifier import Classifier
 from opereg_plugins.learners.behavior.counts import Counts
 
@@ -43,9 +43,9 @@ def simulate(behavior, episodes=1000, states=None):
     """Logs of `behavior(observations, steps)`, with its true propensities."""
     rng, size = np.random.default_rng(0), episodes * LENGTH
     observations = rng.integers(states, size=size) if states else rng.normal(size=(size, 2))
-    chances = behavior(observations, np.arange(size) % LENGTH)
-    actions = (chances.cumsum(axis=1)[:, :-1] < rng.random((size, 1))).sum(axis=1)
-    truth = np.log(chances[np.arange(size), actions])
+    probabilities = behavior(observations, np.arange(size) % LENGTH)
+    actions = (probabilities.cumsum(axis=1)[:, :-1] < rng.random((size, 1))).sum(axis=1)
+    truth = np.log(probabilities[np.arange(size), actions])
     return make_logs(observations, actions, LENGTH, log_propensities=truth)
 
 
@@ -110,8 +110,8 @@ def switching(x, steps):
 def test_counts_are_frequencies_on_training_rows_and_add_one_on_the_others():
     logs = make_logs([0, 0, 0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 1, 1, 0])
     both = fitting(logs, Counts())
-    chances = np.exp(both.model("behavior", 0)(both.sample).log_propensities)
-    assert chances == pytest.approx([4 / 5, 3 / 4, 4 / 5, 3 / 4, 2 / 5, 1 / 4, 1, 3 / 4])
+    probabilities = np.exp(both.model("behavior", 0)(both.sample).log_propensities)
+    assert probabilities == pytest.approx([4 / 5, 3 / 4, 4 / 5, 3 / 4, 2 / 5, 1 / 4, 1, 3 / 4])
 
 
 def test_counts_without_splitting_are_exact_on_an_exact_log():
@@ -193,7 +193,7 @@ def test_calibration_splits_by_episode():
 
 
 @pytest.mark.parametrize("model", [None, LinearDiscriminantAnalysis()])
-def test_an_action_never_trained_on_gets_a_small_positive_chance(model):
+def test_an_action_never_trained_on_gets_a_small_positive_probability(model):
     logs = simulate(straight, 200)
     logs = replace(logs, actions=np.append(2, logs.actions[1:]))
     assert 1 / 1001 <= np.exp(fitted(logs, Classifier(model=model))[0]) + 1e-12 < 0.01
@@ -206,7 +206,7 @@ def test_a_single_action_is_certain(learner):
 
 
 @pytest.mark.parametrize("learner", [Classifier(), LogisticRegression()])
-def test_without_inputs_the_chances_are_the_frequencies(learner):
+def test_without_inputs_the_probabilities_are_the_frequencies(learner):
     logs = make_logs(np.zeros(800), np.arange(800) % 8 // 6)
     assert np.exp(fitted(logs, learner)) == pytest.approx(0.75 - logs.actions / 2, abs=0.01)
 
@@ -224,7 +224,7 @@ def test_many_actions():
     n_actions=st.integers(1, 6),
     folds=st.integers(1, 3),
 )
-def test_small_logs_get_proper_chances(learner, episodes, length, n_actions, folds):
+def test_small_logs_get_proper_probabilities(learner, episodes, length, n_actions, folds):
     rng, size = np.random.default_rng(episodes), episodes * length
     logs = make_logs(rng.normal(size=(size, 2)), rng.integers(n_actions, size=size), length)
     estimated = fitted(logs, learner, folds=folds)

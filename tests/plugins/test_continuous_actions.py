@@ -11,7 +11,7 @@ import opereg
 import tiny_mdp as mdp
 from opereg import ContinuousPolicy, InputError, evaluate
 from opereg.components.registry import component
-from opereg.policies.distributions import Normal
+from opereg.data.policies.distributions import Normal
 
 TWELFTHS = np.array([[3, 9], [8, 4]]) / 12
 QUADRATIC = "kernel:features=0,ridge=0"
@@ -22,13 +22,13 @@ GAIN, STEPS = -0.6, 5
 class Coin:
     """The tiny MDP's two actions as the numbers 0 and 1, drawn in exact proportion."""
 
-    chances: np.ndarray
+    probabilities: np.ndarray
 
     def draw(self, rng, count):
-        return ((np.arange(count) + 0.5) / count > self.chances[:, :1])[..., None] * 1.0
+        return ((np.arange(count) + 0.5) / count > self.probabilities[:, :1])[..., None] * 1.0
 
     def log_density(self, actions):
-        return np.log(self.chances[np.arange(len(actions)), actions[:, 0].astype(int)])
+        return np.log(self.probabilities[np.arange(len(actions)), actions[:, 0].astype(int)])
 
 
 def as_numbers(logs):

@@ -13,8 +13,8 @@ from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from gymnasium.utils.env_checker import check_env
 
 import opereg
+from opereg.api.tasks.environment import Environment
 from opereg.components.registry import component, specs
-from opereg.tasks.environment import Environment
 from opereg_plugins.environments import mountain_car
 
 needs_sepsis = pytest.mark.skipif(
@@ -80,12 +80,12 @@ def test_grid_steps_follow_gymnasiums_table(name):
     outcome = mdp.advance(states, actions, np.zeros_like(states), np.random.default_rng(0))
     drawn = np.column_stack(outcome).reshape(len(pairs), draws, 3)
     for pair in pairs:
-        chances = {}
-        for chance, *result in theirs.P[pair // mdp.n_actions][pair % mdp.n_actions]:
-            chances[tuple(result)] = chances.get(tuple(result), 0) + chance
-        shares = [(drawn[pair] == result).all(axis=1).mean() for result in chances]
+        probabilities = {}
+        for probability, *result in theirs.P[pair // mdp.n_actions][pair % mdp.n_actions]:
+            probabilities[tuple(result)] = probabilities.get(tuple(result), 0) + probability
+        shares = [(drawn[pair] == result).all(axis=1).mean() for result in probabilities]
         assert math.isclose(sum(shares), 1)
-        assert np.abs(np.subtract(shares, list(chances.values()))).max() < 0.1
+        assert np.abs(np.subtract(shares, list(probabilities.values()))).max() < 0.1
     np.testing.assert_array_equal(mdp.initial, theirs.initial_state_distrib)
 
 
@@ -143,8 +143,8 @@ def test_every_task_keeps_the_contract(name):
     assert (logs.lengths[~logs.terminated] == env.horizon).all()
     np.testing.assert_array_equal(logs.observations, again.observations)
     assert not np.array_equal(logs.actions, other.actions)
-    chances = env.behavior(logs.observations)[np.arange(logs.n_steps), logs.actions]
-    np.testing.assert_allclose(np.exp(logs.log_propensities), chances)
+    probabilities = env.behavior(logs.observations)[np.arange(logs.n_steps), logs.actions]
+    np.testing.assert_allclose(np.exp(logs.log_propensities), probabilities)
 
 
 def test_copies_reset_on_the_step_after_an_end():

@@ -41,24 +41,28 @@ def tiny(seed, **options):
 
 
 def episodes(env, policy):
-    """Every (chance, steps) of `policy`; a step is (state, action, next state, reward, ended)."""
+    """Every (probability, steps) of `policy`; a step is (s, a, s', reward, ended)."""
 
     def onward(state, t):
         for action in range(2):
-            for chance, following, reward, ended in env.table[state][action]:
+            for probability, following, reward, ended in env.table[state][action]:
                 rests = [(1, [])] if ended or t + 1 == env.horizon else onward(following, t + 1)
-                for rest_chance, rest in rests:
+                for rest_probability, rest in rests:
                     step = state, action, following, reward, ended
-                    yield policy[state, action] * chance * rest_chance, [step, *rest]
+                    yield policy[state, action] * probability * rest_probability, [step, *rest]
 
-    return [(p * chance, steps) for s, p in enumerate([0.3, 0.7]) for chance, steps in onward(s, 0)]
+    return [
+        (p * probability, steps)
+        for s, p in enumerate([0.3, 0.7])
+        for probability, steps in onward(s, 0)
+    ]
 
 
 def visits(env, policy):
     totals = defaultdict(float)
-    for chance, steps in episodes(env, policy):
+    for probability, steps in episodes(env, policy):
         for t, (state, action, *_) in enumerate(steps):
-            totals[t, state, action] += chance
+            totals[t, state, action] += probability
     return totals
 
 
@@ -67,8 +71,8 @@ def visits(env, policy):
 def test_bounds_are_the_variances_of_the_efficient_scores(seed, horizon, gamma):
     env = tiny(seed, horizon=horizon, gamma=gamma)
     value = sum(
-        chance * sum(gamma**t * step[3] for t, step in enumerate(steps))
-        for chance, steps in episodes(env, env.target)
+        probability * sum(gamma**t * step[3] for t, step in enumerate(steps))
+        for probability, steps in episodes(env, env.target)
     )
     wanted, logged = visits(env, env.target), visits(env, env.behavior)
 
@@ -77,13 +81,15 @@ def test_bounds_are_the_variances_of_the_efficient_scores(seed, horizon, gamma):
 
     @cache
     def q(t, state, action):
-        return sum(chance * payoff(t, *outcome) for chance, *outcome in env.table[state][action])
+        return sum(
+            probability * payoff(t, *outcome) for probability, *outcome in env.table[state][action]
+        )
 
     def payoff(t, following, reward, ended):
         return reward + (0 if ended else gamma * v(t + 1, following))
 
     variances = np.zeros(3)
-    for chance, steps in episodes(env, env.behavior):
+    for probability, steps in episodes(env, env.behavior):
         scores, cumulative_ratio = np.full(3, v(0, steps[0][0])), 1.0
         for t, (s, a, *outcome) in enumerate(steps):
             cumulative_ratio *= env.target[s, a] / env.behavior[s, a]
@@ -94,7 +100,7 @@ def test_bounds_are_the_variances_of_the_efficient_scores(seed, horizon, gamma):
                 wanted[t, s, a] / logged[t, s, a] * residuals[t],
                 sum(wanted[k, s, a] * residuals[k] for k in range(horizon)) / all_logged,
             ]
-        variances += chance * (scores - value) ** 2
+        variances += probability * (scores - value) ** 2
     assert env.truth().value == pytest.approx(value, abs=1e-12)
     np.testing.assert_allclose(env.bounds(), variances, rtol=1e-10)
 

@@ -68,8 +68,10 @@ def test_hidden_state_misleads_markov_models_but_not_importance_sampling():
     for pooled in (False, True):
         assert markov_value(env, pooled) > 1.1 * env.truth().value
     logs = env.collect(20_000)
-    chances = env.target(logs.observations)[np.arange(logs.n_steps), logs.actions]
-    ratios = (chances / np.exp(logs.log_propensities)).reshape(-1, env.horizon).cumprod(axis=1)
+    probabilities = env.target(logs.observations)[np.arange(logs.n_steps), logs.actions]
+    ratios = (
+        (probabilities / np.exp(logs.log_propensities)).reshape(-1, env.horizon).cumprod(axis=1)
+    )
     assert_mean((ratios * logs.rewards.reshape(ratios.shape)).sum(axis=1), env.truth().value)
     assert set(logs.observations) == {0, 1, 2, 3}
     assert env.bounds() is None

@@ -71,11 +71,11 @@ def test_either_nuisance_may_be_wrong_but_not_both(ending):
     assert errors(mdp.WRONG_Q, mdp.WRONG_RATIO) == [True, True, True]
 
 
-@pytest.mark.parametrize("ending_chance", [0.0, 0.1])
-def test_mql_mwl_and_lstdq_agree_on_shared_linear_features(ending_chance):
+@pytest.mark.parametrize("ending_probability", [0.0, 0.1])
+def test_mql_mwl_and_lstdq_agree_on_shared_linear_features(ending_probability):
     rng, n = np.random.default_rng(0), 400
     states, starts = rng.normal(size=(n, 2)), rng.normal(size=(50, 2))
-    actions, terminals = rng.integers(2, size=n), rng.random(n) < ending_chance
+    actions, terminals = rng.integers(2, size=n), rng.random(n) < ending_probability
     after = 0.5 * np.tanh(states) + 0.3 * actions[:, None] + 0.3 * rng.normal(size=(n, 2))
     rewards = np.sin(states[:, 0]) + actions * states[:, 1] + rng.normal(size=n)
 
@@ -83,9 +83,9 @@ def test_mql_mwl_and_lstdq_agree_on_shared_linear_features(ending_chance):
         second = 1 / (1 + np.exp(-states[:, 0]))
         return np.column_stack([1 - second, second])
 
-    def features(states, chances):
+    def features(states, probabilities):
         phi = np.column_stack([np.ones(len(states)), states])
-        return np.hstack([phi * chances[:, :1], phi * chances[:, 1:]])
+        return np.hstack([phi * probabilities[:, :1], phi * probabilities[:, 1:]])
 
     here = features(states, np.eye(2)[actions])
     ahead = features(after, target(after)) * ~terminals[:, None]

@@ -8,7 +8,7 @@ from scipy import stats
 
 import opereg
 from opereg.components.registry import component
-from opereg.policies.distributions import Normal, Squashed
+from opereg.data.policies.distributions import Normal, Squashed
 
 STEPS = 5
 

@@ -8,7 +8,7 @@ import pytest
 
 import opereg
 import tiny_mdp
-from opereg.policies.distributions import Normal
+from opereg.data.policies.distributions import Normal
 from opereg_plugins.learners.neural.learner import Neural
 from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs, values
 

@@ -9,7 +9,8 @@ import pytest
 import opereg
 from opereg import InputError, evaluate
 from opereg.components.registry import component
-from opereg.fitting import blocks, pilot
+from opereg.engine import pilot
+from opereg.engine import source as blocks
 
 STEPS = 12
 

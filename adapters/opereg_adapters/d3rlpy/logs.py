@@ -11,9 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array, Observations, concatenate, leaves
-from opereg.errors import import_extra
-from opereg.policies.actions import action_columns, known_actions
+from opereg.plugin import (
+    Array,
+    Observations,
+    action_columns,
+    concatenate,
+    import_extra,
+    known_actions,
+    leaves,
+)
 from opereg_adapters.origins import comes_from
 from opereg_adapters.steps import read_actions, signed_labels
 

@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 
 from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
-from opereg.arrays import Array, Observations, leaves
-from opereg.errors import import_extra
-from opereg.policies.forms import Forms, one_hot
+from opereg.plugin import Array, Forms, Observations, import_extra, leaves, one_hot
 from opereg_adapters.networks import run
 from opereg_adapters.origins import comes_from
 
@@ -176,8 +174,10 @@ def _q(algo: Any, inputs: Any) -> Any:
 
 def _allowed_q(algo: Any, inputs: Any) -> Any:
     """DiscreteBCQ's Q-values, and -inf at the actions that its imitator rules out."""
-    chances = algo.impl.modules.imitator(inputs).probs
-    allowed = chances / chances.amax(dim=1, keepdim=True) > algo.config.action_flexibility
+    probabilities = algo.impl.modules.imitator(inputs).probs
+    allowed = (
+        probabilities / probabilities.amax(dim=1, keepdim=True) > algo.config.action_flexibility
+    )
     return _q(algo, inputs).masked_fill(~allowed, -np.inf)
 
 

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 HDF5_NAME = "main_data.hdf5"
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array, Observations, concatenate, count, leaves, map_leaves, take
+from opereg.plugin import Array, Observations, concatenate, count, leaves, map_leaves, take
 from opereg_adapters.minari import files, propensities, spaces
 
 METADATA = "metadata.json"
@@ -94,7 +94,7 @@ def _read(
         for path, key in SPACES.items()
     )
     episodes: list[_Episode] = []
-    chances = []
+    probabilities = []
     for i, stored in zip(ids, files.episodes(folder, data_format, ids), strict=True):
         if not episodes:
             infos = stored.infos()
@@ -102,7 +102,7 @@ def _read(
         try:
             episodes.append(_episode(stored, seen, acted))
             if logged:
-                chances.append(_array(stored, logged.path))
+                probabilities.append(_array(stored, logged.path))
         except ValueError as error:
             raise InputError(f"episode {i}: {error}") from error
 
@@ -119,7 +119,7 @@ def _read(
     fields = spaces.action_fields(acted, concatenate([it.actions for it in episodes]), notes)
     if logged:
         discrete = fields["actions"].dtype.kind != "f"
-        fields["log_propensities"] = logged.logarithms(chances, lengths, discrete, notes)
+        fields["log_propensities"] = logged.logarithms(probabilities, lengths, discrete, notes)
     return Trajectories(
         rewards=np.concatenate([episode.rewards for episode in episodes], dtype=np.float64),
         offsets=np.append(0, lengths.cumsum()),

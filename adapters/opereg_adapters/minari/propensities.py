@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array
-from opereg.logs.trajectories import PROBABILITY_TOLERANCE
+from opereg.plugin import PROBABILITY_TOLERANCE, Array
 from opereg_adapters import steps
 
 # A bare "prob" is left out: gymnasium's own tasks report the transition's probability under it.

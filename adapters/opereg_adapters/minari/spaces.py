@@ -8,8 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array, leaves
-from opereg.errors import import_extra
+from opereg.plugin import Array, import_extra, leaves
 from opereg_adapters import steps
 
 JPEG_START = b"\xff\xd8\xff\xe0\x00\x10JFIF"

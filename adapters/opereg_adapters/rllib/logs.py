@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_adapters.rllib.packed_arrays import unpack
 from opereg_adapters.tables.adapters import JSON_SUFFIXES, Table
 
@@ -64,7 +64,7 @@ class RllibLogs:
 
 def _files(source: Path) -> dict[str, Path]:
     """The files of a path, folder or pattern, by the words that start a message about each."""
-    from opereg.logs.shards import files_of  # imports pyarrow
+    from opereg.plugin import files_of  # imports pyarrow
 
     return {"" if source.is_file() else f"{it.name}, ": it.path for it in files_of(source)}
 

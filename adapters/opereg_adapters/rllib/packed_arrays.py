@@ -6,7 +6,7 @@ import io
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_adapters.inert_pickles import unpickle
 
 

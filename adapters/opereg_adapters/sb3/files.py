@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from opereg import InputError
-from opereg.errors import import_extra
+from opereg.plugin import import_extra
 from opereg_adapters.sb3.traces import was_normalised
 
 _TELLTALES = {

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array, Observations, map_leaves, take
+from opereg.plugin import Array, Observations, map_leaves, take
 from opereg_adapters import steps
 from opereg_adapters.inert_pickles import unpickle
 from opereg_adapters.tables.adapters import Table

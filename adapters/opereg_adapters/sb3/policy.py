@@ -11,9 +11,7 @@ from typing import Any
 import numpy as np
 
 from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
-from opereg.arrays import Array, Observations
-from opereg.policies.actions import combinations
-from opereg.policies.forms import Forms, one_hot
+from opereg.plugin import Array, Forms, Observations, combinations, one_hot
 from opereg_adapters.networks import run
 from opereg_adapters.origins import comes_from
 from opereg_adapters.sb3.files import load_model, statistics_for

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.arrays import Array, leaves
+from opereg.plugin import Array, leaves
 
 UNLIKE, FAR = 3.0, 10.0
 """Standardised inputs' sizes differ from each other, and from 1, by less than these factors."""

@@ -9,7 +9,7 @@ import unicodedata
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_adapters import steps
 from opereg_adapters.tables.columns import Columns, listing, plain
 from opereg_adapters.tables.features import fields

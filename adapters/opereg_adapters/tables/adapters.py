@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opereg import Policy, Trajectories
-from opereg.files import is_pattern
+from opereg.plugin import is_pattern
 
 if TYPE_CHECKING:
-    from opereg.logs.shards import Span, Split
+    from opereg.plugin import Span, Split
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 KINDS = {
@@ -35,7 +35,7 @@ class Table:
 
     def reads(self, source: Any) -> bool:
         if isinstance(source, Path) and (source.is_dir() or is_pattern(source)):
-            from opereg.logs.shards import files_of
+            from opereg.plugin import files_of
 
             return any(kind_of(file.path) for file in files_of(source))
         is_archive = isinstance(source, Path) and source.suffix.lower() in OTHER_ARCHIVES
@@ -50,7 +50,7 @@ class Table:
         return path.name.lower().endswith((".csv", ".csv.gz", ".csv.zst"))
 
     def write(self, logs: Trajectories, path: Path) -> None:
-        from opereg.logs.frames import to_table
+        from opereg.plugin import to_table
         from opereg_adapters.tables.streams import write_csv
 
         write_csv(to_table(logs, flat=True), path)
@@ -81,7 +81,7 @@ class PolicyTable:
 
 def kind_of(path: Path) -> str | None:
     """The table format that a file's name shows. Parquet also goes under any other name."""
-    from opereg.logs.storage import is_parquet
+    from opereg.plugin import is_parquet
 
     return "parquet" if is_parquet(path) else KINDS.get(_inner_suffix(path))
 

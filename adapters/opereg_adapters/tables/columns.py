@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from opereg import InputError
-from opereg.logs.shards import natural
+from opereg.plugin import natural
 from opereg_adapters.steps import suggestion
 from opereg_adapters.tables.sheet import Sheet
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_adapters import steps
 from opereg_adapters.tables.columns import FLAGS, Columns, how_to_map, plain
 from opereg_adapters.tables.sheet import Sheet

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from opereg.arrays import Array, Observations
+from opereg.plugin import Array, Observations
 from opereg_adapters import steps
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import simple_cells

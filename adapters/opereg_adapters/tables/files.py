@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from opereg import InputError
-from opereg.arrays import Array
-from opereg.logs.shards import RENUMBERED, File
+from opereg.plugin import RENUMBERED, Array, File
 from opereg_adapters.tables.adapters import kind_of
 from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
 from opereg_adapters.tables.sheet import Sheet

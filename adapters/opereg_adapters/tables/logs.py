@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.arrays import Array, Observations, leaves
-from opereg.errors import StepError
-from opereg.logs.shards import files_of
+from opereg.plugin import Array, Observations, StepError, files_of, leaves
 from opereg_adapters import steps
 from opereg_adapters.tables.actions import read_actions, read_target
 from opereg_adapters.tables.columns import Columns, find_columns, listing, plain

@@ -11,15 +11,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opereg import Trajectories
-from opereg.arrays import Array, map_leaves
-from opereg.logs.shards import (
+from opereg.plugin import (
+    Array,
     File,
-    NotInPieces,
+    NotInBlocks,
     Span,
     Split,
     batch_rows,
     between,
     bounds_of,
+    map_leaves,
     survey,
 )
 from opereg_adapters.tables.columns import FLAGS, Columns, find_columns
@@ -86,7 +87,7 @@ def _refuse_scattered(spans: Sequence[Span], rows: Array, episodes: Array, size:
     if (bad := (counts > 1) & (np.diff(rows) > 2 * size)).any():
         block = int(bad.argmax())
         parts = between(spans, bounds_of(spans), rows[block], rows[block + 1])
-        raise NotInPieces.because(
+        raise NotInBlocks.because(
             f"the rows of {counts[block]:,} episodes are scattered among each other, from row "
             f"{parts[0].start:,} of {parts[0].file.name} to row {parts[-1].stop - 1:,} "
             f"of {parts[-1].file.name}"
@@ -124,11 +125,11 @@ class _Reader:
         place = f"from row {spans[0].start:,} of {spans[0].file.name} on"
         for name, kinds in _kinds(logs).items():
             if kinds != self.model.get(name, kinds):
-                raise NotInPieces.because(f"{place}, the {name} do not read like those before")
+                raise NotInBlocks.because(f"{place}, the {name} do not read like those before")
         if self.labels is None and logs.action_labels is None:
             return logs
         if self.labels is None or not np.isin(logs.actions, self.labels).all():
-            raise NotInPieces.because(f"{place}, there are actions that the first rows lack")
+            raise NotInBlocks.because(f"{place}, there are actions that the first rows lack")
         return replace(logs, action_labels=self.labels)
 
 
@@ -166,7 +167,7 @@ def _marks(
         for part, table in span.batches(list(names.values())):
             sheet = _sheet(part, table)
             if absent := set(names.values()).difference(sheet.names):
-                raise NotInPieces.because(f"{span.file.name} spells {absent.pop()!r} another way")
+                raise NotInBlocks.because(f"{span.file.name} spells {absent.pop()!r} another way")
             marks = Columns({role: [sheet.names.index(name)] for role, name in names.items()}, {})
             yield span.file, before + part.start, sheet, marks
 
@@ -202,7 +203,7 @@ def _starts(spans: Sequence[Span], first: Sheet, columns: Columns) -> Array:
         for _, before, sheet, marks in _marks(spans, first, columns):
             starts.append(before + np.flatnonzero(sheet.steps(marks["step"]) == lowest))
     elif "next_obs" in columns:
-        raise NotInPieces.because("neither an episode column nor a step column marks episodes")
+        raise NotInBlocks.because("neither an episode column nor a step column marks episodes")
     else:
         ends = {}
         for file, before, sheet, marks in _marks(spans, first, columns):

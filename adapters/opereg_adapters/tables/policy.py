@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Policy
-from opereg.arrays import Array, Observations
-from opereg.policies.loading import array_policy
+from opereg.plugin import Array, Observations, array_policy
 from opereg_adapters.tables.columns import listing, plain
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet

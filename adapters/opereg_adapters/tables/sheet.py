@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from opereg import InputError
-from opereg.arrays import Array
-from opereg.policies.discrete import SUM_TOLERANCE
+from opereg.plugin import SUM_TOLERANCE, Array
 from opereg_adapters.steps import is_whole
 from opereg_adapters.tables import spellings
 from opereg_adapters.tables.spellings import as_labels, is_text, matches

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from opereg import InputError
-from opereg.logs.shards import Span
+from opereg.plugin import Span
 from opereg_adapters.tables.adapters import CODECS, OTHER_ARCHIVES, kind_of
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.streams import database, literal_path

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 INTEGER = r"^(0|-?[1-9]\d{0,17})$"
 """An integer in its one plain spelling, so that 01 stays distinct from 1."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import softmax
 
 from opereg import Policy, Truth, as_policy
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Copies, Simulated, Single
 
 FEATURES = 3

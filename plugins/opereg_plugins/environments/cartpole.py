@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import gymnasium
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Mixed
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02

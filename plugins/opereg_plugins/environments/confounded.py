@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Policy, Trajectories
-from opereg.checks import check_number
+from opereg.plugin import check_number
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk

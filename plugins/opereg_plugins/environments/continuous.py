@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from opereg import ContinuousPolicy, Normal
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Batch, Batched, Process
 
 

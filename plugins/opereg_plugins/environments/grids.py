@@ -7,8 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from opereg.arrays import Array
-from opereg.checks import check_choice
+from opereg.plugin import Array, check_choice
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.qlearning import q_learning
 from opereg_plugins.environments.tabular import Planned
@@ -56,7 +55,7 @@ class CliffWalking(Planned):
 
 @dataclass(frozen=True, kw_only=True)
 class SlipperyCliff(Planned):
-    """Cliff Walking where a move goes ahead, to its left or to its right with equal chances."""
+    """Cliff Walking where a move goes ahead, to its left or to its right equally often."""
 
     horizon: float = 200
     episodes: int = 500

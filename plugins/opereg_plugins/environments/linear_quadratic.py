@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
 from opereg import Truth
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.continuous import Controlled, Gaussian
 
 DRIFT = np.array([[0.9, 0.2, 0.0], [-0.1, 0.9, 0.2], [0.0, -0.1, 0.8]])

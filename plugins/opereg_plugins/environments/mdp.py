@@ -10,7 +10,7 @@ import gymnasium
 import numpy as np
 from scipy import sparse
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 PLANNING_DISCOUNT = 0.99
 TIE = 1e-9
@@ -24,7 +24,7 @@ class MDP:
     Attributes:
         initial: (S,) the distribution of the first state.
         pairs: (K,) s * A + a of each outcome, in rising order. Every pair has an outcome.
-        chances: (K,) each outcome's probability, given its pair.
+        probabilities: (K,) each outcome's probability, given its pair.
         successors: (K,) its next state.
         rewards: (K,) its reward.
         ends: (K,) whether it terminates the episode.
@@ -33,14 +33,14 @@ class MDP:
     n_actions: int
     initial: Array
     pairs: Array
-    chances: Array
+    probabilities: Array
     successors: Array
     rewards: Array
     ends: Array
 
     @classmethod
     def from_table(cls, table: Mapping[int, Mapping[int, list]], initial: Array) -> MDP:
-        """From gymnasium's layout: table[s][a] lists (chance, next state, reward, terminated)."""
+        """As in gymnasium, table[s][a] lists (probability, next state, reward, terminated)."""
         n_actions = len(table[0])
         outcomes = [
             (state * n_actions + action, *outcome)
@@ -48,12 +48,12 @@ class MDP:
             for action in range(n_actions)
             for outcome in table[state][action]
         ]
-        pairs, chances, successors, rewards, ends = map(np.array, zip(*outcomes, strict=True))
+        pairs, probabilities, successors, rewards, ends = map(np.array, zip(*outcomes, strict=True))
         return cls(
             n_actions=n_actions,
             initial=np.asarray(initial, float),
             pairs=pairs,
-            chances=chances.astype(float),
+            probabilities=probabilities.astype(float),
             successors=successors,
             rewards=rewards.astype(float),
             ends=ends.astype(bool),
@@ -81,7 +81,7 @@ class MDP:
 
     def expect(self, per_outcome: Array) -> Array:
         """(S, A) the mean of a (K,) quantity, given the state and the action."""
-        sums = np.add.reduceat(self.chances * per_outcome, self._firsts[:-1])
+        sums = np.add.reduceat(self.probabilities * per_outcome, self._firsts[:-1])
         return sums.reshape(-1, self.n_actions)
 
     def variance(self, per_outcome: Array) -> Array:
@@ -107,9 +107,11 @@ class MDP:
 
     @cached_property
     def transitions(self) -> sparse.csr_array:
-        """(S * A, S) the chance of reaching each state without terminating."""
+        """(S * A, S) the probability of reaching each state without terminating."""
         shape = (self.n_states * self.n_actions, self.n_states)
-        return sparse.csr_array((self.chances * ~self.ends, (self.pairs, self.successors)), shape)
+        return sparse.csr_array(
+            (self.probabilities * ~self.ends, (self.pairs, self.successors)), shape
+        )
 
     @cached_property
     def greedy(self) -> Array:
@@ -127,7 +129,7 @@ class MDP:
     @cached_property
     def _cumulative(self) -> Array:
         """(K,) pair p's outcomes share the interval from p to p + 1."""
-        return np.cumsum(self.chances)
+        return np.cumsum(self.probabilities)
 
     @cached_property
     def _firsts(self) -> Array:

@@ -7,8 +7,7 @@ from typing import Literal
 import gymnasium
 import numpy as np
 
-from opereg.arrays import Array
-from opereg.checks import check_choice
+from opereg.plugin import Array, check_choice
 from opereg_plugins.environments.qlearning import q_learning
 from opereg_plugins.environments.simulation import Mixed
 

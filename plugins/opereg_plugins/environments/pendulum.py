@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import gymnasium
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.continuous import Controlled, Gaussian
 
 GRAVITY, SECONDS = 10.0, 0.05

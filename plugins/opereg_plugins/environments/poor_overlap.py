@@ -8,7 +8,7 @@ from numbers import Real
 import numpy as np
 
 from opereg import InputError, Policy
-from opereg.policies.discrete import table_policy
+from opereg.plugin import table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 
@@ -28,7 +28,7 @@ def _corridor(prize: float) -> MDP:
 @dataclass(frozen=True, kw_only=True)
 class PoorOverlap(Tabular):
     """Go through the next of ten doors, or back to the start; either pays about 0.5. The target
-    goes on with chance 0.97 and the logs with chance 0.2, so about one log in 750 reaches the
+    goes on with probability 0.97 and the logs with 0.2, so about one log in 750 reaches the
     last room, where an episode stays.
 
     Attributes:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Copies, Dynamics
 
 EPISODES = 4000

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from opereg.checks import check_count
+from opereg.plugin import check_count
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Planned
 
@@ -28,7 +28,7 @@ def _ring(size: int) -> MDP:
 
 @dataclass(frozen=True, kw_only=True)
 class Ring(Planned):
-    """Step left or right, but with chance 0.4 land anywhere. Arriving at s pays
+    """Step left or right, but with probability 0.4 land anywhere. Arriving at s pays
     (1 + cos(2 pi s / states)) / 2, and nothing ends an episode.
 
     The jumps keep the ratio of state distributions bounded at any horizon, while the variance

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from opereg import Policy
-from opereg.analyses.bounds import Bounds
+from opereg.plugin import Bounds
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk
 

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import softmax
 
 from opereg import InputError, Policy
-from opereg.arrays import Array
-from opereg.checks import check_count
+from opereg.plugin import Array, check_count
 from opereg_plugins.environments.simulation import Simulated
 
 FEWEST, MOST = 5, 20

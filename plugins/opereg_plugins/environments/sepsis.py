@@ -6,10 +6,7 @@ from functools import cache
 import numpy as np
 
 from opereg import Policy
-from opereg.arrays import Array
-from opereg.checks import check_share
-from opereg.errors import import_extra
-from opereg.policies.discrete import table_policy
+from opereg.plugin import Array, check_share, import_extra, table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 
@@ -18,17 +15,17 @@ from opereg_plugins.environments.tabular import Tabular
 def _load() -> tuple[MDP, Array, Array]:
     """The process, the (S, A) behaviour policy, and (S, A) whether each action is optimal."""
     env = import_extra("icu_sepsis", "sepsis").ICUSepsisEnv()
-    chances, rewards = (
+    probabilities, rewards = (
         env.dynamics[key].reshape(-1, env.num_states) for key in ("tx_mat", "r_mat")
     )
-    pairs, successors = np.nonzero(chances)
+    pairs, successors = np.nonzero(probabilities)
     # The clinicians' policy has a row of zeros at each terminal state, and at no other.
     terminal = env.expert_policy.sum(axis=1) == 0
     mdp = MDP(
         n_actions=env.num_actions,
         initial=env.dynamics["d_0"],
         pairs=pairs,
-        chances=chances[pairs, successors],
+        probabilities=probabilities[pairs, successors],
         successors=successors,
         rewards=rewards[pairs, successors],
         ends=terminal[successors],

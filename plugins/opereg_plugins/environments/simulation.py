@@ -9,8 +9,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from opereg import Environment, InputError, Policy
-from opereg.arrays import Array
-from opereg.checks import check_share
+from opereg.plugin import Array, check_share
 
 MOST_COPIES = 10_000
 """More copies than this are no faster per step."""

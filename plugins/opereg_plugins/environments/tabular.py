@@ -1,6 +1,6 @@
 """Exact values and efficiency bounds of tabular tasks, by dynamic programming.
 
-Policies are (S, A) tables; d_t(s, a) is a policy's chance of being alive at (s, a) at step t.
+Policies are (S, A) tables; d_t(s, a) is a policy's probability of being alive at (s, a) at step t.
 """
 
 import math
@@ -14,8 +14,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 
 from opereg import Truth, as_policy
-from opereg.analyses.bounds import Bounds
-from opereg.arrays import Array
+from opereg.plugin import Array, Bounds
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.simulation import Mixed, Simulated
 

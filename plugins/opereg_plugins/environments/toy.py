@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from opereg import Policy
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Simulated
 
 NOISE = 0.2
@@ -37,15 +37,15 @@ class Drift:
 
 def _logistic(scale: float, floor: float, name: str) -> Policy:
     def probabilities(observations: Array) -> Array:
-        chance = scale * expit(0.1 * observations[:, 0]) + floor
-        return np.column_stack([1 - chance, chance])
+        probability = scale * expit(0.1 * observations[:, 0]) + floor
+        return np.column_stack([1 - probability, probability])
 
     return Policy(probabilities, name)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Toy(Simulated):
-    """One Gaussian state, two actions. With z = 1 / (1 + exp(-0.1 s)), action 1 has chance
+    """One Gaussian state, two actions. With z = 1 / (1 + exp(-0.1 s)), action 1 has probability
     0.2 z + 0.1 in the logs and 0.9 z + 0.05 under the target.
     """
 

@@ -8,15 +8,15 @@ import gymnasium
 from gymnasium.vector.utils import batch_space
 
 from opereg import Policy
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.environments.tabular import Tabular
 
 Chances = list[tuple[float, int]]
-"""A distribution over integers, as (chance, value) pairs."""
+"""A distribution over integers, as (probability, value) pairs."""
 
 
 def walk(level: int, up: float, down: float, size: int) -> Chances:
-    """One step up or down with the given chances, staying within 0 to size - 1."""
+    """One step up or down with the given probabilities, staying within 0 to size - 1."""
     return [(up, min(level + 1, size - 1)), (down, max(level - 1, 0)), (1 - up - down, level)]
 
 

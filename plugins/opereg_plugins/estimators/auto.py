@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Census, Estimate, InputError, Sample
-from opereg.contracts import Consumer, Estimator
-from opereg.results.diagnostics import FEWEST_EFFECTIVE, MOSTLY_UNSEEN
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Consumer, Estimator, why_no_ratio
 from opereg_plugins.estimators.climbing import climb, climbing_parts, worth_less
 from opereg_plugins.estimators.ladder import LADDER, usable_rungs
 from opereg_plugins.estimators.nearby import Nearby

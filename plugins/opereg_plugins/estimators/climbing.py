@@ -8,10 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from opereg import Census, Estimate, Sample
-from opereg.contracts import Estimator
-from opereg.results.diagnostics import ENOUGH_EFFECTIVE
-from opereg.results.support import uncorrected
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import ENOUGH_EFFECTIVE, Estimator, uncorrected, why_no_ratio
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 from opereg_plugins.estimators.evidence import BLIND, Evidence, differ
 from opereg_plugins.estimators.ladder import LADDER, Rung

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opereg import Estimate, Nuisances, Sample, Weights
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import why_no_ratio
 from opereg_plugins.estimators.stepwise import Stepwise
 
 

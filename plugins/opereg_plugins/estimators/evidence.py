@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from opereg import Estimate
-from opereg.results.inference import interval, standard_error
+from opereg.plugin import interval, standard_error
 from opereg_plugins.estimators.ladder import Rung
 from opereg_plugins.estimators.memory import SIGNIFICANT, z_score
 from opereg_plugins.estimators.pooled import DRIFTING

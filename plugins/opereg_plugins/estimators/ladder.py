@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from opereg import InputError, Sample
-from opereg.contracts import Estimator
+from opereg.plugin import Estimator
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 from opereg_plugins.estimators.lagged import LaggedDRL
 from opereg_plugins.estimators.memory import LAGS

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import InputError, Nuisances, Sample, Weights
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from opereg import Claims, Estimate, InputError, Nuisances, Sample
-from opereg.arrays import Array
-from opereg.results.inference import interval
+from opereg.plugin import Array, interval
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import WeightedDoublyRobust
 

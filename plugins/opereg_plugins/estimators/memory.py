@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Estimate, Need, Nuisances, Sample
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg.score import mean_score, residuals
 
 LAGS = (0, 2, 8, 32)
@@ -45,7 +45,7 @@ class Memory:
         telling = np.abs(errors) > sample.census.rounding
         if self.pooled:  # at a novel pair a residual shows a gap in the logs, not a memory
             telling &= ~nuisances["pooled_q"].novel
-        weighted = sample.discounts * eta * errors * telling / sample.uncut
+        weighted = sample.discounts * eta * errors * telling / sample.censoring_survival
         return weighted, sample.previous(sample.cumulative(eta - 1), first=0.0)
 
 

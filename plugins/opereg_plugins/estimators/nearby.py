@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Estimate, Nuisances, Sample
-from opereg.arrays import divide
+from opereg.plugin import divide
 from opereg.score import normalised_score
 
 

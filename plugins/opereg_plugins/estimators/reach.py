@@ -7,9 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Census, Estimate, Sample, Values
-from opereg.arrays import Array
-from opereg.fitting.totals import Additive
-from opereg.samples.densities import TAILS
+from opereg.plugin import TAILS, Additive, Array
 from opereg.score import residuals
 
 MARGIN = 0.1
@@ -29,7 +27,7 @@ def with_reach(
 
     `rare` visits are to pairs missed by chance, where q may be off by as much as actions differ,
     or as much as it is on the `novel` rows, whose pairs their folds missed in the same way.
-    With chance `unseen` the target goes beyond the logs, where it may earn anything.
+    With probability `unseen` the target goes beyond the logs, where it may earn anything.
     """
     errors, alike, n = residuals(sample, values), weights * novel, sample.n_steps
     advantages = values.q + errors - values.v[:n]
@@ -61,10 +59,10 @@ class Reach(Additive):
         least, most = census.value_range()
         # Where the fit has nothing to stand on, it may have run away.
         value = np.clip(estimate.value, *census.limits[:, 0]) if unseen else estimate.value
-        chance = self.wanted @ (self.logged == 0) / self.wanted.sum()
-        if chance > (0 if census.action_range is None else TAILS):
+        probability = self.wanted @ (self.logged == 0) / self.wanted.sum()
+        if probability > (0 if census.action_range is None else TAILS):
             # Features may lend a value to an action that was never logged, but nothing shows it.
-            unseen = max(unseen, census.ever(chance))
+            unseen = max(unseen, census.ever(probability))
         error, (weight, weighted_error, squares) = np.sqrt(squared_advantage), self.novel
         if weight:
             error = (abs(weighted_error) + error * np.sqrt(squares)) / weight

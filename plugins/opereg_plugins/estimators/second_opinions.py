@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from opereg import Estimate
-from opereg.results.inference import interval
+from opereg.plugin import interval
 from opereg_plugins.estimators.evidence import CONTRADICTION, differ
 
 STEADIED = "That gives the interval; the value in it is from rollouts in a fitted, noisy model."

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opereg import Claims, Estimate, InputError, Need, Nuisances, Sample, Values, Weights
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg.score import mean_score, plug_in, residuals
 from opereg_plugins.estimators.pooled import UNCHECKED, require_transitions
 from opereg_plugins.estimators.reach import with_reach

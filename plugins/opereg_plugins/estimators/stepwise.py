@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from opereg import Claims, Estimate, InputError, Sample, Values, Weights
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg.score import chained, normalised_score, score
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from opereg import Sample
-from opereg.arrays import leaves
+from opereg.plugin import leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.behavior.logged import Logged
 from opereg_plugins.learners.least_squares import Adaptive, Tabular

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Claims, Fold, InputError, Sample, Weights
-from opereg.arrays import Array, divide
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, divide
 from opereg_plugins.learners.functions.bases import squared_distances
 from opereg_plugins.learners.functions.cells import Cells
 from opereg_plugins.learners.functions.families import StateFamily

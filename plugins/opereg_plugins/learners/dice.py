@@ -26,8 +26,7 @@ from scipy.optimize import minimize
 from scipy.sparse.linalg import aslinearoperator
 
 from opereg import Fold, InputError, Need, Sample, Weights
-from opereg.arrays import Array, divide
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, divide
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
 from opereg_plugins.learners.functions.features import Features

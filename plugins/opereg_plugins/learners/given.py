@@ -9,9 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Fold, InputError, Sample, Values, Weights
-from opereg.arrays import Array, take
-from opereg.contracts import Model
-from opereg.policies.discrete import table_rows
+from opereg.plugin import Array, Model, table_rows, take
 from opereg_plugins.learners.solvers.forward import log_action_ratio
 
 

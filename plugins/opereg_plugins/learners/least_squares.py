@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Claims, Fold, InputError, PooledValues, Sample, Values, Weights
-from opereg.arrays import Array
-from opereg.contracts import Model
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import Array, Model, why_no_ratio
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
 from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.functions.cells import Cells
@@ -164,7 +162,7 @@ class Tabular(LeastSquares):
     def make_family(self, fold: Fold) -> Cells:
         catalog, sample = Catalog.of(self.inputs, fold), fold.sample
         if sample.horizon < math.inf:
-            check_cells(pooled_steps(sample) * catalog.chances.size, UNFORESEEN * MOST_CELLS)
+            check_cells(pooled_steps(sample) * catalog.probabilities.size, UNFORESEEN * MOST_CELLS)
         return Cells(catalog)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from opereg import Fold, Sample, Values
-from opereg.contracts import Model
+from opereg.plugin import Model
 from opereg.score import chained, residuals
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.functions.families import at_rows, under_target
@@ -37,7 +37,7 @@ class LeastVariance(Borrower):
     def fit_q(self, fold: Fold) -> Model[Values]:
         family, train, plain = self.lent.family(fold), fold.train, fold.model("q")
         nu = chained(train, train.cumulative(log_action_ratio(fold)(train)))
-        scale = train.discounts / train.uncut
+        scale = train.discounts / train.censoring_survival
         terms = scale * nu.action * residuals(train, plain(train))
         to_come = train.episode_sum(terms)[train.episodes] - train.cumulative(terms) + terms
         rows = np.arange(train.n_steps)

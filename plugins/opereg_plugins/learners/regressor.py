@@ -11,7 +11,7 @@ from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from opereg import Claims, Fold, Sample
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.learners.functions.action_codes import action_code
 from opereg_plugins.learners.functions.families import Family
 from opereg_plugins.learners.stepwise import StepwiseLearner

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opereg import Fold, InputError, Sample, Values, Weights
-from opereg.contracts import Model
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import Model, why_no_ratio
 from opereg_plugins.learners.functions.families import Family
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.solvers import forward

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from opereg import Sample
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 CANDIDATES = 4096
 

@@ -15,9 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from opereg import Fold, InputError, Sample, Values
-from opereg.arrays import Array
-from opereg.contracts import Model
-from opereg.samples.densities import why_no_ratio
+from opereg.plugin import Array, Model, why_no_ratio
 from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.solvers.backward import fit_backward
 from opereg_plugins.learners.solvers.forward import log_action_ratio
@@ -81,10 +79,10 @@ class TreeBackup(_Traced):
     def choose(self, role: str, sample: Sample) -> Self:
         if not sample.discrete:
             raise InputError(
-                "tree-backup cuts its returns by the chance of the logged action, which is 0 for "
-                "a continuous one. Use retrace."
+                "tree-backup cuts its returns by the probability of the logged action, which is 0 "
+                "for a continuous one. Use retrace."
             )
         return super().choose(role, sample)
 
     def log_cuts(self, fold: Fold) -> Array:
-        return np.asarray(fold.train.target.log_chances)
+        return np.asarray(fold.train.target.log_probabilities)

@@ -12,8 +12,7 @@ from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.arrays import Array, distinct
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, distinct
 from opereg_plugins.learners.behavior.softened import Choices, Softened
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
@@ -71,19 +70,19 @@ class Classifier(Inputs):
         rows = fold.shared(("classifier", id(self)), lambda: self._rows(fold.sample, fold.seed))
         trained = fold.trained_on(fold.sample)
         if self.model is not None:
-            chances = _cross_predicted(self.model, rows, trained, fold.seed)
+            probabilities = _cross_predicted(self.model, rows, trained, fold.seed)
         elif (fits := _DefaultFits(rows[trained], fold.seed)).possible:
             # One choice of model serves every fold, so that the others need not fit its rivals.
-            chances = fold.shared(("default classifier", id(self)), fits.choose)(fits)(rows)
+            probabilities = fold.shared(("default classifier", id(self)), fits.choose)(fits)(rows)
         else:
-            chances = fits.constant()(rows)
-        logged = _log(chances, int(trained.sum()))
+            probabilities = fits.constant()(rows)
+        logged = _log(probabilities, int(trained.sum()))
         return lambda sample: Behavior(logged[sample.points[: sample.n_steps]])
 
     def _rows(self, sample: Sample, seed: int) -> Choices:
         further = [sample.steps]
         if self.model is None and sample.n_actions <= FEW_ACTIONS:
-            further += list(np.log(sample.target.chances(slice(sample.n_steps)).T + 1e-3))
+            further += list(np.log(sample.target.probabilities(slice(sample.n_steps)).T + 1e-3))
         columns = list(self.matrix(sample)[: sample.n_steps].T)
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)
@@ -92,9 +91,9 @@ class Classifier(Inputs):
 
 
 def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Array:
-    """(N,) calibrated chances, each from a copy of `model` that never saw the row's episode.
+    """(N,) calibrated probabilities, each from a copy of `model` that never saw the row's episode.
 
-    The ratio is learned from the training rows' chances, which a flexible model would memorise.
+    The ratio is learned from the training rows' propensities, which a rich model would memorise.
     """
     train, logits = rows[trained], np.empty((rows.n_actions, len(rows)), np.float32)
     for split in np.unique(rows.episodes % GIVEN_SPLITS):
@@ -178,8 +177,8 @@ class _DefaultFits:
             scores, Softened.calibration(self._spare.mapped(scores), self._train.frequencies)
         )
 
-    def _score(self, chances: Chances) -> Array:
-        return _log(chances(self._spare), len(self._train))
+    def _score(self, probabilities: Chances) -> Array:
+        return _log(probabilities(self._spare), len(self._train))
 
 
 def _beats(rival: Array, holder: Array) -> bool:
@@ -188,9 +187,9 @@ def _beats(rival: Array, holder: Array) -> bool:
     return bool(gain.sum() > 1 + np.sqrt(len(gain)) * gain.std())
 
 
-def _log(chances: Array, n_trained: int) -> Array:
+def _log(probabilities: Array, n_trained: int) -> Array:
     """n rows cannot show that an action is rarer than 1 / (n + 1)."""
-    return np.log(chances.clip(1 / (n_trained + 1), 1))
+    return np.log(probabilities.clip(1 / (n_trained + 1), 1))
 
 
 def _linear(inputs: Array) -> Array:
@@ -201,8 +200,8 @@ def _quadratic(inputs: Array) -> Array:
     return np.vstack([inputs, *(inputs[i] * inputs[i:] for i in range(len(inputs)))])
 
 
-def _on(transform: Transform, chances: Chances) -> Chances:
-    return lambda rows: chances(rows.mapped(transform))
+def _on(transform: Transform, probabilities: Chances) -> Chances:
+    return lambda rows: probabilities(rows.mapped(transform))
 
 
 def _frequencies(train: Choices) -> Chances:
@@ -210,8 +209,8 @@ def _frequencies(train: Choices) -> Chances:
     excess = train.frequencies - 1 / train.n_actions
     chi_squared = len(train) * train.n_actions * excess @ excess
     noise = train.n_actions - 1
-    chances = train.frequencies - excess * (noise / chi_squared if chi_squared > noise else 1)
-    return lambda rows: chances[rows.actions]
+    probabilities = train.frequencies - excess * (noise / chi_squared if chi_squared > noise else 1)
+    return lambda rows: probabilities[rows.actions]
 
 
 def _learnable(train: Choices) -> Array:

@@ -8,8 +8,7 @@ import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.arrays import Array, distinct, scramble
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, distinct, scramble
 from opereg_plugins.learners.observations.catalog import Tally
 from opereg_plugins.learners.observations.inputs import Inputs
 

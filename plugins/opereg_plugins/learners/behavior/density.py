@@ -9,9 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.arrays import Array, divide
-from opereg.contracts import Model
-from opereg.memo import Memo
+from opereg.plugin import Array, Memo, Model, divide
 from opereg_plugins.learners.behavior.density_mixture import Mixture, Rows
 from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.observations.inputs import Inputs

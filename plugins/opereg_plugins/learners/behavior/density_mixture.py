@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import gammaln
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 FREEDOM, WIDER = 3, 2.0
 """The Student t's degrees of freedom, and its scale over the first Gaussian's."""
@@ -127,7 +127,7 @@ class Mixture:
         return self._shares(rows)[1]
 
     def _shares(self, rows: Rows) -> tuple[Array, Array]:
-        """(parts, n) the chance that each part gave each action, and (n,) the log density."""
+        """(parts, n) the probability that each part gave each action, and (n,) the log density."""
         d, parts = rows.z.shape[1], len(self.gaussians)
         logs = np.full((len(self.weights), len(rows.z)), rows.log_uniform)
         for k, gaussian in enumerate(self.gaussians):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.contracts import Model
+from opereg.plugin import Model
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 BLOCK = 2**15
 """The (action, row) pairs handled at once: few enough to stay in the processor's cache."""
@@ -134,10 +134,10 @@ class Softened:
         for inputs, actions, at in rows.blocks:
             slope = self._softmax(inputs)
             own = share * slope.take(at)
-            chances = own + floor[actions]
-            loss -= np.log(chances).sum()
-            inverses += np.bincount(actions, 1 / chances, len(inverses))
-            explained = (own / chances).astype(np.float32)
+            probabilities = own + floor[actions]
+            loss -= np.log(probabilities).sum()
+            inverses += np.bincount(actions, 1 / probabilities, len(inverses))
+            explained = (own / probabilities).astype(np.float32)
             slope *= explained
             slope.ravel()[at] -= explained
             weights += slope @ inputs.T if self.weights.ndim else np.vdot(slope, inputs)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg
 
 from opereg import Sample
-from opereg.arrays import Array, divide
+from opereg.plugin import Array, divide
 from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
 from opereg_plugins.learners.subsamples import typical
 
@@ -49,7 +49,7 @@ class ActionCode:
         """(n, c) the mean code under the target."""
         codes = self.of(sample.target.menu(points))
         if len(codes) == 1:
-            return sample.target.chances(points) @ codes[0]
+            return sample.target.probabilities(points) @ codes[0]
         return sample.target.mean(codes, points)
 
 
@@ -60,7 +60,7 @@ class Indicators(ActionCode):
         return np.take_along_axis(slopes, menu, axis=1)
 
     def expected(self, sample: Sample, points: Array) -> Array:
-        return sample.target.chances(points)
+        return sample.target.probabilities(points)
 
 
 def action_code(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from opereg.arrays import Array, divide
+from opereg.plugin import Array, divide
 
 MOST_PRODUCTS = 80
 LLOYD_STEPS = 5

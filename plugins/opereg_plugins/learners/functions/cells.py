@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
 from opereg import InputError, Sample
-from opereg.arrays import Array, distinct, divide
+from opereg.plugin import Array, distinct, divide
 from opereg_plugins.learners.functions.families import Family, Sums
 from opereg_plugins.learners.observations.catalog import Catalog
 
@@ -27,9 +27,12 @@ class Cells(Family):
     roughness, rows_to_test = 0.0, 200_000
 
     def __init__(self, catalog: Catalog) -> None:
-        self._catalog, self._shape = catalog, catalog.chances.shape
+        self._catalog, self._shape = catalog, catalog.probabilities.shape
         self._targets: dict[int, sparse.csr_array] = {}
-        self.one, self.examples = np.ones(catalog.chances.size), np.arange(self._shape[1])[None]
+        self.one, self.examples = (
+            np.ones(catalog.probabilities.size),
+            np.arange(self._shape[1])[None],
+        )
 
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._catalog.states(sample, points)
@@ -153,8 +156,10 @@ class Cells(Family):
         step *= self._catalog.policy is not None
         if step not in self._targets:
             cells = np.arange(len(self.one) + 1, dtype=np.int32)
-            chances = self._catalog.chances_at(step).ravel()
-            self._targets[step] = sparse.csr_array((chances, cells[:-1], cells[:: self._shape[1]]))
+            probabilities = self._catalog.probabilities_at(step).ravel()
+            self._targets[step] = sparse.csr_array(
+                (probabilities, cells[:-1], cells[:: self._shape[1]])
+            )
         return self._targets[step]
 
 

@@ -9,8 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from opereg import Sample
-from opereg.arrays import Array, chunks
-from opereg.fitting.totals import Additive
+from opereg.plugin import Additive, Array, chunks
 
 CHUNK, MENU_NUMBERS = 16_384, 2**20
 """The most rows, and points times actions, in one prediction."""

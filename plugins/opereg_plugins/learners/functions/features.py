@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg
 
 from opereg import Sample
-from opereg.arrays import Array, chunks, group
+from opereg.plugin import Array, chunks, group
 from opereg_plugins.learners.functions.action_codes import ActionCode
 from opereg_plugins.learners.functions.bases import Basis
 from opereg_plugins.learners.functions.families import Family, Sums

@@ -10,8 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opereg import Sample
-from opereg.arrays import Array, chunks
-from opereg.samples.densities import TAILS
+from opereg.plugin import TAILS, Array, chunks
 from opereg_plugins.learners.subsamples import evenly
 
 MARGIN, LEAST_MARGIN = 0.1, 0.01
@@ -22,7 +21,7 @@ AtRows = Callable[[Sample, Array], Array]
 
 
 def fit_strays(encode: AtRows, train: Sample) -> AtRows:
-    """The target's chance, at some rows, of acting further from the usual than any logged action.
+    """At some rows, how often the target acts further from the usual than any logged action.
 
     The usual action is linear in the state's features, which `encode` gives.
     """
@@ -48,6 +47,6 @@ def fit_strays(encode: AtRows, train: Sample) -> AtRows:
 
 
 def ever_strays(encode: AtRows, sample: Sample) -> float:
-    """The discounted chance of one within the horizon, were the target to visit logged states."""
-    chance = float(fit_strays(encode, sample)(sample, evenly(sample, ROWS)).mean())
-    return sample.census.ever(chance) if chance > TAILS else 0.0
+    """The discounted risk of one within the horizon, were the target to visit logged states."""
+    probability = float(fit_strays(encode, sample)(sample, evenly(sample, ROWS)).mean())
+    return sample.census.ever(probability) if probability > TAILS else 0.0

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from opereg import Sample
-from opereg.arrays import Array
+from opereg.plugin import Array
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
 from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, stretching, with_bumps
 from opereg_plugins.learners.functions.families import Sums

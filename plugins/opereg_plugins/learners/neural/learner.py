@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, PooledValues, Sample, Values, Weights
-from opereg.arrays import Array, divide, leaves
-from opereg.contracts import Model
-from opereg.errors import import_extra
+from opereg.plugin import Array, Model, divide, import_extra, leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
 from opereg_plugins.learners.functions.bases import Basis

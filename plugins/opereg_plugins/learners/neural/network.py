@@ -12,8 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array, chunks, divide
-from opereg.errors import import_extra
+from opereg.plugin import Array, chunks, divide, import_extra
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, fit_coder
 
 Layer: TypeAlias = Callable[[Any], Any]

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opereg import Sample
-from opereg.arrays import Array, chunks, divide
+from opereg.plugin import Array, chunks, divide
 from opereg_plugins.learners.neural.network import Network
 from opereg_plugins.learners.subsamples import shuffled_episodes
 

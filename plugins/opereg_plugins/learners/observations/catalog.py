@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Fold, InputError, Policy, Sample
-from opereg.arrays import Array, Observations, concatenate, distinct, take
+from opereg.plugin import Array, Observations, concatenate, distinct, take
 from opereg_plugins.learners.observations.inputs import Inputs
 
 MOST_CELLS = 50_000_000
@@ -29,13 +29,13 @@ class Catalog:
     """Every state, in the order of its fingerprint.
 
     Attributes:
-        chances: (states, actions) what the target does there.
+        probabilities: (states, actions) what the target does there.
         examples: an observation of each state, for a `policy` whose choice depends on the step.
     """
 
     inputs: Inputs
     marks: Array
-    chances: Array
+    probabilities: Array
     policy: Policy | None
     examples: Observations | None
 
@@ -48,11 +48,11 @@ class Catalog:
             codes, marks = inputs.states(sample)
             marks, policy = marks[codes[sample.points[points]]], sample.target.policy
             check_cells(len(points) * sample.n_actions)
-            chances = sample.target.chances(points)
+            probabilities = sample.target.probabilities(points)
             if sample.target.depends_on != "step" or not isinstance(policy, Policy):
-                return cls(inputs, marks, chances, None, None)._sorted()
+                return cls(inputs, marks, probabilities, None, None)._sorted()
             examples = take(sample.source, sample.points[points])
-            return cls(inputs, marks, chances, policy, examples)._sorted()
+            return cls(inputs, marks, probabilities, policy, examples)._sorted()
 
         return fold.total(("catalog", inputs), of_part, held_out=True)
 
@@ -60,9 +60,9 @@ class Catalog:
         return len(self.marks)
 
     def __add__(self, other: Catalog) -> Catalog:
-        marks, chances = concatenate([(it.marks, it.chances) for it in (self, other)])
+        marks, probabilities = concatenate([(it.marks, it.probabilities) for it in (self, other)])
         examples = self.policy and concatenate([self.examples, other.examples])
-        return Catalog(self.inputs, marks, chances, self.policy, examples)._sorted()
+        return Catalog(self.inputs, marks, probabilities, self.policy, examples)._sorted()
 
     def states(self, sample: Sample, points: Array | slice) -> Array:
         """The place in the catalog of the state at each of `points`."""
@@ -74,17 +74,17 @@ class Catalog:
         key = Catalog, self.inputs, len(self)
         return sample.of_block(key, of_block)[sample.points[points]]
 
-    def chances_at(self, step: int) -> Array:
+    def probabilities_at(self, step: int) -> Array:
         """(states, actions) what the target would do at `step`."""
         if self.policy is None:
-            return self.chances
+            return self.probabilities
         return self.policy(self.examples, np.full(len(self), step))
 
     def _sorted(self) -> Catalog:
         marks, kept = np.unique(self.marks, return_index=True)
         examples = self.policy and take(self.examples, kept)
-        check_cells(len(kept) * self.chances.shape[1])
-        return Catalog(self.inputs, marks, self.chances[kept], self.policy, examples)
+        check_cells(len(kept) * self.probabilities.shape[1])
+        return Catalog(self.inputs, marks, self.probabilities[kept], self.policy, examples)
 
 
 @dataclass(frozen=True, eq=False)

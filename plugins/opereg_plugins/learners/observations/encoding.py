@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 
 from opereg import InputError
-from opereg.arrays import Array, distinct, divide, fingerprints
+from opereg.plugin import Array, distinct, divide, fingerprints
 
 WIDEST = 2048
 """The most numbers in one observation."""

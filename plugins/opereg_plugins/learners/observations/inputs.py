@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Sample
-from opereg.arrays import Array, Observations, count, distinct, fingerprints, leaves, scramble
+from opereg.plugin import Array, Observations, count, distinct, fingerprints, leaves, scramble
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
 
 FEW_LEVELS = 16

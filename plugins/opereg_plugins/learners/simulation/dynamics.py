@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import InputError, Sample
-from opereg.arrays import Array, divide
+from opereg.plugin import Array, divide
 from opereg_plugins.learners.functions.action_codes import action_code
 from opereg_plugins.learners.simulation import flaws
 from opereg_plugins.learners.simulation.surface import Steps, Surface

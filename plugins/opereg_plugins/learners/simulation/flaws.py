@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from opereg.arrays import Array, divide
+from opereg.plugin import Array, divide
 from opereg_plugins.learners.simulation.surface import Steps, Surface
 
 TOLERANCE = 0.03

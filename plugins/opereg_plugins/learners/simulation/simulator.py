@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Claims, Fold, InputError, Sample
-from opereg.arrays import Array, Observations, leaves, map_leaves, scramble
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, Observations, leaves, map_leaves, scramble
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.simulation.dynamics import Dynamics
 from opereg_plugins.learners.simulation.flaws import STEP_MATTERS
@@ -31,7 +30,7 @@ class Rollouts:
     Attributes:
         scores: (N,) at each episode's first row, a number whose mean is the simulated return's.
         gap: how far the return moves in a rival model, of less data and another degree, that
-            takes whatever it cannot predict for chance.
+            takes whatever it cannot predict for noise.
         unseen: the discounted share of simulated episodes that leave the logs' reach.
         at_stake: the most that those could earn there, less the least; and likewise for the
             three episodes in n that may differ, where n runs all earn the same.

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from opereg.arrays import Array
+from opereg.plugin import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opereg import Sample, Values
-from opereg.arrays import Array
-from opereg.contracts import Model
+from opereg.plugin import Array, Model
 from opereg_plugins.learners.functions.families import Family, under_target
 
 StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]

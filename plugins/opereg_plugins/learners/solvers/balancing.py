@@ -4,7 +4,7 @@
 
 G_t sums f f^T over the rows at step t, and m_0 sums F over the initial states.
 
-The target's chance of a stray action, which these weights do not notice, counts as weight lost.
+Out-of-support actions, which these weights do not notice, count as weight lost.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from opereg import Fold, Sample, Weights
-from opereg.contracts import Model
+from opereg.plugin import Model
 from opereg_plugins.learners.functions.features import Features
 from opereg_plugins.learners.functions.strays import fit_strays
 
@@ -31,10 +31,10 @@ def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:
         mu = np.zeros(sample.n_steps)
         for alpha, rows in zip(alphas, sample.rows_by_step[:-1], strict=False):
             mu[rows] = family.logged(family.encode(sample, rows), sample.actions[rows]) @ alpha
-        mu *= sample.uncut  # balancing has made up for cuts, as the score will again
+        mu *= sample.censoring_survival  # balancing has made up for cuts, as the score will again
         return Weights(
             action=mu,
-            state=mu + strays(sample, np.arange(sample.n_steps)) * sample.uncut,
+            state=mu + strays(sample, np.arange(sample.n_steps)) * sample.censoring_survival,
             approximate=True,
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import fdtrc, ndtri
 
 from opereg import Sample
-from opereg.arrays import Array, divide, group
+from opereg.plugin import Array, divide, group
 from opereg_plugins.learners.functions.families import LinearFamily
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
@@ -83,8 +83,8 @@ def _glaring(errors: Array, steps: Array, variance: float) -> Drift:
     if not (share > GLARING and 1 < groups < len(errors) / 3):
         return Drift()
     free = groups - 1, len(errors) - groups
-    chance = fdtrc(*free, between * free[1] / (free[0] * max(within, 1e-12 * between)))
-    return Drift(-ndtri(max(chance, 1e-300)), share)
+    p_value = fdtrc(*free, between * free[1] / (free[0] * max(within, 1e-12 * between)))
+    return Drift(-ndtri(max(p_value, 1e-300)), share)
 
 
 def _held_out_products(

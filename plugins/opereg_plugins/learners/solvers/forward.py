@@ -11,8 +11,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from opereg import Fold, Sample, Weights
-from opereg.arrays import Array
-from opereg.contracts import Model
+from opereg.plugin import Array, Model
 from opereg_plugins.learners.functions.families import Family, StateFamily
 
 HUGE = 1e100
@@ -94,7 +93,7 @@ def _by_action(family: Family, fitted: Sequence[Any], sample: Sample) -> Array:
 def log_action_ratio(fold: Fold) -> Model[Array]:
     """(N,) log eta_t, by this fold's own model of the behaviour."""
     behavior = fold.model("behavior")
-    return lambda sample: sample.target.log_chances - behavior(sample).log_propensities
+    return lambda sample: sample.target.log_probabilities - behavior(sample).log_propensities
 
 
 def _cumulative_ratio(fold: Fold) -> Array:

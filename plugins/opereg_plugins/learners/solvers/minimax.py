@@ -14,8 +14,7 @@ import math
 import numpy as np
 
 from opereg import Fold, Sample, Values, Weights
-from opereg.arrays import Array, chunks
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, chunks
 from opereg_plugins.learners.functions.families import (
     CHUNK,
     LinearFamily,

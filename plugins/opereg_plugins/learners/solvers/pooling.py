@@ -15,8 +15,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Fold, PooledValues, Sample, Values
-from opereg.arrays import Array, divide
-from opereg.contracts import Model
+from opereg.plugin import Array, Model, divide
 from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
 from opereg_plugins.learners.solvers.backward import predict_values
 from opereg_plugins.learners.solvers.drift import Drift

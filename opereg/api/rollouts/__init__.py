@@ -1,0 +1,1 @@
+"""Logs from gymnasium: `collect` and `Recorder`."""

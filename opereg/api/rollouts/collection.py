@@ -1,0 +1,152 @@
+"""Log a policy in a gymnasium environment."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from opereg.api.rollouts.actors import Actor, actor_for, no_actions
+from opereg.api.rollouts.stepping import Slots, open_slots
+from opereg.base.arrays import Array, Observations, concatenate, leaves, map_leaves, take
+from opereg.base.checks import check_count
+from opereg.base.errors import InputError
+from opereg.components import registry
+from opereg.data.policies.base import History
+from opereg.data.trajectories import Trajectories
+
+EPISODES = 1000
+STEP_LIMIT = 10_000
+"""The longest episode waited for when there is neither a time limit nor a horizon."""
+
+
+def collect(
+    env: str | gymnasium.Env | VectorEnv,
+    policy: Any = None,
+    episodes: int | None = None,
+    seed: int = 0,
+    horizon: int | None = None,
+) -> Trajectories:
+    """Run `policy` in `env`, and log it with propensities and final observations.
+
+    Args:
+        env: a task's name from `opereg list`, with any options; a gymnasium id, which is run
+            vectorised; an `Env` or a `VectorEnv`.
+        policy: anything that `as_policy` takes; for Box actions, a function gives the actions or
+            a distribution over them. By default a task's behaviour policy, else "uniform".
+        episodes: how many to log; by default a task's own number, else 1000. Every episode started
+            is kept, so short ones are not favoured.
+        seed: the same seed gives the same logs; any other gives unrelated ones.
+        horizon: truncate episodes after this many steps. Without it or a time limit, an episode
+            that outlasts `STEP_LIMIT` steps is an error.
+    """
+    check_count("seed", seed, 0)
+    if horizon is not None:
+        check_count("horizon", horizon)
+    if isinstance(env, str) and not _is_gymnasium_id(env):
+        if horizon is not None:
+            env += f"{',' if ':' in env else ':'}horizon={horizon}"
+        return registry.component("environment", env).collect(episodes, seed, policy=policy)
+    episodes = EPISODES if episodes is None else episodes
+    check_count("episodes", episodes)
+    rng = np.random.default_rng(seed)
+    # Slot i is seeded with this plus i, so `seed` itself would share streams with `seed + 1`.
+    env_seed = int(rng.integers(2**31))
+    with open_slots(env, episodes) as slots:
+        actor = actor_for("uniform" if policy is None else policy, slots.action_space)
+        limit = min(filter(None, (horizon, slots.time_limit)), default=None)
+        rounds = []
+        for done in range(0, episodes, slots.size):
+            used = min(slots.size, episodes - done)
+            rounds.append(_play(slots, actor, rng, used, limit, None if done else env_seed))
+    logged = rounds[0] if len(rounds) == 1 else concatenate(rounds)
+    lengths = logged.pop("lengths")
+    cut = lengths[~logged["terminated"]]
+    if slots.time_limit is None and len(cut) and lengths.max() != limit:
+        limit = None  # the environment cut episodes before the horizon, by a rule it does not state
+    return Trajectories(
+        offsets=np.append(0, lengths.cumsum()),
+        action_labels=actor.labels,
+        time_limit=limit and int(limit),
+        **logged,
+    )
+
+
+def action_space_of(env: str) -> gymnasium.Space:
+    """The actions of a task or a gymnasium id."""
+    if _is_gymnasium_id(env):
+        with open_slots(env, 1) as slots:
+            return slots.action_space
+    with registry.component("environment", env).make() as made:
+        return made.action_space
+
+
+def _is_gymnasium_id(env: str) -> bool:
+    """Whether `env` has a version or is a name that gymnasium knows, and is not one of ours."""
+    name = env.partition(":")[0]
+    if any(name in (entry.name, entry.full_name) for entry in registry.specs("environment")):
+        return False
+    known = {*gymnasium.registry, *(spec.name for spec in gymnasium.registry.values())}
+    return env in known or re.search(r"-v\d+$", env) is not None
+
+
+def _play(
+    slots: Slots,
+    actor: Actor,
+    rng: np.random.Generator,
+    used: int,
+    limit: int | None,
+    seed: int | None,
+) -> dict[str, Any]:
+    """One episode in each of the first `used` slots, as fields of `Trajectories` and `lengths`."""
+    live, shape = np.arange(used), slots.action_space.shape or ()
+    seen = slots.reset(used, seed)
+    # The live slots' steps so far, step after step; kept only for a policy that reads them.
+    past = take(seen, slice(0)), no_actions(slots.action_space), np.empty(0)
+    lengths, terminated = np.zeros(used, np.int64), np.zeros(used, bool)
+    owners, steps, finals = [], [], []
+    for step in range(limit or STEP_LIMIT):
+        for leaf in leaves(seen):
+            leaf.flags.writeable = False  # a policy that edited them would change the logs
+        history = History(past, np.arange(len(live)), step, len(live))
+        actions, probabilities = actor.choose(seen, history, rng)
+        after, rewards, stopped, truncated = slots.step(live, actions.reshape(len(live), *shape))
+        owners.append(live)
+        steps.append({"observations": seen, "actions": actions, "rewards": rewards})
+        if probabilities is not None:
+            steps[-1]["log_propensities"] = probabilities
+        ended = stopped | truncated | (step + 1 == limit)
+        if actor.policy.depends_on == "history":
+            past = concatenate([past, (seen, actions, rewards)])
+            past = take(past, np.tile(~ended, step + 1))
+        seen = after
+        if ended.any():
+            gone, going = np.flatnonzero(ended), np.flatnonzero(~ended)
+            lengths[live[gone]], terminated[live[gone]] = step + 1, stopped[gone]
+            finals.append(take(after, gone))
+            live, seen = live[going], take(after, going)
+            if len(live) == 0:
+                break
+    else:
+        raise InputError(
+            f"an episode is still running after {STEP_LIMIT:,} steps, and the environment states "
+            "no time limit. Give a horizon (--horizon) at which to cut episodes."
+        )
+    times = np.repeat(np.arange(len(owners)), [len(part) for part in owners])
+    rows = (lengths.cumsum() - lengths)[np.concatenate(owners)] + times
+    return {
+        **_arrange(steps, rows),
+        "final_observations": _arrange(finals, np.argsort(lengths, kind="stable")),
+        "terminated": terminated,
+        "lengths": lengths,
+    }
+
+
+def _arrange(batches: list[Observations], rows: Array) -> Observations:
+    """One batch in which the i-th row of all `batches` lies at `rows[i]`."""
+    order = np.empty_like(rows)
+    order[rows] = np.arange(len(rows))
+    return map_leaves(lambda *parts: np.concatenate(parts).take(order, axis=0), *batches)

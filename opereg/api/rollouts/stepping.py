@@ -1,0 +1,180 @@
+"""Gymnasium environments of every kind, as slots that start together and play one episode each.
+
+A slot whose episode has ended is never read again before the next reset, so no autoreset step,
+which ignores its action and pays 0, can be taken for a transition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
+
+from opereg.base.arrays import Array, Observations, map_leaves
+from opereg.base.errors import InputError
+
+NATIVE_SLOTS = 4096
+"""The most slots made for an id whose environment is written in array code."""
+COPIES = 64
+"""The most copies made of any other id: enough to spread the cost of calling the policy."""
+
+Outcome: TypeAlias = tuple[Observations, Array, Array, Array]
+"""Next observations, rewards, terminated and truncated, for the slots that were stepped."""
+
+
+class Copies:
+    """Plain environments, one in each slot. Only those still in use are stepped."""
+
+    def __init__(self, envs: Sequence[gymnasium.Env]) -> None:
+        self._envs = envs
+        self.size = len(envs)
+        self.action_space = envs[0].action_space
+        self.time_limit = time_limit_of(envs[0])
+
+    def reset(self, used: int, seed: int | None) -> Observations:
+        """The initial observations of the first `used` slots."""
+        seeds = [None] * used if seed is None else range(seed, seed + used)
+        starts = [env.reset(seed=own)[0] for env, own in zip(self._envs, seeds, strict=False)]
+        return stack(self._envs[0].observation_space, starts)
+
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        pairs = zip(slots, actions.astype(self.action_space.dtype), strict=True)
+        steps = [self._envs[slot].step(action)[:4] for slot, action in pairs]
+        seen, rewards, terminated, truncated = zip(*steps, strict=True)
+        return (
+            stack(self._envs[0].observation_space, seen),
+            np.array(rewards, np.float64),
+            np.array(terminated, bool),
+            np.array(truncated, bool),
+        )
+
+
+class Vector:
+    """A vector environment. Slots out of use repeat an old action, and their output is ignored."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        self._env = env
+        self.size = env.num_envs
+        self.action_space = space = env.single_action_space
+        self.time_limit = _vector_time_limit(env.unwrapped)
+        self._actions = np.zeros((self.size, *(space.shape or ())), space.dtype)
+        self._mode = _mode(env)
+        self._fresh = True
+
+    def reset(self, used: int, seed: int | None) -> Observations:
+        """The initial observations of the first `used` slots."""
+        self._fresh = True
+        return self._rows(self._env.reset(seed=seed)[0], np.arange(used))
+
+    def step(self, slots: Array, actions: Array) -> Outcome:
+        if self._fresh:  # zero may not be a valid action for a slot that was never in use
+            self._actions[:], self._fresh = actions[0], False
+        self._actions[slots] = actions
+        batch, rewards, terminated, truncated, info = self._env.step(self._actions.copy())
+        terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
+        seen, ended = self._rows(batch, slots), terminated | truncated
+        outcome = seen, np.asarray(rewards, np.float64)[slots], terminated[slots], truncated[slots]
+        if self._mode == "SameStep" and (last := ended[slots]).any():
+            finals = stack(self._env.single_observation_space, info["final_obs"][slots[last]])
+            map_leaves(lambda leaf, final: leaf.__setitem__(last, final), seen, finals)
+        elif self._mode == "Disabled" and ended.any():
+            self._env.reset(options={"reset_mask": ended})
+        return outcome
+
+    def _rows(self, batch: Any, slots: Array) -> Observations:
+        """A copy of the slots' observations, since the environment may reuse its buffer."""
+        space = self._env.single_observation_space
+        return by_space(space, lambda parts: np.asarray(parts[0])[slots], [batch])
+
+
+Slots: TypeAlias = Copies | Vector
+
+
+@contextmanager
+def open_slots(env: str | gymnasium.Env | VectorEnv, episodes: int) -> Iterator[Slots]:
+    """`env` as slots. What is made from an id is closed afterwards; the caller's own is not."""
+    with ExitStack() as made:
+        if isinstance(env, str):
+            yield _make(env, episodes, made)
+        elif isinstance(env, VectorEnv):
+            if isinstance(core := env.unwrapped, SyncVectorEnv) and _mode(env) == "SameStep":
+                # It keeps the final observation uncopied, and the reset may then overwrite it.
+                mode = vars(core)["autoreset_mode"]
+                made.callback(vars(core).update, autoreset_mode=mode)
+                vars(core).update(autoreset_mode=type(mode).NEXT_STEP)
+            yield Vector(env)
+        elif isinstance(env, gymnasium.Env):
+            yield Copies([env])
+        else:
+            raise InputError(
+                f"env is a {type(env).__name__}. Give a gymnasium id, Env or VectorEnv."
+            )
+
+
+def _make(name: str, episodes: int, made: ExitStack) -> Slots:
+    try:
+        first = made.enter_context(gymnasium.make(name))
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise InputError(f"gymnasium cannot make {name!r}: {error}") from error
+    spec = first.spec
+    assert spec is not None
+    if spec.vector_entry_point is not None and not spec.additional_wrappers:
+        native = gymnasium.make_vec(spec.id, min(episodes, NATIVE_SLOTS))
+        made.callback(native.close)
+        return Vector(native)
+    others = [made.enter_context(gymnasium.make(spec.id)) for _ in range(min(episodes, COPIES) - 1)]
+    return Copies([first, *others])
+
+
+def _mode(env: VectorEnv) -> str:
+    """When `env` resets a slot by itself: "NextStep", "SameStep" or "Disabled"."""
+    # Vector environments over one class share its metadata, so their own attribute goes first.
+    stated = env.metadata.get("autoreset_mode", "NextStep")
+    mode = getattr(env.unwrapped, "autoreset_mode", stated)
+    return getattr(mode, "value", mode)
+
+
+def time_limit_of(env: gymnasium.Env) -> int | None:
+    """The tightest TimeLimit around `env`. Its spec, if any, knows only the outermost."""
+    limits = []
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.wrappers.TimeLimit):
+            limits.append(env._max_episode_steps)
+        env = env.env
+    return min(limits, default=None)
+
+
+def _vector_time_limit(env: VectorEnv) -> int | None:
+    """The loosest limit of any slot, or None if one has none."""
+    if isinstance(env, SyncVectorEnv):
+        limits = [time_limit_of(slot) for slot in env.envs]
+    elif isinstance(env, AsyncVectorEnv):
+        limits = [spec and spec.max_episode_steps for spec in env.get_attr("spec")]
+    else:
+        given: int | None = env.spec.kwargs.get("max_episode_steps") if env.spec else None
+        return getattr(env, "max_episode_steps", given)
+    return max(filter(None, limits)) if all(limits) else None
+
+
+def stack(space: spaces.Space, observations: Sequence[Any]) -> Observations:
+    """Single observations, copied into one batch."""
+    return by_space(space, np.array, list(observations))
+
+
+def by_space(space: spaces.Space, join: Callable[[list[Any]], Array], values: list[Any]) -> Any:
+    """`join` of the matching parts of `values`, in dicts and tuples laid out as `space` is."""
+    if isinstance(space, spaces.Dict):
+        return {key: by_space(space[key], join, [v[key] for v in values]) for key in space}
+    if isinstance(space, spaces.Tuple):
+        return tuple(by_space(part, join, [v[i] for v in values]) for i, part in enumerate(space))
+    if isinstance(space, spaces.Sequence | spaces.Graph | spaces.OneOf):
+        raise InputError(
+            f"observations from {space} have no fixed shape. "
+            "Wrap the environment in a TransformObservation that gives them one."
+        )
+    return join(values)

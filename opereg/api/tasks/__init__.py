@@ -1,0 +1,1 @@
+"""Tasks with known values, and scoring on them."""

@@ -1,0 +1,1 @@
+"""What components offer and receive. `opereg.plugin` gathers the names that authors need."""

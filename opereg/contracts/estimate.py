@@ -1,0 +1,97 @@
+"""What an estimator returns for n episodes, and its reasons for doubt."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
+
+from opereg.base.arrays import Additive, Array
+from opereg.data.census import Census
+
+Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
+
+
+class Finding(NamedTuple):
+    """A reason for doubt.
+
+    Attributes:
+        code: what programs compare, such as "drift".
+        severity: the best verdict that it leaves possible.
+        message: what is wrong and what to do, for people.
+    """
+
+    code: str
+    severity: Literal["caution", "unreliable"]
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Additive):
+    """How well q fits: sums over rows of 1, e^2, y and y^2 with y = q + e, then of v_0 and 1."""
+
+    rows: int
+    squared_errors: float
+    outcomes: float
+    squared_outcomes: float
+    initial: float
+    starts: int
+
+
+class Support(Protocol):
+    """Sums over episodes that show how much of the target's behaviour the logs reach."""
+
+    def __add__(self, other: Any) -> Support: ...
+
+    def settle(self, estimate: Estimate, census: Census) -> Estimate:
+        """The whole logs' estimate, with its allowance, effective size and findings filled in."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """What an estimator returns.
+
+    Attributes:
+        value: the estimate; NaN where the logs give this estimator no answer.
+        influence: (n,) each episode's influence, such that value - truth is about their mean.
+            Only their differences count.
+        bias: value minus the centre that `influence` describes, for a plug-in estimator.
+        allowance: how far off it may be, past sampling error, because of what the target does
+            and the logs never show. Infinite where they set no bound.
+        unsupported: the share of the target's episodes that leave the logs' reach.
+        effective_size: how many equally weighted episodes the weights are worth.
+        sizes_by_step: the same for each step's weights.
+        support: sums from which the core works out the last four, once it has every block's.
+        mass: (n,) each episode's total weight, for diagnostics.
+        fit: how well the q behind the estimate fits, for diagnostics.
+        approximate: whether its nuisances come from features that need not hold the truth.
+        rivals: other estimates that may be the right one; the interval covers theirs too.
+        choice: for an estimator that picks among others, what it chose and why.
+        findings: reasons for doubt.
+        notes: sentences, each of which counts as a finding with the code "note".
+        diagnostics: further figures for the report, by name.
+    """
+
+    value: float
+    influence: Array
+    bias: float = 0.0
+    allowance: float = 0.0
+    unsupported: float = 0.0
+    effective_size: float | None = None
+    sizes_by_step: tuple[float, ...] = ()
+    support: Support | None = None
+    mass: Array | None = None
+    fit: Fit | None = None
+    approximate: bool = False
+    rivals: tuple[Estimate, ...] = ()
+    choice: str | None = None
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
+    diagnostics: tuple[tuple[str, float], ...] = ()
+
+    def found(self, code: str) -> bool:
+        """Whether one of its findings has this code."""
+        return any(finding.code == code for finding in self.findings)
+
+    def doubted(self, *findings: Finding) -> Estimate:
+        """The same estimate, with these findings too."""
+        return replace(self, findings=tuple(dict.fromkeys((*self.findings, *findings))))

@@ -1,0 +1,1 @@
+"""Logs, policies, the estimand, and the `Sample` that puts them together."""

@@ -1,0 +1,165 @@
+"""Ask a policy once at each point, in batches, and hold its answers as a `Target`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opereg.base.arrays import (
+    Array,
+    Observations,
+    chunks,
+    distinct,
+    group,
+    leaves,
+    take,
+)
+from opereg.base.errors import InputError
+from opereg.base.memo import Memo
+from opereg.data.episodes import episode_keys
+from opereg.data.policies.actions import action_columns
+from opereg.data.policies.base import History
+from opereg.data.policies.continuous import ContinuousPolicy
+from opereg.data.policies.discrete import Policy, checked_probabilities
+from opereg.data.target import Target
+from opereg.data.trajectories import Trajectories
+
+AnyPolicy: TypeAlias = Policy | ContinuousPolicy
+BATCH, BATCH_NUMBERS = 65_536, 2**22
+"""The most observations, and about the most numbers in or out, in one call of a policy."""
+MOST_DOUBLES = 2**24
+"""A larger table of probabilities is held in single precision."""
+MOST_PROBABILITIES = 500_000_000
+"""A larger one is refused."""
+DRAWS = 12
+"""The actions drawn from a continuous target at each point. Their noise is in the interval."""
+
+
+class Points(NamedTuple):
+    """Where policies are asked. The first points are the logs' `rows`."""
+
+    logs: Trajectories
+    observations: Observations
+    steps: Array
+    episodes: Array
+    rows: Array | slice
+    memo: Memo
+
+    def ask(self, policy: AnyPolicy, points: Array) -> Iterator[tuple[Array, Any]]:
+        """Batches of `points`, each with the policy's answer."""
+        logs, by_step = self.logs, policy.depends_on == "history"
+        flat = (logs.observations, logs.actions, logs.rewards)
+        width = sum(leaf[:1].size for leaf in leaves(self.observations))
+        width += len(distinct(logs.actions[:BATCH])[0]) if logs.discrete else 0
+        size = int(np.clip(BATCH_NUMBERS // max(width, 1), 64, BATCH))
+        for batch in group(self.steps, self.steps.max() + 1) if by_step else chunks(points, size):
+            history = History(flat, logs.offsets[self.episodes[batch]], int(self.steps[batch[0]]))
+            yield batch, policy(take(self.observations, batch), self.steps[batch], history)
+
+
+def target_at(
+    at: Points, policy: AnyPolicy | None, shown: Array | None, seed: int
+) -> tuple[Target, Array]:
+    """The target, and the logged actions in its terms. The whole logs have `shown` actions."""
+    logs = at.logs
+    if policy is not None:
+        policy.check_columns(logs.observations, logs.observation_names)
+    if isinstance(policy, ContinuousPolicy):
+        actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
+        rng = np.random.default_rng([seed, *episode_keys(logs.episode_ids[:1]).tolist()])
+        return _drawn(policy, at, actions, rng), actions
+    if policy is None:
+        table, rows = _logged_target(logs)[at.rows], np.arange(len(at.steps))
+        depends_on = "observation" if _follows_states(table, at.observations) else "step"
+    else:
+        (table, rows), depends_on = _tabulated(policy, at), policy.depends_on
+    actions = action_columns(logs, policy, table.shape[1], shown)[at.rows]
+    with np.errstate(divide="ignore"):
+        probabilities = np.log(table[rows[: len(actions)], actions], dtype=float)
+    target = Target(
+        table=table,
+        rows=rows,
+        log_probabilities=probabilities,
+        depends_on=depends_on,
+        policy=policy,
+    )
+    return target, actions
+
+
+def _tabulated(policy: Policy, at: Points) -> tuple[Array, Array]:
+    """The policy's probabilities, as a table and each point's row in it."""
+    asked = rows = np.arange(len(at.steps))
+    states = isinstance(at.observations, np.ndarray) and at.observations.ndim == 1
+    if policy.depends_on == "observation" and states and at.observations.dtype.kind != "f":
+        asked, rows = at.memo.get("distinct", lambda: distinct(at.observations))
+    table, filled = np.empty((0, 0)), 0
+    for batch, probabilities in at.ask(policy, asked):
+        if not filled:
+            shape = len(asked), probabilities.shape[1]
+            if np.prod(shape) > MOST_PROBABILITIES:
+                raise InputError(
+                    f"policy {policy.name} would fill a table of {shape[0]:,} observations by "
+                    f"{shape[1]:,} actions, past the limit of {MOST_PROBABILITIES:,} cells. "
+                    "Merge actions, or use fewer episodes."
+                )
+            table = np.empty(shape, float if np.prod(shape) <= MOST_DOUBLES else np.float32)
+        elif probabilities.shape[1] != table.shape[1]:
+            raise InputError(
+                f"policy {policy.name} gives rows of unequal length. Give every action a column."
+            )
+        if policy.depends_on == "history":
+            table[batch] = probabilities
+        else:
+            table[filled : filled + len(batch)] = probabilities
+        filled += len(batch)
+    return table, rows
+
+
+def _drawn(
+    policy: ContinuousPolicy, at: Points, actions: Array, rng: np.random.Generator
+) -> Target:
+    n, width = len(at.steps), actions.shape[1]
+    menus, densities = [], np.empty(n)
+    has_density = True
+    for batch, distribution in at.ask(policy, np.arange(n)):
+        menus.append((batch, distribution.draw(rng, DRAWS)))
+        if (given := menus[-1][1].shape[2]) != width:
+            raise InputError(
+                f"policy {policy.name} gives {given} numbers for an action, but the logged actions "
+                f"are continuous and hold {width}. If they are choices from a set, log them as "
+                "integers or labels."
+            )
+        logs = distribution.log_density(actions.take(batch, axis=0, mode="clip"))
+        has_density &= logs is not None
+        densities[batch] = logs
+    size = max(menu.shape[1] for _, menu in menus)
+    draws = np.empty((n, size, width), np.float32 if size > 1 else float)
+    for batch, menu in menus:
+        draws[batch] = menu
+    return Target(
+        table=np.full((1, size), 1 / size),
+        rows=np.zeros(n, np.uint8),
+        draws=draws,
+        log_probabilities=densities[: len(actions)] if has_density else None,
+        depends_on=policy.depends_on,
+        policy=policy,
+    )
+
+
+def _logged_target(logs: Trajectories) -> Array:
+    if logs.target_probabilities is None or logs.initial_observations is not None:
+        raise InputError(
+            "no policy to evaluate. Give one (--policy), or add target_prob_<action> columns "
+            "to a table of episodes."
+        )
+    return checked_probabilities(logs.target_probabilities, logs.observations, "target_prob_*")
+
+
+def _follows_states(table: Array, observations: Observations) -> bool:
+    """Whether states recur, and always with the same probabilities."""
+    if not isinstance(observations, np.ndarray):
+        return False
+    positions, codes = distinct(observations)
+    return len(positions) < len(codes) / 5 and np.allclose(table, table[positions][codes])

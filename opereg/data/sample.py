@@ -1,0 +1,260 @@
+"""What estimators and learners see: the logs up to the horizon, with the target policy on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from opereg.base.arrays import Array, Observations, group, take
+from opereg.base.memo import Memo
+from opereg.data.census import Census
+from opereg.data.target import Target
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Sample:
+    """n episodes, as N logged steps (rows) and M >= N places where the target chooses (points).
+
+    Points 0..N-1 are the rows, episode by episode. The rest are observations without an action:
+    final ones, then the initial states of loose transitions.
+
+    Attributes:
+        census: what holds for the whole logs, of which this may be a block or a fold.
+        ids: (n,) a number for each episode, which is the same in every block and part.
+        keys: (n,) the same for its unit, if it has one. Its fold is drawn from this.
+        counted: which of the block's logged steps come before the horizon, and so are its rows.
+        source: the observations at every point of the block.
+        points: (M,) each point's number in the block.
+        point_steps, point_episodes: (M,) each point's step and episode.
+        starts: the points at which the target starts.
+        actions: (N,) discrete ones as columns of the target's table, or (N, d) continuous ones.
+        successors: (N,) the point that follows each row, or -1.
+        terminal: (N,) True where nothing follows the row.
+    """
+
+    census: Census
+    target: Target
+    ids: Array
+    keys: Array
+    counted: Array
+    source: Observations
+    points: Array
+    point_steps: Array
+    point_episodes: Array
+    starts: Array
+    actions: Array
+    rewards: Array
+    log_propensities: Array | None
+    successors: Array
+    terminal: Array
+    _block: Sample | None = None
+    _memo: Memo = field(default_factory=Memo)
+    _alike: Memo | None = None
+    _own: Memo = field(default_factory=Memo, init=False)
+
+    @property
+    def gamma(self) -> float:
+        return self.census.gamma
+
+    @property
+    def horizon(self) -> float:
+        return self.census.horizon
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.keys)
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def discrete(self) -> bool:
+        return self.target.draws is None
+
+    @property
+    def n_actions(self) -> int:
+        """How many discrete actions there are, or how many the target draws at a point."""
+        return self.target.table.shape[1]
+
+    @property
+    def steps(self) -> Array:
+        """(N,) each row's step."""
+        return self.point_steps[: self.n_steps]
+
+    @property
+    def episodes(self) -> Array:
+        """(N,) each row's episode."""
+        return self.point_episodes[: self.n_steps]
+
+    @property
+    def observations(self) -> Observations:
+        """The observations at the M points, as logged."""
+        return self.source if self._block is None else take(self.source, self.points)
+
+    @cached_property
+    def length(self) -> int:
+        """The number of steps in the longest of these episodes."""
+        return int(self.steps.max()) + 1
+
+    @cached_property
+    def discounts(self) -> Array:
+        """(N,) g^t."""
+        return self.for_all_targets("discounts", lambda: self._by_row(self.census.discounts))
+
+    @cached_property
+    def censoring_survival(self) -> Array:
+        """(N,) K_t, the probability that the log has not been cut before this row's step."""
+        return self._by_row(self.census.censoring_survival)
+
+    @cached_property
+    def continuation(self) -> Array:
+        """(N,) the weight of a row's next observation in `following`: 1 in complete logs."""
+        return self.for_all_targets(
+            "continuation", lambda: (self.successors >= 0) * self._by_row(self.census.continuation)
+        )
+
+    @cached_property
+    def stand_in(self) -> Array:
+        """(N,) the weight of a row's own state in `following`: 0 in complete logs."""
+        if self.census.complete:
+            return np.broadcast_to(0.0, self.n_steps)
+        return np.where(self.terminal | ~self.transitions, 0.0, 1 - self.continuation)
+
+    @cached_property
+    def transitions(self) -> Array:
+        """(N,) whether the row may serve a fit of the dynamics."""
+        return self._by_row(self.census.transitions)
+
+    @cached_property
+    def first(self) -> Array:
+        """(n,) each episode's first row."""
+        return self.for_all_targets("first", lambda: np.flatnonzero(self.steps == 0))
+
+    @cached_property
+    def last(self) -> Array:
+        """(n,) each episode's last row."""
+        return np.append(self.first[1:], self.n_steps) - 1
+
+    @cached_property
+    def points_by_step(self) -> list[Array]:
+        """The points at each step from 0 to `length`; the rows among them come first."""
+        return self.for_all_targets("by step", lambda: group(self.point_steps, self.length + 1))
+
+    @cached_property
+    def rows_by_step(self) -> list[Array]:
+        """The rows at each step from 0 to `length`, at which there are none."""
+        return [points[: points.searchsorted(self.n_steps)] for points in self.points_by_step]
+
+    def remember(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, computed once for this sample."""
+        return self._own.get(key, make)
+
+    def for_all_targets(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, which must not read the target. A comparison does it once for all of its."""
+        return make() if self._alike is None else self._alike.get(key, make)
+
+    def forget(self, key: Hashable) -> None:
+        self._own.forget(key)
+
+    def forget_for_all_targets(self) -> None:
+        if self._alike is not None:
+            self._alike.clear()
+
+    def of_block(self, key: Hashable, make: Callable[[Sample], T]) -> T:
+        """`make` of the block that this is part of, computed once for all its parts and targets.
+
+        Index an array over the block's points with `sample.points`.
+        """
+        return self._memo.get(key, lambda: make(self._block or self))
+
+    def following(self, at_successor: Array, at_row: Array, rows: Array | slice) -> Array:
+        """An unbiased reading of f(s_{t+1}), from f at the successors of `rows` and at `rows`.
+
+        It is 0 after termination. Where s_{t+1} is absent, f(s_t) stands in, and the step's other
+        rows make up the difference: f(s_t) + continuation * (f(s_{t+1}) - f(s_t)).
+        """
+        ahead = self.continuation[rows] * at_successor.T
+        return (ahead if self.census.complete else ahead + self.stand_in[rows] * at_row.T).T
+
+    def next_values(self, v: Array) -> Array:
+        """(N,) v_{t+1}(s_{t+1}) from v at the points; 0 after termination and at the horizon."""
+        ahead = self.following(v[self.successors], v[: self.n_steps], slice(None))
+        return np.where(self.steps + 1 < self.horizon, ahead, 0.0)
+
+    def episode_sum(self, values: Array) -> Array:
+        """(n,) the sum of a row quantity over each episode."""
+        return np.add.reduceat(values, self.first, dtype=float)
+
+    def step_sum(self, values: Array) -> Array:
+        """(T,) the sum of a row quantity over each step that the whole logs reach."""
+        return np.bincount(self.steps, values, self.census.length)
+
+    def cumulative(self, values: Array) -> Array:
+        """(N,) the running sum of a row quantity within each episode. It may hold -inf."""
+        if values.min() == -np.inf:
+            sunk = np.isneginf(values)
+            finite = self.cumulative(np.where(sunk, 0.0, values))
+            return np.where(self.cumulative(sunk.astype(float)) > 0, -np.inf, finite)
+        # Taking each episode's total off again keeps the one running sum small, and so precise.
+        running = values.copy()
+        running[self.first[1:]] -= self.episode_sum(values)[:-1]
+        np.cumsum(running, out=running)
+        running -= (running[self.first] - values[self.first])[self.episodes]
+        return running
+
+    def previous(self, values: Array, first: float) -> Array:
+        """(N,) a row quantity one step earlier, and `first` at step 0."""
+        earlier = np.roll(values, 1)
+        earlier[self.first] = first
+        return earlier
+
+    def rows_back(self, lag: int) -> Array:
+        """(N,) the row `lag` steps earlier, or the episode's first if there is none."""
+        return np.arange(self.n_steps) - np.minimum(self.steps, lag)
+
+    def _by_row(self, by_step: Array) -> Array:
+        """(N,) from (T,). What is the same at every step takes no memory."""
+        constant = (by_step == by_step[0]).all()
+        return np.broadcast_to(by_step[0], self.n_steps) if constant else by_step[self.steps]
+
+    def part(self, episodes: Array) -> Sample:
+        """The sample of the episodes that a (n,) mask marks."""
+        make, key = partial(self._layout, episodes), np.packbits(episodes).tobytes()
+        # The folds' training parts overlap, so together they would be many copies of the sample.
+        points, layout = make() if episodes.mean() > 0.5 else self.for_all_targets(key, make)
+        return replace(
+            self,
+            target=self.target.part(points, points[: len(layout["rewards"])]),
+            _block=self._block or replace(self),  # a copy, since this one may remember its parts
+            **layout,
+        )
+
+    def _layout(self, episodes: Array) -> tuple[Array, dict[str, Any]]:
+        """A part's points, and those of its fields that do not depend on the target."""
+        kept = episodes[self.point_episodes]
+        points = np.flatnonzero(kept)
+        rows = points[: points.searchsorted(self.n_steps)]
+        renumbered = np.full(len(kept) + 1, -1)
+        renumbered[points] = np.arange(len(points))
+        logged = self.log_propensities
+        return points, {
+            "ids": self.ids[episodes],
+            "keys": self.keys[episodes],
+            "points": points if self._block is None else self.points[points],
+            "point_steps": self.point_steps[points],
+            "point_episodes": (np.cumsum(episodes) - 1)[self.point_episodes[points]],
+            "starts": renumbered[self.starts[kept[self.starts]]],
+            "actions": self.actions[rows],
+            "rewards": self.rewards[rows],
+            "log_propensities": None if logged is None else logged[rows],
+            "successors": renumbered[self.successors[rows]],
+            "terminal": self.terminal[rows],
+            "_alike": self._alike and Memo(),
+        }

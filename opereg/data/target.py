@@ -1,0 +1,81 @@
+"""The target policy at the points of a sample, in one form for discrete and continuous actions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opereg.base.arrays import Array
+from opereg.data.policies.continuous import ContinuousPolicy
+from opereg.data.policies.discrete import Policy
+
+_DEPENDENCE = ("observation", "step", "history")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Target:
+    """At each of M points, a menu of k actions and their probabilities.
+
+    Where actions are discrete, the menu holds them all. Otherwise it holds draws from the policy,
+    so that a mean over the menu is an unbiased one over its distribution.
+
+    Attributes:
+        table, rows: the probabilities at a point are table[rows[point]].
+        draws: (M, k, d) the menus of continuous actions, or None.
+        log_probabilities: (N,) log pe(a_t | s_t) of each logged action, or None without a density.
+        depends_on: "observation", "step" or "history".
+        policy: the target itself, unless the logs carry only its probabilities.
+    """
+
+    table: Array
+    rows: Array
+    draws: Array | None = None
+    log_probabilities: Array | None
+    depends_on: str
+    policy: Policy | ContinuousPolicy | None
+
+    @property
+    def movable(self) -> bool:
+        """Whether its choice in a logged state is known for every step."""
+        by_step = self.depends_on == "step" and isinstance(self.policy, Policy)
+        return by_step or self.depends_on == "observation"
+
+    def probabilities(self, points: Array | slice) -> Array:
+        """(len(points), k)."""
+        return self.table.take(self.rows[points], axis=0)
+
+    def menu(self, points: Array | slice) -> Array:
+        """(len(points), k, d) continuous actions, or (1, k) discrete ones as column numbers."""
+        return np.arange(self.table.shape[1])[None] if self.draws is None else self.draws[points]
+
+    def mean(self, values: Array, points: Array | slice) -> Array:
+        """(len(points), ...) the mean of (len(points), k, ...) values over each menu."""
+        return np.einsum("nk...,nk->n...", values, self.probabilities(points))
+
+    def part(self, points: Array, rows: Array) -> Target:
+        return replace(
+            self,
+            rows=self.rows[points],
+            draws=None if self.draws is None else self.draws[points],
+            log_probabilities=None
+            if self.log_probabilities is None
+            else self.log_probabilities[rows],
+        )
+
+
+def blend(targets: Sequence[Target]) -> Target:
+    """The policy that follows one of `targets` at random at each step."""
+    first, everywhere = targets[0], slice(None)
+    dependence = max((target.depends_on for target in targets), key=_DEPENDENCE.index)
+    mixed = replace(first, log_probabilities=None, depends_on=dependence, policy=None)
+    if first.draws is None and all(target.rows is first.rows for target in targets):
+        return replace(mixed, table=np.asarray(sum(it.table for it in targets) / len(targets)))
+    if first.draws is None:
+        table = sum(target.probabilities(everywhere) for target in targets) / len(targets)
+        return replace(mixed, table=np.asarray(table), rows=np.arange(len(first.rows)))
+    # Two draws from each are enough to tell where they go.
+    draws = [target.menu(everywhere)[:, [0, -1]] for target in targets]
+    table = np.full((1, 2 * len(targets)), 0.5 / len(targets))
+    return replace(mixed, table=table, draws=np.concatenate(draws, axis=1))

@@ -1,0 +1,251 @@
+"""The one format that all logs are turned into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+
+from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves
+from opereg.base.errors import InputError, StepError
+
+PROBABILITY_TOLERANCE = 1e-6
+"""How far above 1 rounding may leave a logged probability."""
+PER_STEP = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
+PER_EPISODE = ("terminated", "has_final", "episode_ids", "units")
+"""The fields with one row for each step, and for each episode."""
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Trajectories:
+    """n episodes of N steps in all, as flat, read-only arrays. Checked when built.
+
+    Attributes:
+        observations: N observations, as logged.
+        actions: (N,) integers or labels when discrete, or (N, k) integers when each has k discrete
+            parts; (N, d) floats when continuous, into which other shapes of floats are turned.
+        rewards: (N,).
+        offsets: (n + 1,); episode i holds rows offsets[i]:offsets[i + 1].
+        terminated: (n,); True if nothing follows the episode, False if only its log stops.
+        log_propensities: (N,) log probability, or log density, of each logged action.
+        final_observations: what followed the last action, one for each True in `has_final`.
+        has_final: (n,) which episodes have a final observation.
+        initial_observations: where the target starts, if not at each episode's first step.
+            The episodes are then loose pieces of experience.
+        episode_ids: (n,) distinct integers or strings; 0..n-1 by default.
+        units: (n,) who or what each episode belongs to, where one has many; intervals are then
+            clustered by unit.
+        action_labels: (A,) or (A, k) every discrete action, in the order of a policy's columns.
+            None if not known: integer actions are then the column numbers, labels go in sorted
+            order, and actions with parts are all combinations, the last part changing fastest.
+        target_probabilities: (N, actions), when the target policy travels with the logs.
+        time_limit: the step count at which the environment cuts episodes, if known.
+        observation_names: what a table called the columns of the observations.
+        notes: plain sentences on how the source was read.
+    """
+
+    observations: Observations
+    actions: Array
+    rewards: Array
+    offsets: Array
+    terminated: Array
+    log_propensities: Array | None = None
+    final_observations: Observations | None = None
+    has_final: Array = field(default_factory=lambda: np.empty(0, bool))
+    initial_observations: Observations | None = None
+    episode_ids: Array = field(default_factory=lambda: np.empty(0, int))
+    units: Array | None = None
+    action_labels: Array | None = None
+    target_probabilities: Array | None = None
+    time_limit: int | None = None
+    observation_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        n = len(self.offsets) - 1
+        if n < 1 or len(self.rewards) == 0:
+            raise InputError("the logs hold no steps. Give at least one episode.")
+        values = {item.name: getattr(self, item.name) for item in fields(self)}
+        del values["time_limit"], values["observation_names"], values["notes"]
+        if len(self.episode_ids) == 0:
+            values["episode_ids"] = np.arange(n)
+        if len(self.has_final) == 0:
+            values["has_final"] = np.full(n, self.final_observations is not None)
+        for name, value in values.items():
+            if value is not None:
+                object.__setattr__(self, name, _read_only(name, value))
+        if not self.discrete and self.actions.ndim not in (0, 2) and self.actions.size:
+            flat = self.actions.reshape(len(self.actions), -1)
+            object.__setattr__(self, "actions", _read_only("actions", flat))
+        self._check_shapes()
+        self._check_values()
+
+    @property
+    def n_episodes(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def n_steps(self) -> int:
+        return len(self.rewards)
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the actions come from a finite set."""
+        return self.actions.dtype.kind != "f"
+
+    @cached_property
+    def lengths(self) -> Array:
+        """(n,) the steps in each episode."""
+        return _read_only("lengths", np.diff(self.offsets))
+
+    @cached_property
+    def episodes(self) -> Array:
+        """(N,) each row's episode, from 0."""
+        return _read_only("episodes", np.repeat(np.arange(self.n_episodes), self.lengths))
+
+    @cached_property
+    def steps(self) -> Array:
+        """(N,) each row's step within its episode, from 0."""
+        starts = np.repeat(self.offsets[:-1], self.lengths)
+        return _read_only("steps", np.arange(self.n_steps) - starts)
+
+    def returns(self, gamma: float = 1.0) -> Array:
+        """(n,) each episode's discounted sum of logged rewards."""
+        return np.add.reduceat(gamma**self.steps * self.rewards, self.offsets[:-1])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write the logs as one Parquet file, which `opereg.load` reads back whole."""
+        from opereg.io.storage import save
+
+        save(self, path)
+
+    def to_frame(self) -> Any:
+        """A pandas frame with one row for each step, in the layout that `opereg.load` reads."""
+        from opereg.io.frames import to_frame
+
+        return to_frame(self)
+
+    def place(self, row: int) -> str:
+        """Where a row is, for messages."""
+        return f"episode {self.episode_ids[self.episodes[row]]}, step {self.steps[row]}"
+
+    def __repr__(self) -> str:
+        return f"Trajectories({self.n_episodes} episodes, {self.n_steps} steps)"
+
+    def _check_shapes(self) -> None:
+        if self.offsets[0] != 0 or self.offsets[-1] != self.n_steps or self.lengths.min() < 1:
+            raise InputError(f"offsets must rise strictly from 0 to the {self.n_steps} steps.")
+        if self.has_final.any() and self.final_observations is None:
+            raise InputError("has_final marks episodes. Give their final_observations.")
+        expected = {
+            **dict.fromkeys(PER_STEP, (self.n_steps, "reward")),
+            **dict.fromkeys(PER_EPISODE, (self.n_episodes, "episode")),
+            "final_observations": (int(self.has_final.sum()), "episode that has one"),
+        }
+        for name, (size, unit) in expected.items():
+            for leaf in leaves(getattr(self, name)):
+                if leaf is not None and len(leaf) != size:
+                    raise InputError(
+                        f"unequal lengths: {name} has {len(leaf)} rows, not {size}. "
+                        f"Give one for each {unit}."
+                    )
+        for name in ("rewards", "log_propensities"):
+            if (array := getattr(self, name)) is not None and array.ndim != 1:
+                raise InputError(f"{name} has shape {array.shape}. Give one value for each step.")
+        self._check_action_shapes()
+        for name in ("final_observations", "initial_observations"):
+            if (batch := getattr(self, name)) is not None and (
+                map_leaves(lambda leaf: leaf.shape[1:], batch)
+                != map_leaves(lambda leaf: leaf.shape[1:], self.observations)
+            ):
+                raise InputError(f"{name} are not shaped like the observations. Log both alike.")
+        if self.initial_observations is not None and count(self.initial_observations) == 0:
+            raise InputError("initial_observations is empty. Give at least one, or leave it out.")
+        if len(np.unique(self.episode_ids)) < self.n_episodes:
+            raise InputError("episode_ids repeat. Give each episode an id of its own.")
+
+    def _check_action_shapes(self) -> None:
+        shape, labels = self.actions.shape, self.action_labels
+        has_parts = len(shape) == 2 and shape[1] > 0 and self.actions.dtype.kind in "iubf"
+        if len(shape) != 1 and not has_parts:
+            raise InputError(
+                f"actions has shape {shape} and type {self.actions.dtype}. "
+                "Give one value, or one row of numbers, for each step."
+            )
+        if labels is not None and (labels.ndim != len(shape) or labels.shape[1:] != shape[1:]):
+            raise InputError(
+                f"action_labels has shape {labels.shape}, and actions {shape}. "
+                "List each discrete action as it is logged."
+            )
+
+    def _check_values(self) -> None:
+        if self.time_limit is not None and self.time_limit < 1:
+            raise InputError(f"time_limit is {self.time_limit}. Give 1 or more, or leave it out.")
+        self._refuse("rewards", ~np.isfinite(self.rewards), "is not a finite number. Fill it in.")
+        if not self.discrete:
+            bad = np.asarray(~np.isfinite(self.actions).reshape(self.n_steps, -1).all(axis=1))
+            self._refuse("actions", bad, "is not finite. Fill it in.")
+        if self.action_labels is not None:
+            known = show_actions(self.action_labels)
+            bad = ~among(self.actions, self.action_labels)
+            self._refuse("actions", bad, f"is an unknown action. Use one of {known}.")
+        if self.log_propensities is not None:
+            advice = (
+                "Log the probability the action had, or leave propensities out to estimate them."
+            )
+            bad = ~np.isfinite(self.log_propensities)
+            self._refuse("propensities", bad, f"is not a positive, finite propensity. {advice}")
+            if self.discrete:
+                bad = self.log_propensities > PROBABILITY_TOLERANCE
+                self._refuse("propensities", bad, f"is a propensity above 1. {advice}")
+
+    def _refuse(self, name: str, bad: Array, problem: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            if name == "propensities" and self.log_propensities is not None:
+                value = f"{np.exp(self.log_propensities[row]):.6g}"
+            else:
+                value = str(getattr(self, name)[row])
+            raise StepError(name, row, self.place(row), f"{value} {problem}")
+
+
+def among(actions: Array, known: Array) -> Array:
+    """(N,) whether each discrete action, a value or a row of parts, is one of `known`."""
+    if actions.shape[1:] != known.shape[1:]:
+        return np.zeros(len(actions), bool)
+    if actions.ndim == 1:
+        return np.isin(actions, known)
+    codes = distinct(np.concatenate([actions, known]))[1]
+    return np.isin(codes[: len(actions)], codes[len(actions) :])
+
+
+def show_actions(actions: Array) -> str:
+    """Discrete actions on one line, for messages."""
+    return " ".join(np.array2string(actions, threshold=12, separator=", ").split())
+
+
+_DTYPES: dict[str, type] = {
+    "rewards": np.float64,
+    "log_propensities": np.float64,
+    "target_probabilities": np.float64,
+    "offsets": np.int64,
+    "terminated": np.bool_,
+    "has_final": np.bool_,
+}
+
+
+def _read_only(name: str, value: Any) -> Any:
+    """A view that cannot be written to; the caller's own array stays writable."""
+
+    def view(leaf: Any) -> Array:
+        array = np.asarray(leaf, _DTYPES.get(name)).view()
+        array.flags.writeable = False
+        return array
+
+    try:
+        return map_leaves(view, value) if name.endswith("observations") else view(value)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} cannot be read as an array: {error}") from error

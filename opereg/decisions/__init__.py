@@ -1,1 +1,0 @@
-"""Choosing among policies, and planning more episodes."""

@@ -1,0 +1,145 @@
+"""Which learner fills each role: the user's, the estimator's, or the default."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from opereg.base.errors import InputError
+from opereg.components import registry
+from opereg.contracts.components import Consumer, Need
+from opereg.data.densities import why_no_ratio
+from opereg.data.sample import Sample
+from opereg.io.policies import as_values
+
+DEFAULT_LEARNER = "auto"
+MODEL_LEARNERS = {
+    "predict_proba": "classifier",
+    "decision_function": "classifier",
+    "predict": "sklearn",
+}
+GIVEN_LEARNER = "given"
+
+
+def is_learner(given: Any) -> bool:
+    """Whether `given` is a learner or a model to be fitted, and not a known nuisance."""
+    if isinstance(given, str):
+        name = given.partition(":")[0].rpartition("/")[2]
+        return any(entry.name == name for entry in registry.specs("learner"))
+    return hasattr(given, "get_params") or _supplies_roles(given)
+
+
+def plain(need: str | Need) -> str | Need:
+    """The need without what does not change its fit."""
+    if isinstance(need, str):
+        return need
+    return need.role if need.learner is None else Need(need.role, need.learner)
+
+
+class Roles:
+    """Settles each role's learner once, and refuses what cannot work before anything is fitted.
+
+    A setting also covers the roles that end in its name: `q` covers `stationary_q`.
+    """
+
+    def __init__(self, sample: Sample, settings: Mapping[str, Any]) -> None:
+        self._sample = sample
+        self._settings = {
+            name: _as_learner(given) for name, given in settings.items() if given is not None
+        }
+        self._chosen: dict[str | Need, tuple[str, Any]] = {}
+
+    def needs_of(self, estimator: Consumer) -> list[str | Need]:
+        """The estimator's needs that can be met and are to be predicted.
+
+        Raises `InputError` if it cannot run.
+        """
+        needs = []
+        for need in estimator.needs(self._sample):
+            try:
+                self._resolve(need)
+                needs.append(need)
+            except InputError:
+                if not (isinstance(need, Need) and need.optional):
+                    raise
+        readers = ["the target policy"] if self._sample.target.depends_on == "history" else []
+        for need in needs:
+            role, learner = self._resolve(need)
+            if role != "behavior" and getattr(learner, "history", False):
+                readers.append(self.title(need))
+        if readers and getattr(estimator, "markov", False):
+            raise InputError(
+                f"it assumes a Markov process, and {readers[0]} depends on the history. "
+                "Use an estimator that does not, such as dr or wdr."
+            )
+        return [need for need in needs if not (isinstance(need, Need) and need.indirect)]
+
+    def learner(self, need: str | Need) -> Any:
+        return self._resolve(need)[1]
+
+    def key(self, need: str | Need) -> tuple[str, Hashable]:
+        """Equal for needs that share a fit."""
+        role, learner = self._resolve(need)
+        try:
+            hash(learner)
+        except TypeError:  # a learner that holds arrays
+            return role, id(learner)
+        return role, learner
+
+    def streams(self, need: str | Need) -> bool:
+        role, learner = self._resolve(need)
+        return role in getattr(learner, "streams", ())
+
+    def fitter(self, need: str | Need) -> Callable[..., Any]:
+        role, learner = self._resolve(need)
+        return getattr(learner, f"fit_{role}")
+
+    def title(self, need: str | Need) -> str:
+        role, learner = self._resolve(need)
+        return f"the {role} learner {registry.label('learner', learner)}"
+
+    def _resolve(self, need: str | Need) -> tuple[str, Any]:
+        need = plain(need)
+        if need not in self._chosen:
+            role, own = (need.role, need.learner) if isinstance(need, Need) else (need, None)
+            if role == "behavior" and (why := why_no_ratio(self._sample)):
+                instead = ", or use an estimator that needs none, such as auto, drl or drl-pooled."
+                if self._sample.target.depends_on == "history":
+                    instead = ". A target that depends on the history always needs them."
+                raise InputError(f"it weighs by action ratios, but {why}{instead}")
+            learner = self._settings.get(role.rpartition("_")[2]) if own is None else own
+            learner = _as_learner(DEFAULT_LEARNER if learner is None else learner)
+            if hasattr(learner, "choose"):
+                learner = learner.choose(role, self._sample)
+            if not hasattr(learner, f"fit_{role}"):
+                supplied = ", ".join(name[4:] for name in dir(learner) if name.startswith("fit_"))
+                raise InputError(
+                    f"learner {registry.label('learner', learner)} cannot fill the role {role}; "
+                    f"it supplies {supplied}. `opereg list learners` shows the others."
+                )
+            self._chosen[need] = role, learner
+        return self._chosen[need]
+
+
+def _supplies_roles(given: Any) -> bool:
+    fits = any(name.startswith("fit_") for name in dir(given))
+    # scikit-learn's fit_transform and d3rlpy's fit_online are not roles.
+    return (fits or hasattr(given, "choose")) and not hasattr(given, "fit") and not _is_array(given)
+
+
+def _is_array(given: Any) -> bool:
+    return hasattr(given, "__array__")
+
+
+def _as_learner(given: Any) -> Any:
+    """A learner from a name, a learner, a scikit-learn model, or a known nuisance."""
+    if isinstance(given, str) or _supplies_roles(given):
+        return registry.component("learner", given)
+    if isinstance(given, type):
+        raise InputError(f"{given.__name__} is a class. Give an instance: {given.__name__}().")
+    given = as_values(given) or given
+    for method, name in MODEL_LEARNERS.items():
+        if hasattr(given, method):
+            return replace(registry.component("learner", name), model=given)
+    return replace(registry.component("learner", GIVEN_LEARNER), known=given)

@@ -1,1 +1,0 @@
-"""Cross-fitting nuisances and running estimators, block by block."""

@@ -1,0 +1,1 @@
+"""Reading and storing logs, and opening policies."""

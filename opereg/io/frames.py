@@ -1,0 +1,92 @@
+"""Logs as a table with one row for each step, in the layout that `load` reads."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from opereg.base.arrays import Array, Observations
+from opereg.base.errors import InputError, import_extra
+from opereg.data.policies.actions import known_actions
+from opereg.data.trajectories import Trajectories
+from opereg.io.export import losses
+from opereg.io.loading import load
+
+
+def to_frame(logs: Trajectories) -> Any:
+    """A pandas frame. Warns of anything that `load` would not get back from it."""
+    pandas = import_extra("pandas", "pandas")
+    table = to_table(logs)
+    if lost := losses(logs, load(table)):
+        warnings.warn(f"a data frame {lost} logs.save keeps everything.", stacklevel=3)
+    return table.to_pandas(
+        types_mapper=lambda kind: pandas.ArrowDtype(kind) if pa.types.is_nested(kind) else None
+    )
+
+
+def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
+    """An Arrow table. If `flat`, each cell holds one value, and never a list or a struct."""
+    if logs.initial_observations is not None:
+        raise InputError(
+            "a table has no place for initial_observations, and without them these transitions "
+            "would read as whole episodes. Save the logs as Parquet."
+        )
+    episodes = logs.episodes
+    last = logs.steps == logs.lengths[episodes] - 1
+    columns = {"episode": logs.episode_ids[episodes], "step": logs.steps}
+    if logs.units is not None:
+        columns["unit"] = logs.units[episodes]
+    columns |= _columns("obs", logs.observations, flat) | _columns("action", logs.actions, flat)
+    columns["reward"] = logs.rewards
+    columns["terminated"] = last & logs.terminated[episodes]
+    columns["truncated"] = last & ~logs.terminated[episodes]
+    if logs.log_propensities is not None:
+        columns["log_propensity"] = logs.log_propensities
+    if logs.final_observations is not None:
+        has_final = last & logs.has_final[episodes]
+        rows = pa.array(np.cumsum(has_final) - 1, mask=~has_final)
+        finals = _columns("next_obs", logs.final_observations, flat)
+        columns |= {name: cells.take(rows) for name, cells in finals.items()}
+    if (target := logs.target_probabilities) is not None:
+        numbered = logs.action_labels is None and logs.actions.dtype.kind in "iub"
+        numbered &= logs.actions.ndim == 1
+        labels = np.arange(target.shape[1]) if numbered else known_actions(logs)
+        for label, probabilities in zip(labels, target.T, strict=True):
+            columns["_".join(["target_prob", *map(str, np.ravel(label))])] = probabilities
+    if logs.time_limit is not None:
+        columns["time_limit"] = np.full(logs.n_steps, logs.time_limit)
+    return pa.table(columns)
+
+
+def _columns(name: str, batch: Observations, flat: bool) -> dict[str, pa.Array]:
+    """A column for each coordinate of a vector, or if `flat`, of anything."""
+    parts = _parts(batch)
+    if isinstance(batch, np.ndarray) and (batch.ndim == 2 or (flat and batch.ndim > 2)):
+        parts = _parts(tuple(batch.reshape(len(batch), np.prod(batch.shape[1:])).T))
+    elif not (flat and parts):
+        return {name: _cells(batch)}
+    return {
+        column: cells
+        for key, part in parts.items()
+        for column, cells in _columns(f"{name}_{key}", part, flat).items()
+    }
+
+
+def _parts(batch: Observations) -> dict[str, Observations]:
+    if isinstance(batch, tuple):
+        batch = dict(enumerate(batch))
+    return {str(key): part for key, part in batch.items()} if isinstance(batch, Mapping) else {}
+
+
+def _cells(batch: Observations) -> pa.Array:
+    if parts := _parts(batch):
+        return pa.StructArray.from_arrays(list(map(_cells, parts.values())), list(parts))
+    values: Array = batch.ravel()
+    cells = pa.array(values.astype(str) if values.dtype.kind in "SO" else values)
+    for size in reversed(batch.shape[1:]):
+        cells = pa.LargeListArray.from_arrays(np.arange(0, len(cells) + 1, size), cells)
+    return cells

@@ -1,1 +1,0 @@
-"""The one format of logs, and reading, storing, exporting and inspecting them."""

@@ -1,1 +1,0 @@
-"""Policies over discrete and continuous actions, and the ways a user may give one."""

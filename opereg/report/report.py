@@ -1,0 +1,206 @@
+"""The result of an evaluation."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from opereg.analyses.bounds import Bounds
+from opereg.base.arrays import Array
+from opereg.base.errors import import_extra
+from opereg.base.jsonable import jsonable
+from opereg.contracts.estimate import Estimate
+from opereg.report.sizing import Sizing, check_sizable, episodes_for
+from opereg.stats.diagnostics import Overlap, Verdict
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from opereg.analyses.base import Section
+    from opereg.analyses.distribution import Risk
+    from opereg.analyses.finite_sample import Shares
+    from opereg.analyses.results import Sensitivity, Subgroups
+
+FORMAT_VERSION = 1
+UNLISTED = ("logged", "shares")
+"""What differences are taken from, with a number for each episode."""
+SECTIONS = ("risk", "subgroups", "sensitivity")
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """One estimator's answer. `value` is NaN where it has none, and `reasons` says why.
+
+    `opereg.Estimate` explains the figures, and `estimate` holds the one that they come from.
+    """
+
+    value: float
+    stderr: float
+    interval: tuple[float, float]
+    effective_size: float | None
+    unsupported: float
+    verdict: Verdict
+    reasons: tuple[str, ...]
+    diagnostics: Mapping[str, float]
+    sizes_by_step: tuple[float, ...] = field(repr=False)
+    estimate: Estimate = field(repr=False)
+
+    @property
+    def influence(self) -> Array:
+        """Each episode's influence, or where episodes have units, each unit's."""
+        return self.estimate.influence
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Report:
+    """Every estimate of one estimand. `report[name]` is a `Result`; the first is the headline."""
+
+    estimates: Mapping[str, Result]
+    policy: str
+    gamma: float
+    horizon: float
+    horizon_origin: str
+    level: float
+    seed: int
+    folds: int
+    repeats: int
+    n_episodes: int
+    n_steps: int
+    logged: Estimate | None
+    overlap: Overlap | None
+    components: tuple[Mapping[str, Any], ...]
+    notes: tuple[str, ...]
+    interval_method: str = "normal"
+    shares: Shares | None = None
+    bounds: Bounds | None = None
+    risk: Risk | None = None
+    subgroups: Subgroups | None = None
+    sensitivity: Sensitivity | None = None
+    skipped: Mapping[str, str] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> Result:
+        if name not in self.estimates:
+            raise KeyError(f"no estimate {name!r}; this report has {', '.join(self.estimates)}")
+        return self.estimates[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.estimates)
+
+    @property
+    def logged_return(self) -> float | None:
+        """The same estimand under the logging policy, where the logs show it."""
+        return self.logged.value if self.logged else None
+
+    @property
+    def estimator(self) -> str:
+        """The headline's name."""
+        return next(iter(self.estimates))
+
+    @property
+    def value(self) -> float:
+        return self[self.estimator].value
+
+    @property
+    def stderr(self) -> float:
+        return self[self.estimator].stderr
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        return self[self.estimator].interval
+
+    @property
+    def verdict(self) -> Verdict:
+        return self[self.estimator].verdict
+
+    @property
+    def reasons(self) -> tuple[str, ...]:
+        return self[self.estimator].reasons
+
+    def episodes_for(self, width: float) -> Sizing:
+        """How many episodes would narrow the headline's interval to `width`."""
+        check_sizable(self.interval_method)
+        estimate = self[self.estimator].estimate
+        return episodes_for(estimate, self.interval, self.level, self.n_episodes, width)
+
+    @property
+    def sections(self) -> dict[str, Section]:
+        """The results of the analyses that were asked for."""
+        return {name: it for name in SECTIONS if (it := getattr(self, name)) is not None}
+
+    def to_dict(self) -> dict[str, Any]:
+        """Strict JSON's types: a missing number is None, and an infinite horizon is "inf".
+
+        An unbounded end of an interval is the largest float, so that it still compares right.
+        """
+        headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons")
+        return jsonable(
+            {
+                "format_version": FORMAT_VERSION,
+                **{name: getattr(self, name) for name in headline},
+                **{name: item for name, item in vars(self).items() if name not in UNLISTED},
+                "logged_return": self.logged_return,
+                "horizon": "inf" if self.horizon == math.inf else self.horizon,
+                "overlap": self.overlap and asdict(self.overlap),
+                "bounds": self.bounds and self.bounds._asdict(),
+                **{name: section.to_dict() for name, section in self.sections.items()},
+                "estimates": {
+                    name: {key: item for key, item in vars(result).items() if key != "estimate"}
+                    for name, result in self.estimates.items()
+                },
+            },
+            json_scalar,
+        )
+
+    def to_frame(self) -> Any:
+        """A pandas frame with a row for each estimator, the headline first."""
+        rows = [
+            {"estimator": name, "value": it.value, "stderr": it.stderr}
+            | {"low": it.interval[0], "high": it.interval[1], "verdict": it.verdict}
+            | {"effective_size": it.effective_size, "unsupported": it.unsupported}
+            for name, it in self.estimates.items()
+        ]
+        frame = import_extra("pandas", "pandas").DataFrame(rows)
+        return frame.astype({"effective_size": float}).set_index("estimator")
+
+    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
+        """One self-contained page, which is also written to `path` if one is given."""
+        from opereg.views.page import document
+
+        return document(self, path)
+
+    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
+        """The matplotlib axes of one chart, or with no arguments a figure of all there are.
+
+        `kind` is "estimates", "effective_size", "weights", "returns", "sensitivity" or "subgroups".
+        """
+        from opereg.views.plots import plot
+
+        return plot(self, kind, ax)
+
+    def _repr_html_(self) -> str:
+        from opereg.views.page import fragment
+
+        return fragment(self)
+
+    def __rich__(self) -> RenderableType:
+        from opereg.views.terminal import render
+
+        return render(self)
+
+    def __repr__(self) -> str:
+        from opereg.views.terminal import as_text
+
+        return as_text(self)
+
+
+def json_scalar(item: Any) -> Any:
+    if isinstance(item, np.generic):
+        item = item.item()
+    if isinstance(item, float):
+        return None if math.isnan(item) else float(np.nan_to_num(item))
+    return item if isinstance(item, str | int | None) else type(item).__name__

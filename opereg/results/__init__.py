@@ -1,1 +1,0 @@
-"""From estimates to a report: merging, intervals and verdicts."""

@@ -1,1 +1,0 @@
-"""Logs from gymnasium: running a policy, or recording an agent that is running."""

@@ -1,1 +1,0 @@
-"""The logs as estimators see them: up to the horizon, with the target policy on them."""

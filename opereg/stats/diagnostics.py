@@ -1,0 +1,178 @@
+"""The checks behind a verdict. Each finding is a plain sentence that says what to do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from opereg.base.arrays import Array
+from opereg.contracts.estimate import Estimate
+from opereg.data.census import MOST_UNLOGGED, Census
+from opereg.data.sample import Sample
+from opereg.engine.nuisances import Nuisances
+
+Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
+MOSTLY_UNSEEN = 0.2
+FEWEST_EFFECTIVE, ENOUGH_EFFECTIVE = 10, 100
+TAIL, BELLMAN = "weight tail index", "held-out Bellman error"
+
+
+class Finding(NamedTuple):
+    grave: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How the target's choices compare with the logged ones, step by step.
+
+    Attributes:
+        possible: the share of logged actions that the target might take.
+        mean_ratio: the mean of pe / pb, which is 1 with right propensities and full support.
+        mean_ratio_stderr: its standard error.
+        largest_ratio: the largest pe / pb.
+    """
+
+    possible: float
+    mean_ratio: float
+    mean_ratio_stderr: float
+    largest_ratio: float
+
+    @staticmethod
+    def sums(sample: Sample, nuisances: Nuisances) -> tuple[Any, ...]:
+        """What `of` needs from each block."""
+        excess = np.expm1(nuisances.log_action_ratio)
+        possible = np.count_nonzero(nuisances.log_action_ratio > -np.inf)
+        return sample.n_steps, possible, excess.sum(), excess @ excess, excess.max() + 1
+
+    @classmethod
+    def of(cls, blocks: Sequence[tuple[float, ...]]) -> Overlap:
+        rows, possible, excess, squares, _ = np.sum(blocks, axis=0)
+        variance = np.nan_to_num(squares / rows - (excess / rows) ** 2, nan=np.inf, posinf=np.inf)
+        stderr, largest = np.sqrt(max(variance, 0) / rows), max(block[-1] for block in blocks)
+        return cls(*map(float, (possible / rows, 1 + excess / rows, stderr, largest)))
+
+
+def judge(findings: Iterable[Finding]) -> tuple[Verdict, tuple[str, ...]]:
+    """The verdict and its reasons, gravest first."""
+    ordered = sorted(findings, key=lambda finding: not finding.grave)
+    if not ordered:
+        return "reliable", ("The logs cover what the target does, and no check found a problem.",)
+    return "unreliable" if ordered[0].grave else "caution", tuple(f.reason for f in ordered)
+
+
+def check_logs(
+    census: Census, units: int | None, overlap: Overlap | None, estimated: bool
+) -> Iterator[Finding]:
+    """What bears on every estimator. `estimated` says that the propensities were."""
+    n, noun = (units, "units") if units else (census.n_episodes, "episodes")
+    if n < 30:
+        yield Finding(n < 10, f"{n} {noun} are too few to judge the error by. Log more.")
+    if not census.reward_range.any():
+        yield Finding(True, "Every logged reward is 0, so the logs cannot show what pays.")
+    if census.horizon < math.inf and census.unlogged > MOST_UNLOGGED:
+        yield Finding(
+            False,
+            f"The logs stop at step {census.length}, so the later steps are extrapolated, as if "
+            "the dynamics stayed the same. Log longer episodes, or shorten the horizon.",
+        )
+    if overlap is None:
+        return
+    if estimated:
+        yield Finding(
+            False,
+            "The behaviour policy was estimated, which holds only if it acted on nothing but the "
+            "logged observations. Log propensities if you can.",
+        )
+    gap = abs(overlap.mean_ratio - 1)
+    if gap > max(4 * overlap.mean_ratio_stderr, 0.01) or math.isinf(overlap.mean_ratio_stderr):
+        unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
+        advice = (
+            "Log them" if estimated else "Check that each is the probability of the action taken"
+        )
+        yield Finding(
+            gap > 0.1,
+            f"Action ratios average {overlap.mean_ratio:.3g}, not 1: the propensities are "
+            f"wrong{unseen}. {advice}.",
+        )
+
+
+def measure(estimate: Estimate) -> dict[str, float]:
+    """The figures that `check_estimate` reads, after the estimator's own."""
+    figures = {name: float(figure) for name, figure in estimate.diagnostics}
+    if estimate.mass is not None:
+        figures[TAIL] = _tail_index(estimate.mass)
+    if estimate.fit is not None:
+        figures[BELLMAN] = float(np.sqrt(estimate.fit.squared_errors / estimate.fit.rows))
+    return figures
+
+
+def check_estimate(
+    estimate: Estimate, figures: Mapping[str, float], census: Census, ids: Array, noun: str
+) -> Iterator[Finding]:
+    """What bears on one estimator. `ids` name the episodes or units, as `noun` calls them."""
+    if not math.isfinite(estimate.value):
+        yield Finding(True, " ".join(estimate.notes) or "The estimator overflowed.")
+        return
+    yield from (Finding(estimate.allowance == math.inf, note) for note in estimate.notes)
+    if estimate.unsupported > 0.01:
+        yield Finding(
+            estimate.unsupported > MOSTLY_UNSEEN,
+            f"About {estimate.unsupported:.0%} of the target's episodes go where the weights do "
+            "not reach, and the interval is widened for them. Log a policy nearer the target.",
+        )
+    size, sizes = estimate.effective_size, np.array(estimate.sizes_by_step)
+    if size is not None and size < (enough := min(ENOUGH_EFFECTIVE, census.n_episodes / 2)):
+        thin = np.flatnonzero((sizes < enough) & (len(sizes) > 1))
+        when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
+        yield Finding(
+            size < FEWEST_EFFECTIVE,
+            f"The weights are worth about {size:.0f} of the {census.n_episodes:,} episodes{when}. "
+            "Log more, log a policy nearer the target, or shorten the horizon.",
+        )
+    if figures.get(TAIL, 0) > 1:
+        yield Finding(
+            False,
+            f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
+            "the estimate more than this one shows. Log a policy nearer the target.",
+        )
+    if (fit := estimate.fit) is not None and figures[BELLMAN] > census.rounding:
+        variance = fit.squared_outcomes / fit.rows - (fit.outcomes / fit.rows) ** 2
+        if figures[BELLMAN] > 1.25 * math.sqrt(max(variance, 0)):
+            yield Finding(
+                False,
+                f"The held-out Bellman error of q, {figures[BELLMAN]:.3g}, is more than that of a "
+                "constant. Log more, or choose a simpler learner for q.",
+            )
+    squares = estimate.influence**2
+    top = np.argsort(squares)[:-4:-1]
+    if len(ids) >= 30 and squares[top].sum() > max(0.6 * squares.sum(), census.rounding**2):
+        yield Finding(
+            False,
+            f"{noun.title()} {', '.join(map(str, ids[top]))} move the answer most, with "
+            f"{squares[top].sum() / squares.sum():.0%} of its variance. Check them, or log more.",
+        )
+
+
+def check_agreement(name: str, intervals: Mapping[str, tuple[float, float]]) -> Iterator[Finding]:
+    """Whether another estimator's interval rules out this one's."""
+    low, high = intervals[name]
+    slack = 1e-9 * max(abs(low), abs(high))
+    apart = [other for other, (a, b) in intervals.items() if a > high + slack or b < low - slack]
+    if apart:
+        yield Finding(
+            False,
+            f"The interval of {name} does not meet that of {', '.join(apart)}, so an assumption "
+            "of one of them fails. `opereg show NAME` lists what each assumes.",
+        )
+
+
+def _tail_index(weights: Array) -> float:
+    """Hill's estimate from the largest sqrt(n): above 1/2, the weights look to have no variance."""
+    largest = np.sort(weights)[-int(math.sqrt(len(weights))) - 1 :]
+    largest = largest[(largest > 0) & np.isfinite(largest)]
+    return float(np.mean(np.log(largest[1:] / largest[0]))) if len(largest) > 1 else 0.0

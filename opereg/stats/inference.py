@@ -1,0 +1,63 @@
+"""From influence values to a standard error and an interval."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from opereg.contracts.estimate import Estimate
+
+
+def standard_error(estimate: Estimate) -> float:
+    """sd(influence) / sqrt(n), and for a plug-in estimator its known bias in quadrature."""
+    if not math.isfinite(estimate.value):
+        return math.nan
+    influence = estimate.influence
+    return math.hypot(influence.std(ddof=1) / math.sqrt(len(influence)), estimate.bias)
+
+
+def interval(
+    estimate: Estimate,
+    level: float,
+    possible: tuple[float, float] = (-math.inf, math.inf),
+    reach: tuple[float, float] | None = None,
+) -> tuple[float, float]:
+    """The interval, widened for what the estimate leaves open, and kept `possible`.
+
+    `reach` is the sampling error below and above the value, if not the normal one.
+    """
+    if not math.isfinite(estimate.value):
+        return math.nan, math.nan
+    if estimate.allowance == math.inf:
+        return -math.inf, math.inf
+    below, above = reach or _normal_reach(estimate, level)
+    gap = abs(estimate.bias) + estimate.allowance
+    low, high = estimate.value - below - gap, estimate.value + above + gap
+    for rival in estimate.rivals:
+        ends = interval(rival, level)
+        low, high = min(low, ends[0]), max(high, ends[1])
+    return (
+        float(min(max(low, possible[0]), estimate.value)),
+        float(max(min(high, possible[1]), estimate.value)),
+    )
+
+
+def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:
+    """The normal quantile, widened where weights make that too hopeful.
+
+    When few episodes carry the variance, it is itself uncertain: Satterthwaite's degrees of
+    freedom turn the quantile into Student's. When they all pull one way, a sample that lacks them
+    errs the other way, so the first Cornish-Fisher term lengthens that side.
+    """
+    centred = estimate.influence - estimate.influence.mean()
+    n, norm = len(centred), float(np.linalg.norm(centred))
+    if not norm > 0:
+        return 0.0, 0.0
+    unit, tail = centred / norm, (1 + level) / 2
+    squares = unit**2  # higher powers take numpy far longer
+    quantile = stdtrit(min(n - 1, 2 / np.sum(squares**2)), tail)
+    skew = np.sum(squares * unit) * (2 * ndtri(tail) ** 2 + 1) / 6
+    stderr = norm / math.sqrt(n * (n - 1))
+    return stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))

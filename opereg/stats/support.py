@@ -1,0 +1,119 @@
+"""How much of the target's behaviour a set of weights finds in the logs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from opereg.base.arrays import Additive, Array, divide
+from opereg.contracts.estimate import Estimate
+from opereg.contracts.predictions import Weights
+from opereg.data.census import Census
+from opereg.data.sample import Sample
+
+CLEAR = 3.0
+"""The standard errors by which weight must fall short before it counts as missing."""
+
+
+@dataclass(frozen=True, eq=False)
+class StepSupport(Additive):
+    """(T,) sums over each step's rows, of weights W_t / K_t.
+
+    Attributes:
+        drop, drop_squares: of the weight lost in choosing an action, and of what that adds to
+            the square of an episode's loss so far.
+        mass: of their sizes.
+        total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
+            that have ended count with their last.
+        outlasting: the weight of episodes that are still running where the logs stop.
+        alone: whether the estimate has no q to rest on.
+    """
+
+    drop: Array
+    drop_squares: Array
+    mass: Array
+    total: Array
+    squares: Array
+    weighted: Array
+    outlasting: float
+    alone: bool
+
+    @classmethod
+    def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
+        uncut, ends = sample.census.censoring_survival, sample.last[sample.terminal[sample.last]]
+
+        def with_ended(values: Array, scale: Array | float) -> tuple[Array, Array]:
+            sums = sample.step_sum(values) / scale
+            ended = np.bincount(sample.steps[ends], values[ends], len(uncut)) / scale
+            return sums, sums + np.append(0.0, np.cumsum(ended)[:-1])
+
+        drop, drop_squares = _dropped(sample, weights)
+        mass, total = with_ended(np.abs(weights.action), uncut)
+        outlast = sample.last[~sample.terminal[sample.last]]
+        at_the_end = sample.steps[outlast] + 1 == len(uncut)
+        return cls(
+            drop=drop,
+            drop_squares=drop_squares,
+            mass=mass,
+            total=total,
+            squares=with_ended(weights.action**2, uncut**2)[1],
+            weighted=with_ended(weighted, 1.0)[1],
+            outlasting=weights.action[outlast] @ at_the_end / uncut[-1],
+            alone=alone,
+        )
+
+    def settle(self, estimate: Estimate, census: Census) -> Estimate:
+        share, allowance = self._unsupported(census)
+        # (sum W)^2 / sum W^2 at each step, and its harmonic mean over the target's visits.
+        sizes = np.fmax(divide(self.total**2, self.squares), 0)
+        visits = census.discounts * divide(self.mass, self.total, 1.0)
+        # An approximate ratio's correction to v_0 may be as wrong as it is large.
+        doubted = (uncorrected(estimate),) if estimate.approximate else ()
+        estimate = replace(
+            estimate,
+            allowance=estimate.allowance + allowance,
+            unsupported=share,
+            effective_size=float(visits.sum() / (visits @ (1 / sizes.clip(1)))),
+            sizes_by_step=tuple(sizes.tolist()),
+            rivals=estimate.rivals + doubted,
+        )
+        if self.weighted.all():
+            return estimate
+        note = f"No logged episode carries weight at step {self.weighted.argmin()}"
+        if self.alone:
+            return replace(estimate, value=np.nan, notes=(f"{note}, so weighting has no answer.",))
+        return replace(estimate, notes=(f"{note}; from there the estimate rests on q alone.",))
+
+    def _unsupported(self, census: Census) -> tuple[float, float]:
+        """The share of the target's episodes that leave the logs, and the most that can be worth.
+
+        Where the logs show all that the target does, choosing an action keeps the mean weight as
+        it was. Weight that goes missing beyond chance stands for episodes that may earn anything.
+        """
+        n = census.n_episodes
+        mean = np.cumsum(self.drop) / n
+        variance = np.cumsum(self.drop_squares) / n - mean**2
+        clear = np.where(mean > 1e-9, mean - divide(CLEAR**2 * variance / n, mean), 0.0)
+        outlasting = self.outlasting / n if census.length < census.horizon else 0.0
+        lost = np.maximum.accumulate(np.clip(clear, 0, 1))
+        lost = np.append(lost, np.clip(lost[-1] + outlasting, lost[-1], 1))
+        leaving = census.gamma ** np.arange(len(lost)) * np.diff(lost, prepend=0.0)
+        least, most = census.value_range(np.arange(len(lost)))
+        return float(leaving.sum()), float(leaving @ (most - least))
+
+
+def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
+    drop = weights.state - weights.action
+    drop /= sample.censoring_survival
+    squares = sample.cumulative(drop)
+    squares *= 2
+    squares -= drop
+    squares *= drop
+    return sample.step_sum(drop), sample.step_sum(squares)
+
+
+def uncorrected(estimate: Estimate) -> Estimate:
+    """The mean of v_0 alone, with the spread of the estimate that corrected it."""
+    fit = estimate.fit
+    return Estimate(fit.initial / fit.starts if fit else estimate.value, estimate.influence)

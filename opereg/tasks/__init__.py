@@ -1,1 +1,0 @@
-"""Tasks with known values, and scoring estimators on them."""
