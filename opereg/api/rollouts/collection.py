@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from opereg.api.rollouts.actors import Actor, actor_for, no_actions
-from opereg.api.rollouts.stepping import Slots, open_slots
+from opereg.api.rollouts.stepping import SubEnvs, open_envs
 from opereg.base.arrays import Array, Observations, concatenate, leaves, map_leaves, take
 from opereg.base.checks import check_count
 from opereg.base.errors import InputError
@@ -53,20 +53,20 @@ def collect(
     episodes = EPISODES if episodes is None else episodes
     check_count("episodes", episodes)
     rng = np.random.default_rng(seed)
-    # Slot i is seeded with this plus i, so `seed` itself would share streams with `seed + 1`.
+    # Sub-environment i is seeded with this plus i, so `seed` would share streams with `seed + 1`.
     env_seed = int(rng.integers(2**31))
-    with open_slots(env, episodes) as slots:
-        actor = actor_for("uniform" if policy is None else policy, slots.action_space)
-        limit = min(filter(None, (horizon, slots.time_limit)), default=None)
+    with open_envs(env, episodes) as envs:
+        actor = actor_for("uniform" if policy is None else policy, envs.action_space)
+        limit = min(filter(None, (horizon, envs.time_limit)), default=None)
         rounds = []
-        for done in range(0, episodes, slots.size):
-            used = min(slots.size, episodes - done)
-            rounds.append(_play(slots, actor, rng, used, limit, None if done else env_seed))
+        for done in range(0, episodes, envs.size):
+            used = min(envs.size, episodes - done)
+            rounds.append(_play(envs, actor, rng, used, limit, None if done else env_seed))
     logged = rounds[0] if len(rounds) == 1 else concatenate(rounds)
     lengths = logged.pop("lengths")
-    cut = lengths[~logged["terminated"]]
-    if slots.time_limit is None and len(cut) and lengths.max() != limit:
-        limit = None  # the environment cut episodes before the horizon, by a rule it does not state
+    truncated = lengths[~logged["terminated"]]
+    if envs.time_limit is None and len(truncated) and lengths.max() != limit:
+        limit = None  # the environment truncated episodes early, by a rule it does not state
     return Trajectories(
         offsets=np.append(0, lengths.cumsum()),
         action_labels=actor.labels,
@@ -78,8 +78,8 @@ def collect(
 def action_space_of(env: str) -> gymnasium.Space:
     """The actions of a task or a gymnasium id."""
     if _is_gymnasium_id(env):
-        with open_slots(env, 1) as slots:
-            return slots.action_space
+        with open_envs(env, 1) as envs:
+            return envs.action_space
     with registry.component("environment", env).make() as made:
         return made.action_space
 
@@ -94,30 +94,30 @@ def _is_gymnasium_id(env: str) -> bool:
 
 
 def _play(
-    slots: Slots,
+    envs: SubEnvs,
     actor: Actor,
     rng: np.random.Generator,
     used: int,
     limit: int | None,
     seed: int | None,
 ) -> dict[str, Any]:
-    """One episode in each of the first `used` slots, as fields of `Trajectories` and `lengths`."""
-    live, shape = np.arange(used), slots.action_space.shape or ()
-    seen = slots.reset(used, seed)
-    # The live slots' steps so far, step after step; kept only for a policy that reads them.
-    past = take(seen, slice(0)), no_actions(slots.action_space), np.empty(0)
+    """One episode in each of `used` sub-environments, as fields of `Trajectories` and `lengths`."""
+    live, shape = np.arange(used), envs.action_space.shape or ()
+    seen = envs.reset(used, seed)
+    # The live episodes' steps so far, step after step; kept only for a policy that reads them.
+    past = take(seen, slice(0)), no_actions(envs.action_space), np.empty(0)
     lengths, terminated = np.zeros(used, np.int64), np.zeros(used, bool)
     owners, steps, finals = [], [], []
     for step in range(limit or STEP_LIMIT):
         for leaf in leaves(seen):
             leaf.flags.writeable = False  # a policy that edited them would change the logs
         history = History(past, np.arange(len(live)), step, len(live))
-        actions, probabilities = actor.choose(seen, history, rng)
-        after, rewards, stopped, truncated = slots.step(live, actions.reshape(len(live), *shape))
+        actions, log_propensities = actor.choose(seen, history, rng)
+        after, rewards, stopped, truncated = envs.step(live, actions.reshape(len(live), *shape))
         owners.append(live)
         steps.append({"observations": seen, "actions": actions, "rewards": rewards})
-        if probabilities is not None:
-            steps[-1]["log_propensities"] = probabilities
+        if log_propensities is not None:
+            steps[-1]["log_propensities"] = log_propensities
         ended = stopped | truncated | (step + 1 == limit)
         if actor.policy.depends_on == "history":
             past = concatenate([past, (seen, actions, rewards)])
@@ -133,7 +133,7 @@ def _play(
     else:
         raise InputError(
             f"an episode is still running after {STEP_LIMIT:,} steps, and the environment states "
-            "no time limit. Give a horizon (--horizon) at which to cut episodes."
+            "no time limit. Give a horizon (--horizon) at which to truncate episodes."
         )
     times = np.repeat(np.arange(len(owners)), [len(part) for part in owners])
     rows = (lengths.cumsum() - lengths)[np.concatenate(owners)] + times

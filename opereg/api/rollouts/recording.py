@@ -38,7 +38,7 @@ class Recorder(gymnasium.Wrapper):
         path: a file that does not exist yet.
         policy: the agent's own policy, as `as_policy` takes it. It is asked for the propensity of
             each action that was given none through `step` or `set_propensity`.
-        time_limit: the step at which episodes are cut, if no `TimeLimit` within `env` says so.
+        time_limit: the step that truncates episodes, if no `TimeLimit` within `env` says so.
     """
 
     def __init__(

@@ -1,6 +1,6 @@
-"""Gymnasium environments of every kind, as slots that start together and play one episode each.
+"""Gymnasium environments of every kind, as sub-environments that each play one episode at a time.
 
-A slot whose episode has ended is never read again before the next reset, so no autoreset step,
+One whose episode has ended is never read again before the next reset, so no autoreset step,
 which ignores its action and pays 0, can be taken for a transition.
 """
 
@@ -18,17 +18,17 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from opereg.base.arrays import Array, Observations, map_leaves
 from opereg.base.errors import InputError
 
-NATIVE_SLOTS = 4096
-"""The most slots made for an id whose environment is written in array code."""
+NATIVE_ENVS = 4096
+"""The most sub-environments made for an id whose environment is written in array code."""
 COPIES = 64
 """The most copies made of any other id: enough to spread the cost of calling the policy."""
 
 Outcome: TypeAlias = tuple[Observations, Array, Array, Array]
-"""Next observations, rewards, terminated and truncated, for the slots that were stepped."""
+"""Next observations, rewards, terminated and truncated, of the sub-environments that stepped."""
 
 
 class Copies:
-    """Plain environments, one in each slot. Only those still in use are stepped."""
+    """Plain environments, side by side. Only those still in use are stepped."""
 
     def __init__(self, envs: Sequence[gymnasium.Env]) -> None:
         self._envs = envs
@@ -37,14 +37,14 @@ class Copies:
         self.time_limit = time_limit_of(envs[0])
 
     def reset(self, used: int, seed: int | None) -> Observations:
-        """The initial observations of the first `used` slots."""
+        """The initial observations of the first `used` sub-environments."""
         seeds = [None] * used if seed is None else range(seed, seed + used)
         starts = [env.reset(seed=own)[0] for env, own in zip(self._envs, seeds, strict=False)]
         return stack(self._envs[0].observation_space, starts)
 
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        pairs = zip(slots, actions.astype(self.action_space.dtype), strict=True)
-        steps = [self._envs[slot].step(action)[:4] for slot, action in pairs]
+    def step(self, live: Array, actions: Array) -> Outcome:
+        pairs = zip(live, actions.astype(self.action_space.dtype), strict=True)
+        steps = [self._envs[index].step(action)[:4] for index, action in pairs]
         seen, rewards, terminated, truncated = zip(*steps, strict=True)
         return (
             stack(self._envs[0].observation_space, seen),
@@ -55,7 +55,7 @@ class Copies:
 
 
 class Vector:
-    """A vector environment. Slots out of use repeat an old action, and their output is ignored."""
+    """A vector environment. Idle sub-environments repeat an old action, and are ignored."""
 
     def __init__(self, env: VectorEnv) -> None:
         self._env = env
@@ -67,37 +67,37 @@ class Vector:
         self._fresh = True
 
     def reset(self, used: int, seed: int | None) -> Observations:
-        """The initial observations of the first `used` slots."""
+        """The initial observations of the first `used` sub-environments."""
         self._fresh = True
         return self._rows(self._env.reset(seed=seed)[0], np.arange(used))
 
-    def step(self, slots: Array, actions: Array) -> Outcome:
-        if self._fresh:  # zero may not be a valid action for a slot that was never in use
+    def step(self, live: Array, actions: Array) -> Outcome:
+        if self._fresh:  # zero may not be a valid action for one that has been idle so far
             self._actions[:], self._fresh = actions[0], False
-        self._actions[slots] = actions
+        self._actions[live] = actions
         batch, rewards, terminated, truncated, info = self._env.step(self._actions.copy())
         terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
-        seen, ended = self._rows(batch, slots), terminated | truncated
-        outcome = seen, np.asarray(rewards, np.float64)[slots], terminated[slots], truncated[slots]
-        if self._mode == "SameStep" and (last := ended[slots]).any():
-            finals = stack(self._env.single_observation_space, info["final_obs"][slots[last]])
+        seen, ended = self._rows(batch, live), terminated | truncated
+        outcome = seen, np.asarray(rewards, np.float64)[live], terminated[live], truncated[live]
+        if self._mode == "SameStep" and (last := ended[live]).any():
+            finals = stack(self._env.single_observation_space, info["final_obs"][live[last]])
             map_leaves(lambda leaf, final: leaf.__setitem__(last, final), seen, finals)
         elif self._mode == "Disabled" and ended.any():
             self._env.reset(options={"reset_mask": ended})
         return outcome
 
-    def _rows(self, batch: Any, slots: Array) -> Observations:
-        """A copy of the slots' observations, since the environment may reuse its buffer."""
+    def _rows(self, batch: Any, live: Array) -> Observations:
+        """A copy of the `live` rows of a batch, since the environment may reuse its buffer."""
         space = self._env.single_observation_space
-        return by_space(space, lambda parts: np.asarray(parts[0])[slots], [batch])
+        return by_space(space, lambda parts: np.asarray(parts[0])[live], [batch])
 
 
-Slots: TypeAlias = Copies | Vector
+SubEnvs: TypeAlias = Copies | Vector
 
 
 @contextmanager
-def open_slots(env: str | gymnasium.Env | VectorEnv, episodes: int) -> Iterator[Slots]:
-    """`env` as slots. What is made from an id is closed afterwards; the caller's own is not."""
+def open_envs(env: str | gymnasium.Env | VectorEnv, episodes: int) -> Iterator[SubEnvs]:
+    """What is made from an id is closed afterwards; the caller's own environment is not."""
     with ExitStack() as made:
         if isinstance(env, str):
             yield _make(env, episodes, made)
@@ -116,7 +116,7 @@ def open_slots(env: str | gymnasium.Env | VectorEnv, episodes: int) -> Iterator[
             )
 
 
-def _make(name: str, episodes: int, made: ExitStack) -> Slots:
+def _make(name: str, episodes: int, made: ExitStack) -> SubEnvs:
     try:
         first = made.enter_context(gymnasium.make(name))
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
@@ -124,7 +124,7 @@ def _make(name: str, episodes: int, made: ExitStack) -> Slots:
     spec = first.spec
     assert spec is not None
     if spec.vector_entry_point is not None and not spec.additional_wrappers:
-        native = gymnasium.make_vec(spec.id, min(episodes, NATIVE_SLOTS))
+        native = gymnasium.make_vec(spec.id, min(episodes, NATIVE_ENVS))
         made.callback(native.close)
         return Vector(native)
     others = [made.enter_context(gymnasium.make(spec.id)) for _ in range(min(episodes, COPIES) - 1)]
@@ -132,7 +132,7 @@ def _make(name: str, episodes: int, made: ExitStack) -> Slots:
 
 
 def _mode(env: VectorEnv) -> str:
-    """When `env` resets a slot by itself: "NextStep", "SameStep" or "Disabled"."""
+    """When `env` resets a sub-environment by itself: "NextStep", "SameStep" or "Disabled"."""
     # Vector environments over one class share its metadata, so their own attribute goes first.
     stated = env.metadata.get("autoreset_mode", "NextStep")
     mode = getattr(env.unwrapped, "autoreset_mode", stated)
@@ -150,9 +150,9 @@ def time_limit_of(env: gymnasium.Env) -> int | None:
 
 
 def _vector_time_limit(env: VectorEnv) -> int | None:
-    """The loosest limit of any slot, or None if one has none."""
+    """The loosest limit of any sub-environment, or None if one has none."""
     if isinstance(env, SyncVectorEnv):
-        limits = [time_limit_of(slot) for slot in env.envs]
+        limits = [time_limit_of(each) for each in env.envs]
     elif isinstance(env, AsyncVectorEnv):
         limits = [spec and spec.max_episode_steps for spec in env.get_attr("spec")]
     else:

@@ -79,7 +79,7 @@ def benchmark(
     if not isinstance(task, Environment):
         raise InputError(
             f"environment is a {type(task).__name__}. Give a name from `opereg list environments`, "
-            "or a subclass of opereg.api.tasks.environment.Environment."
+            "or a subclass of opereg.Environment."
         )
     shared = {
         "estimators": estimators,

@@ -22,7 +22,7 @@ ROLLOUT_STEPS = 1_000_000
 """The most steps that rollouts hold in memory at once."""
 
 NEGLIGIBLE_DISCOUNT = 1e-6
-"""Rollouts of an unending process stop once gamma^t is this small."""
+"""Rollouts of an infinite horizon stop once gamma^t is this small."""
 
 
 class Truth(NamedTuple):
@@ -43,9 +43,9 @@ class Environment(ABC):
         horizon: the steps that count towards the value; inf needs gamma < 1.
         gamma: the discount.
         episodes: the size of a log, unless another is asked for.
-        length: the step at which logs are cut when the horizon is inf.
+        length: the step at which logs are truncated when the horizon is inf.
         rollouts: the episodes behind a true value that is not exact.
-        cuts: the probability that the behaviour's log of an episode stops after each step.
+        cuts: the probability that an episode of the behaviour is censored after each step.
         propensities: whether the behaviour's logs hold the probabilities of their actions.
     """
 
@@ -89,7 +89,7 @@ class Environment(ABC):
 
     @property
     def time_limit(self) -> int:
-        """The step at which logs are cut."""
+        """The step at which logs are truncated."""
         return self.length if self.horizon == math.inf else int(self.horizon)
 
     def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
@@ -102,7 +102,7 @@ class Environment(ABC):
         """A fresh log of `policy`; by default of the behaviour, with `cuts` and `propensities`."""
         if policy is None:
             logs = self.collect(episodes, seed, self.behavior)
-            logs = _cut_at_random(logs, self.cuts, seed) if self.cuts else logs
+            logs = _censor_at_random(logs, self.cuts, seed) if self.cuts else logs
             return logs if self.propensities else replace(logs, log_propensities=None)
         episodes = self.episodes if episodes is None else episodes
         check_count("episodes", episodes)
@@ -144,26 +144,27 @@ class Environment(ABC):
 
 
 def with_finite_horizon(task: Environment) -> Environment:
-    """The task itself, or if it is unending, one that stops where the discount is negligible."""
+    """The task, with an infinite horizon truncated where the discount is negligible."""
     if task.horizon < math.inf:
         return task
     steps = math.log(NEGLIGIBLE_DISCOUNT, max(task.gamma, NEGLIGIBLE_DISCOUNT))
     return replace(task, horizon=math.ceil(steps))
 
 
-def _cut_at_random(logs: Trajectories, probability: float, seed: int) -> Trajectories:
-    """Collected logs, with each episode's stopped after every step with the given probability."""
-    # A stream apart from the one that drew the episodes, so that cuts say nothing about them.
+def _censor_at_random(logs: Trajectories, probability: float, seed: int) -> Trajectories:
+    """Collected logs, with each episode censored after every step with the given probability."""
+    # A stream apart from the one that drew the episodes, so that censoring says nothing about them.
     rng = np.random.default_rng(seed).spawn(1)[0]
     lengths = np.minimum(logs.lengths, rng.geometric(probability, logs.n_episodes))
-    kept, cut = np.flatnonzero(logs.steps < lengths[logs.episodes]), lengths < logs.lengths
-    following = np.where(cut, logs.offsets[:-1] + lengths, logs.n_steps + np.arange(len(cut)))
+    kept, censored = np.flatnonzero(logs.steps < lengths[logs.episodes]), lengths < logs.lengths
+    following = logs.n_steps + np.arange(logs.n_episodes)
+    following[censored] = (logs.offsets[:-1] + lengths)[censored]
     seen = concatenate([logs.observations, logs.final_observations])
     given = [name for name in PER_STEP if getattr(logs, name) is not None]
     return replace(
         logs,
         offsets=np.append(0, lengths.cumsum()),
-        terminated=logs.terminated & ~cut,
+        terminated=logs.terminated & ~censored,
         final_observations=take(seen, following),
         **{name: take(getattr(logs, name), kept) for name in given},
     )
