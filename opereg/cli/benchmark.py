@@ -7,7 +7,6 @@ import click
 
 from opereg.api.tasks.benchmarking import benchmark
 from opereg.cli.estimation import estimation_options, print_result
-from opereg.views.scoreboards import blank_figure
 
 
 @click.command("benchmark", context_settings={"show_default": True})
@@ -42,7 +41,9 @@ def command(
     ENV is a name from `opereg list environments`, with any options: ring:horizon=40,gamma=0.9.
     """
     if plot is not None:
-        blank_figure(plot)
+        from opereg.views.rmse_plot import check_path  # it imports matplotlib
+
+        check_path(plot)
     board = benchmark(
         environment, estimators=list(estimators) or None, episodes=episodes or None, **options
     )

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
 
 from opereg.analyses.results import Subgroup
+from opereg.report.comparison import Comparison
 from opereg.report.differences import NO_BASELINE, Difference
 from opereg.report.report import Report, Result
-from opereg.views.shapes import Absent, Axis, Chart, Forest, Row, Rule
+from opereg.views.charts import COLOURS, Chart, Row, limits, rule, set_axis
 from opereg.views.terminal import digits
-
-if TYPE_CHECKING:
-    from opereg.report.comparison import Comparison
 
 RETURN = "Expected return per episode"
 
@@ -34,13 +33,13 @@ def estimates(report: Report) -> Chart:
 def subgroups(report: Report) -> Chart:
     title = "Value by group"
     if report.subgroups is None:
-        return Absent(title, "No groups were asked for. Give --by, or by= in Python.")
+        return Chart(title, "No groups were asked for. Give --by, or by= in Python.")
     rows = [
         _row(f"{label} ({it.share:.0%} of episodes)", it, it.verdict, it.verdict)
         for label, it in report.subgroups.items()
     ]
     caption = f"Episodes are grouped by {report.subgroups.by}."
-    return _forest(title, caption, RETURN, rows, [])
+    return _forest(title, caption, RETURN, rows, {})
 
 
 def values(comparison: Comparison) -> Chart:
@@ -56,7 +55,7 @@ def values(comparison: Comparison) -> Chart:
 def gains(comparison: Comparison) -> Chart:
     title = "Gain over the logging policy"
     if comparison.logged_return is None:
-        return Absent(title, f"No gain can be given: {NO_BASELINE}")
+        return Chart(title, f"No gain can be given: {NO_BASELINE}")
     tags = {1: ("better", "reliable"), 0: ("cannot tell", "muted"), -1: ("worse", "unreliable")}
     rows = [
         _row(name, gain, *(tags[gain.sign] if gain.trusted else ("unreliable", "muted")))
@@ -67,7 +66,7 @@ def gains(comparison: Comparison) -> Chart:
         "A policy is shown to be better only if its whole bar lies right of the dashed line. The "
         f"bars are wide enough that all hold together with {comparison.level * 100:g}% confidence."
     )
-    return _forest(title, caption, "Gain in return per episode", rows, [Rule("no gain", 0.0)])
+    return _forest(title, caption, "Gain in return per episode", rows, {"no gain": 0.0})
 
 
 def in_words(result: Result | Difference | Subgroup) -> tuple[str, str]:
@@ -84,22 +83,38 @@ def _row(label: str, result: Result | Difference | Subgroup, tag: str, tone: str
     return Row(label, result.value, result.interval, figures, tag, tone)
 
 
-def _logged(report: Report) -> list[Rule]:
+def _logged(report: Report) -> dict[str, float]:
     logged = report.logged_return
-    return [] if logged is None else [Rule(f"the logging policy ({logged:.4g})", logged)]
+    return {} if logged is None else {f"the logging policy ({logged:.4g})": logged}
 
 
-def _forest(title: str, caption: str, unit: str, rows: Sequence[Row], rules: list[Rule]) -> Forest:
-    def points(keep: Callable[[Row], bool]) -> list[float]:
-        found = [point for row in rows if keep(row) for point in (row.value, *row.interval)]
-        return list(filter(math.isfinite, found))
+def _forest(
+    title: str, caption: str, unit: str, rows: Sequence[Row], references: dict[str, float]
+) -> Chart:
+    def points(rows: Sequence[Row]) -> list[float]:
+        return [at for row in rows for at in (row.value, *row.interval) if math.isfinite(at)]
 
-    # One wild estimate must not squeeze the sound ones into a dot.
-    every = points(lambda row: True)
-    core = [*(points(lambda row: row.tag != "unreliable") or every), *(it.at for it in rules)]
+    # An outlying estimate must not squeeze the sound ones into a dot.
+    every, sound = points(rows), points([row for row in rows if row.tag != "unreliable"])
+    core = [*(sound or every), *references.values()]
     reach = 2 * np.ptp(core) if core else 0
-    near = [point for point in every if min(core) - reach <= point <= max(core) + reach]
-    forest = Forest(title, caption, Axis.around(unit, core + near), rows, rules)
-    if any(map(forest.arrows, rows)):
+    left, right = limits(
+        core + [at for at in every if min(core) - reach <= at <= max(core) + reach]
+    )
+    if any(row.interval[0] < left or row.interval[1] > right for row in rows):
         caption += " An arrow marks an interval that runs off the chart, or has no end."
-    return Forest(title, caption, forest.x, rows, rules)
+
+    def draw(ax: Axes) -> list[Artist]:
+        set_axis(ax.xaxis, unit, (left, right))
+        ax.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
+        for y, row in enumerate(rows):
+            (low, high), colour = row.interval, COLOURS[row.tone]
+            if math.isfinite(row.value):
+                ax.plot(np.clip(row.interval, left, right), [y, y], solid_capstyle="butt", c=colour)
+            dot = row.value, "o", left <= row.value <= right
+            for x, marker, shown in dot, (left, "<", low < left), (right, ">", high > right):
+                if shown:
+                    ax.plot(x, y, marker, markersize=8, c=colour, clip_on=False)
+        return [rule(ax.axvline, at, label) for label, at in references.items()]
+
+    return Chart(title, caption, draw, rows)

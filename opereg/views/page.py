@@ -17,14 +17,16 @@ from opereg.report.report import Report, Result
 from opereg.stats.diagnostics import Verdict
 from opereg.views import comparisons as comparison_views
 from opereg.views import curves, forests, svg, terminal
+from opereg.views.charts import SCHEMES, Chart
 from opereg.views.markup import serialise, tag
-from opereg.views.shapes import COLOURS, Absent, Chart
 
 MEANINGS = {
     "reliable": "The numbers can be trusted as far as their intervals say.",
     "caution": "Weigh these doubts before you act on the numbers.",
     "unreliable": "Do not act on these numbers.",
 }
+CHARTED = ("risk", "sensitivity", "subgroups")
+"""The analyses that have a chart. Any other is shown as its lines."""
 NOTHING_LOADS = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -61,9 +63,9 @@ def fragment(result: Report | Comparison) -> str:
 def _style() -> Element:
     rules = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     for side, scheme in enumerate(("LIGHT", "DARK")):
-        rules = rules.replace(scheme, " ".join(f"--{k}: {it[side]};" for k, it in COLOURS.items()))
+        rules = rules.replace(scheme, " ".join(f"--{k}: {it[side]};" for k, it in SCHEMES.items()))
     style = tag("style")
-    style.text = rules + "".join(f".opereg .{k} {{ --tone: var(--{k}); }}\n" for k in COLOURS)
+    style.text = rules + "".join(f".opereg .{k} {{ --tone: var(--{k}); }}\n" for k in SCHEMES)
     return style
 
 
@@ -168,7 +170,12 @@ def _details(report: Report) -> list[Element]:
         _section(curves.returns(report), *risk),
         _section(curves.sensitivity(report), *bounds),
     )
-    return [grid, *groups]
+    others = [
+        tag("section", tag("h2", name.title()), _bullets(section.lines()))
+        for name, section in report.sections.items()
+        if name not in CHARTED
+    ]
+    return [grid, *groups, *others]
 
 
 def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
@@ -179,7 +186,7 @@ def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
     for threshold in asked.thresholds:
         probability, (low, high) = risk.chance_below(threshold)
         value = f"{probability:.2%}" if risk.known else "unknown"
-        yield f"Chance of under {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
+        yield f"Probability of under {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
 
 
 def _risks(comparison: Comparison) -> list[Element]:
@@ -192,7 +199,7 @@ def _risks(comparison: Comparison) -> list[Element]:
         for name, cells in rows.items()
     ]
     table = tag("table", tag("tr", *(tag("th", title) for title in ["Policy", *columns])), *lines)
-    title = tag("h2", "Bad episodes and hidden causes, for every policy")
+    title = tag("h2", "Bad episodes and hidden confounding, for every policy")
     caption = tag("p.caption", "Each row stands alone, with no allowance for trying many policies.")
     return [tag("section", title, caption, table)] if columns else []
 
@@ -218,7 +225,7 @@ def _doubts(verdict: Verdict, reasons: Sequence[str]) -> list[Element]:
 
 
 def _section(chart: Chart, *below: Element) -> Element:
-    drawn = [] if isinstance(chart, Absent) else [svg.draw(chart), tag("div", *below)]
+    drawn = [svg.inline(chart), tag("div", *below)] if chart.draw else []
     return tag("section", tag("h2", chart.title), tag("p.caption", chart.caption), *drawn)
 
 

@@ -1,129 +1,108 @@
-"""Charts for the page. Places are percentages, so shapes stretch while text keeps its size."""
+"""A chart in the page: matplotlib's SVG, made to fit any width and either colour scheme."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import io
+import re
 from typing import Any
-from xml.etree.ElementTree import Element
+from xml.etree.ElementTree import Element, fromstring
 
-import numpy as np
+import matplotlib.style
+from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
+from opereg.views.charts import COLOURS, Chart
 from opereg.views.markup import tag
-from opereg.views.shapes import Axis, Band, Curves, Forest, Line, Row, Rule
+
+SIZE = 400
+"""The side of the square in which a chart is drawn, in points, before the page stretches it."""
+STYLE = {
+    "svg.fonttype": "none",
+    "font.size": 12,
+    "lines.linewidth": 2,
+    "grid.color": COLOURS["edge"],
+    "ytick.left": False,
+    "ytick.alignment": "baseline",
+    **dict.fromkeys(["axes.edgecolor", "xtick.color"], COLOURS["muted"]),
+    **{f"axes.spines.{side}": False for side in ("left", "right", "top")},
+    "axes.axisbelow": True,
+}
+TONES = {colour: f"var(--{tone})" for tone, colour in COLOURS.items()}
 
 
-def draw(chart: Curves | Forest) -> Element:
-    return _forest(chart) if isinstance(chart, Forest) else _curves(chart)
-
-
-def _curves(chart: Curves) -> Element:
-    x, y = chart.x, chart.y
-    up = y._replace(low=y.high, high=y.low)
-
-    def points(xs: Any, ys: Any) -> str:
-        pairs = zip(_place(x, xs), _place(up, ys), strict=True)
-        return " ".join(f"{a:.2f},{b:.2f}" for a, b in pairs)
-
-    shapes = [
-        tag(
-            f"polygon.{band.tone}",
-            points=f"{points(band.x, band.high)} {points(band.x[::-1], band.low[::-1])}",
-            fill_opacity=band.opacity,
+def inline(chart: Chart) -> Element:
+    """The axes as SVG, between their titles, legend and row labels as HTML."""
+    assert chart.draw
+    with matplotlib.style.context(["default", STYLE]):
+        figure = Figure((SIZE / 72, SIZE / 72), frameon=False)
+        ax = figure.add_axes((0, 0, 1, 1), facecolor="none")
+        keys, x_title, y_title = chart.draw(ax), ax.get_xlabel(), ax.get_ylabel()
+        ax.set(xlabel="", ylabel="")
+        ax.grid(axis="x" if chart.rows else "y")
+        FigureCanvasSVG(figure).print_svg(source := io.StringIO())
+    marks = _stretchable(source.getvalue())
+    below = tag("div.below", tag("div.unit", x_title), tag("div.legend", *map(_key, keys)))
+    if chart.rows:
+        rows = (
+            tag(
+                "div.row",
+                tag("div.name", it.label),
+                tag("div.figures", tag("span", it.figures), tag(f"span.tag.{it.tone}", it.tag)),
+            )
+            for it in chart.rows
         )
-        for band in chart.bands
-    ]
-    shapes += [tag(f"polyline.{it.tone}", points=points(it.x, it.y)) for it in chart.lines]
-    plot = tag(
-        "svg.plot",
-        *(_across("grid", up, at, upright=False) for at, _ in y.ticks),
-        *(tag("text.left", label, x=-8, y=_percent(up, at)) for at, label in y.ticks),
-        tag("svg", *shapes, viewBox="0 0 100 100", preserveAspectRatio="none"),
-        *(
-            tag(f"circle.{it.tone}", cx=_percent(x, it.x[0]), cy=_percent(up, it.y[0]), r=4)
-            for it in chart.lines
-            if len(it.x) == 1
-        ),
-        *(
-            _across(f"rule.{it.tone}", x if it.upright else up, it.at, it.upright)
-            for it in chart.rules
-        ),
-        role="img",
-        aria_label=f"{y.title}, by {x.title.lower()}",
-    )
-    room = max(len(label) for _, label in y.ticks) + 1
-    frame = tag("div.frame", plot, _axis(x), style=f"margin-left:{room}ch")
-    keys = _legend([*chart.lines, *chart.bands, *chart.rules])
-    return tag("div.chart", tag("div.unit", y.title), frame, keys)
+        bars = tag("div.bars", tag("svg", *marks, aria_hidden="true"))
+        return tag("div.chart.forest", *rows, bars, below, style=f"--rows: {len(chart.rows)}")
+    plot = tag("svg.plot", *marks, role="img", aria_label=f"{y_title}, by {x_title.lower()}")
+    room = 1 + max(len(mark.text or "") for mark in marks if mark.get("text-anchor") == "end")
+    frame = tag("div.frame", plot, below, style=f"margin-left: {room}ch")
+    return tag("div.chart", tag("div.unit", y_title), frame)
 
 
-def _forest(chart: Forest) -> Element:
-    rows = [
-        tag(
-            "div.row",
-            tag("div.name", row.label),
-            _bar(chart, row),
-            tag("div.figures", tag("span", row.figures), tag(f"span.tag.{row.tone}", row.tag)),
-        )
-        for row in chart.rows
-    ]
-    foot = tag("div.row.foot", tag("div.scale", _axis(chart.x), _legend(chart.rules)))
-    return tag("div.chart.forest", *rows, foot)
+def _stretchable(source: str) -> list[Element]:
+    """The SVG's marks, so placed that paths stretch while text and markers keep their size."""
+    root = fromstring(re.sub("|".join(TONES), lambda found: TONES[found[0]], source))
+    paths = tag("svg", viewBox=f"0 0 {SIZE} {SIZE}", preserveAspectRatio="none")
+    marks = [paths]
+    for node in root.iterfind(".//{*}g/*"):
+        kind, style = node.tag.partition("}")[2], node.get("style", "")
+        if kind == "path":
+            paths.append(tag("path", d=_rounded(node), style=style))
+        elif kind == "use":
+            name = node.attrib["{http://www.w3.org/1999/xlink}href"].removeprefix("#")
+            marker = tag("path", d=_rounded(root.findall(f".//*[@id='{name}']")[0]), style=style)
+            marks.append(tag("svg", marker, **_place(node)))
+        elif kind == "text":
+            anchor = re.findall(r"text-anchor: (\w+)", style)[0]
+            marks.append(tag("text", node.text, text_anchor=anchor, **_place(node)))
+    return marks
 
 
-def _bar(chart: Forest, row: Row) -> Element:
-    x = chart.x
-    marks = [_across("grid", x, at) for at, _ in x.ticks]
-    marks += [_across(f"rule.{rule.tone}", x, rule.at) for rule in chart.rules]
-    if math.isfinite(row.value):
-        low, high = (_percent(x, end) for end in row.interval)
-        marks.append(tag(f"line.span.{row.tone}", x1=low, x2=high, y1="50%", y2="50%"))
-    for edge, side in chart.arrows(row):
-        head = tag(f"path.arrow.{row.tone}", d=f"M{3 * side},0l{-10 * side},-6v12z")
-        marks.append(tag("svg", head, x=_percent(x, edge), y="50%"))
-    if x.holds(row.value):
-        marks.append(tag(f"circle.{row.tone}", cx=_percent(x, row.value), cy="50%", r=4.5))
-    return tag("div.bar", tag("svg", *marks, aria_hidden="true"))
+def _place(node: Element) -> dict[str, str]:
+    """A percentage of the axes, and for a label outside them, the rest of the way in pixels."""
+    place = {}
+    for name in "xy":
+        at = float(node.attrib[name])
+        inside = min(max(at, 0), SIZE)
+        place[name] = f"{inside / SIZE:.2%}"
+        if at != inside:
+            place[f"d{name}"] = f"{at - inside:.0f}"
+    return place
 
 
-def _axis(x: Axis) -> Element:
-    # Long labels would collide on a narrow screen.
-    crowded = sum(len(label) + 2 for _, label in x.ticks) > 40
-    ticks = [
-        mark
-        for at, label in x.ticks[:: 1 + crowded]
-        for place in [_percent(x, at)]
-        for mark in (tag("line", x1=place, x2=place, y2=4), tag("text", label, x=place, y=18))
-    ]
-    line = tag("svg.axis", tag("line", x2="100%"), *ticks, aria_hidden="true")
-    return tag("div", line, tag("div.unit.centred", x.title))
+def _rounded(path: Element) -> str:
+    """To a tenth of a point, which keeps the page small."""
+    return re.sub(r"(?<=\.\d)\d+|\s+(?=[A-Za-z]|$)|(?<=[A-Z]) ", "", path.get("d", ""))
 
 
-def _legend(marks: Sequence[Line | Band | Rule]) -> Element:
-    keys = []
-    for mark in marks:
-        if isinstance(mark, Band):
-            key = tag(f"rect.{mark.tone}", width=18, height=12, fill_opacity=mark.opacity)
-        elif isinstance(mark, Line):
-            key = tag(f"polyline.{mark.tone}", points="0,6 18,6")
-        else:
-            ends = {"x1": 9, "x2": 9, "y2": 12} if mark.upright else {"x2": 18, "y1": 6, "y2": 6}
-            key = tag(f"line.rule.{mark.tone}", **ends)
-        keys.append(tag("span", tag("svg", key, aria_hidden="true"), mark.label))
-    return tag("div.legend", *keys)
-
-
-def _across(classes: str, axis: Axis, at: float, upright: bool = True) -> Element:
-    place = _percent(axis, at)
-    if upright:
-        return tag(f"line.{classes}", x1=place, x2=place, y2="100%")
-    return tag(f"line.{classes}", y1=place, y2=place, x2="100%")
-
-
-def _place(axis: Axis, values: Any) -> Any:
-    with np.errstate(over="ignore"):
-        return 100 * np.clip((np.asarray(values) - axis.low) / (axis.high - axis.low), 0, 1)
-
-
-def _percent(axis: Axis, value: float) -> str:
-    return f"{_place(axis, value) + 0.0:.2f}%"
+def _key(artist: Any) -> Element:
+    """The legend's entry for a line or a patch."""
+    if isinstance(artist, Patch):
+        colour = TONES[matplotlib.colors.to_hex(artist.get_facecolor())]
+        key = tag("i.band", style=f"background: {colour}; opacity: {artist.get_alpha()}")
+    else:
+        upright = artist.get_transform() is artist.axes.get_xaxis_transform("grid")
+        kind = ".upright" if upright else ".dashed" if artist.is_dashed() else ""
+        key = tag(f"i{kind}", style=f"color: {TONES[artist.get_color()]}")
+    return tag("span", key, str(artist.get_label()))

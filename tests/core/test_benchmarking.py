@@ -139,7 +139,6 @@ def test_the_command_prints_json():
 
 
 def test_the_command_plots(tmp_path):
-    pytest.importorskip("matplotlib")
     path, sizes = tmp_path / "rmse.svg", ["--episodes", "40", "--episodes", "80"]
     assert run(RING, "-e", "pdis", *sizes, "--repeats", "2", "--plot", str(path)).exit_code == 0
     assert "MDP bound" in path.read_text()

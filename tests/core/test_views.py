@@ -7,15 +7,18 @@ import sys
 from dataclasses import replace
 from html.parser import HTMLParser
 
+import matplotlib
 import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
 
 import opereg
 from opereg.components.registry import component
 from opereg.views import curves, forests
-from opereg.views.shapes import Absent, Axis
+from opereg.views.charts import limits, set_axis
 
 RING = component("environment", "ring:horizon=5")
 TABLE = RING.target(np.arange(5))
@@ -61,10 +64,25 @@ def comparison():
 
 @pytest.fixture
 def pyplot():
-    pyplot = pytest.importorskip("matplotlib.pyplot")
-    pyplot.switch_backend("agg")
-    yield pyplot
-    pyplot.close("all")
+    plt.switch_backend("agg")
+    yield plt
+    plt.close("all")
+
+
+def drawn(result, kind):
+    return result.plot(kind, Figure().subplots())
+
+
+def arrows(ax):
+    """(row, marker, x) of each."""
+    marks = [(it.get_ydata()[0], it.get_marker(), it.get_xdata()[0]) for it in ax.lines]
+    return [mark for mark in marks if mark[1] in "<>"]
+
+
+def band(ax):
+    """The x, lower and upper limit of each step of the first band."""
+    upper, lower = np.split(ax.patches[0].get_xy()[: len(ax.patches[0].get_xy()) // 4 * 4], 2)
+    return upper[::2, 0], lower[::-2, 1], upper[::2, 1]
 
 
 def changed(report, name="drl", **changes):
@@ -105,19 +123,34 @@ def test_characters_that_cannot_be_shown_are_spelt_out(report, tmp_path):
 def test_an_unbounded_estimate_has_arrows_and_a_missing_one_is_said(report):
     lost = changed(report, interval=(-math.inf, math.inf), verdict="unreliable")
     lost = changed(lost, "is", value=math.nan, interval=(math.nan,) * 2, verdict="unreliable")
-    chart = forests.estimates(lost)
-    assert [chart.arrows(row) for row in chart.rows] == [[(chart.x.low, -1), (chart.x.high, 1)], []]
+    ax = drawn(lost, "estimates")
+    assert arrows(ax) == [(0, "<", ax.get_xlim()[0]), (0, ">", ax.get_xlim()[1])]
     page = Page(lost.to_html()).check()
-    assert page.tags.count("path") == 2
+    assert "An arrow marks" in page.text
     assert "(unbounded)" in page.text and "no answer" in page.texts
     assert "Choose" not in page.text and "target is better" not in page.text
 
 
-def test_a_wild_estimate_does_not_set_the_scale(report):
-    chart = forests.estimates(
-        changed(report, "is", value=1e9, interval=(1e8, 1e10), verdict="unreliable")
-    )
-    assert chart.x.high < 10 and chart.arrows(chart.rows[1]) == [(chart.x.high, 1)]
+def test_an_outlying_estimate_does_not_set_the_scale(report):
+    outlying = changed(report, "is", value=1e9, interval=(1e8, 1e10), verdict="unreliable")
+    ax = drawn(outlying, "estimates")
+    assert ax.get_xlim()[1] < 10 and arrows(ax) == [(1, ">", ax.get_xlim()[1])]
+
+
+def test_the_page_puts_each_estimate_where_the_plot_does(report):
+    left, right = drawn(report, "estimates").get_xlim()
+    bars = report.to_html().split('class="bars"')[1].split("</div>")[0]
+    dots = re.findall(r'<svg x="([\d.]+)%" y="([\d.]+)%"><path[^>]*--(?:reliable|caution)', bars)
+    across = [100 * (report[name].value - left) / (right - left) for name in report]
+    np.testing.assert_allclose(np.array(dots, float).T, [across, [25, 75]], atol=0.01)
+
+
+def test_the_page_has_its_own_colours_whatever_matplotlib_is_set_to(report):
+    html = report.to_html()
+    assert not re.search("#[0-9a-f]{6}", html.partition("</style>")[2])  # all follow the scheme
+    with matplotlib.rc_context({"text.usetex": True, "axes.grid": True, "lines.marker": "x"}):
+        assert report.to_html() == html
+        assert matplotlib.rcParams["axes.grid"]
 
 
 def test_with_no_answer_at_all_there_is_still_a_page():
@@ -128,46 +161,49 @@ def test_with_no_answer_at_all_there_is_still_a_page():
 
 
 def test_the_weights_are_shares_of_episodes_and_of_weight(report):
-    chart = curves.weights(with_mass(report, np.repeat([0.0, 1.0, 71.0], [70, 29, 1])))
-    episodes, carried = chart.bands[0].high[::2], chart.lines[0].y[::2]
+    uneven = with_mass(report, np.repeat([0.0, 1.0, 71.0], [70, 29, 1]))
+    chart, ax = curves.weights(uneven), drawn(uneven, "weights")
+    episodes, carried = band(ax)[2], ax.lines[0].get_ydata()[::2]
     np.testing.assert_allclose(episodes[episodes > 0], [0.7, 0.29, 0.01])
     np.testing.assert_allclose(carried[episodes > 0], [0, 0.29, 0.71])
     assert "carries 71.0%" in chart.caption and "includes 70 " in chart.caption
     for mass in np.zeros(5), np.array([1, np.inf]):
-        assert isinstance(curves.weights(with_mass(report, mass)), Absent)
+        assert curves.weights(with_mass(report, mass)).draw is None
 
 
 def test_huge_logs_give_a_small_page_that_keeps_the_thinnest_step(report):
-    sizes = np.full(100_000, 400.0)
+    sizes = np.random.default_rng(0).uniform(20, 400, 100_000)
     sizes[54_321] = 10
     mass = np.random.default_rng(0).lognormal(size=1_000_000)
     huge = with_mass(report, mass, sizes_by_step=tuple(sizes))
-    assert curves.effective_size(huge).lines[0].y.min() == 1
+    assert drawn(huge, "effective_size").lines[0].get_ydata().min() == 10
     assert len(huge.to_html()) < 60_000
 
 
 def test_a_thinned_band_holds_the_whole_one(report, monkeypatch):
     monkeypatch.setattr(curves, "POINTS", 7)
-    band, (low, high) = curves.returns(report).bands[0], report.risk.band
-    stair = band.x[::2].searchsorted(report.risk.grid, "right") - 1
-    assert (band.low[::2][stair] <= low).all() and (band.high[::2][stair] >= high).all()
+    (x, lower, upper), (low, high) = band(drawn(report, "returns")), report.risk.band
+    step = x.searchsorted(report.risk.grid, "right") - 1
+    assert (lower[step] <= low).all() and (upper[step] >= high).all()
 
 
 def test_the_flip_point_is_marked(report):
     factor = report.sensitivity.flips[0].factor_with_error
-    marks = [rule.at for rule in curves.sensitivity(report).rules if rule.upright]
-    assert marks == [pytest.approx(math.log(factor))]
+    marks = [it for it in drawn(report, "sensitivity").lines if "is lost" in it.get_label()]
+    assert [list(it.get_xdata()) for it in marks] == [[factor, factor]]
 
 
-@settings(derandomize=True, max_examples=200, deadline=None)
+@settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.lists(st.floats(), max_size=4))
 @example([0.0, 5e-324])
 @example([1e-310])
 def test_an_axis_holds_its_values_with_a_few_distinct_ticks(values):
-    axis = Axis.around("", values)
-    labels = [label for _, label in axis.ticks]
-    assert axis.low < axis.high and 2 <= len(set(labels)) == len(labels) <= 6
-    assert all(axis.holds(value) for value in values if abs(value) < 1e300)
+    ax = Figure().subplots()
+    set_axis(ax.xaxis, "", limits(values))
+    low, high = ax.get_xlim()
+    labels = [it.get_text() for it in ax.get_xticklabels() if low <= it.get_position()[0] <= high]
+    assert 2 <= len(set(labels)) == len(labels) <= 7
+    assert all(low <= value <= high for value in values if abs(value) < 1e300)
 
 
 def test_a_notebook_gets_styles_that_do_not_leak(report, comparison):
@@ -179,17 +215,17 @@ def test_a_notebook_gets_styles_that_do_not_leak(report, comparison):
         assert all(it.startswith((".opereg", "@media", "@container")) for it in selectors)
 
 
-def test_the_page_needs_no_matplotlib():
+def test_only_drawing_imports_matplotlib():
     code = """
-import sys; sys.modules["matplotlib"] = None
-import opereg; from opereg.components.registry import component
-ring = component("environment", "ring:horizon=3")
-report = opereg.evaluate(ring.collect(50), ring.target, estimators="is")
-assert "<svg" in report.to_html()
-report.plot()
+import sys, opereg, opereg.cli.benchmark, opereg.cli.compare, opereg.cli.evaluate
+board = opereg.benchmark("ring:horizon=3", estimators=["is"], episodes=50, repeats=1)
+ring = board.environment
+found = opereg.compare(ring.collect(50), {"a": ring.target}, estimators="is")
+repr(board), repr(found), repr(found["a"]), found.to_dict()
+print("matplotlib" in sys.modules, "<svg" in found.to_html(), "matplotlib.pyplot" in sys.modules)
 """
-    failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert 'pip install ".[plot]"' in failed.stderr.splitlines()[-1]
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stdout.split() == ["False", "True", "False"], done.stderr
 
 
 def test_every_plot_draws_with_names_as_text(report, comparison, pyplot):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 
 from opereg.analyses.bounds import Bounds
 from opereg.api.tasks.environment import Environment, Truth
@@ -17,7 +17,6 @@ from opereg.api.tasks.selection import Selection
 from opereg.base.jsonable import jsonable
 from opereg.components.options import json_value
 from opereg.components.registry import describe, label
-from opereg.views.scoreboards import blocks, save_plot
 
 FORMAT_VERSION = 1
 ROUNDING = 1e-9
@@ -172,17 +171,20 @@ class Scoreboard:
         }
 
     def plot(self, path: str | PathLike[str]) -> None:
-        """Write a log-log plot of RMSE against the number of episodes. Needs the extra `plot`."""
-        save_plot(self, path)
+        """Write a log-log plot of RMSE against the number of episodes."""
+        from opereg.views.rmse_plot import save
 
-    def __rich_console__(self, console: Console, options: Any) -> Iterator[RenderableType]:
-        return blocks(self)
+        save(self, path)
+
+    def __rich__(self) -> RenderableType:
+        from opereg.views.scoreboards import render
+
+        return render(self)
 
     def __repr__(self) -> str:
-        console = Console(color_system=None, width=100, force_jupyter=False)
-        with console.capture() as capture:
-            console.print(self)
-        return capture.get().rstrip()
+        from opereg.views.terminal import as_text
+
+        return as_text(self)
 
 
 def _only(
