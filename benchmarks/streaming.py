@@ -17,7 +17,7 @@ import psutil
 from synthetic import Shape, logs_of, target_of
 
 import opereg
-from opereg.engine.source import Blocks
+from opereg.engine.source import LogSource
 
 SHARD = Shape(episodes=10_000, length=100)
 POLICY = f"""import numpy as np
@@ -70,16 +70,16 @@ def time_workers(folder: Path, steps: int, policy: Path) -> None:
 
 def count_bytes(folder: Path) -> None:
     """Run in this process, and pickle what each pass would send and get back."""
-    plain, waited = Blocks.map, 0.0
-    print("\n| Pass | Sent once, kB | Sent a shard, kB | Back a shard, kB | Seconds a shard |")
+    plain, waited = LogSource.map, 0.0
+    print("\n| Pass | Sent once, kB | Sent a block, kB | Back a block, kB | Seconds a block |")
     print("|---" * 5 + "|")
 
-    def counted(blocks: Blocks, function):
+    def counted(source: LogSource, function):
         nonlocal waited
         started = time.perf_counter()
-        results = list(plain(blocks, function))
+        results = list(plain(source, function))
         n, seconds = len(results), time.perf_counter() - started
-        sizes = [len(cloudpickle.dumps(it)) / 1e3 for it in (function, blocks.parts, results)]
+        sizes = [len(cloudpickle.dumps(it)) / 1e3 for it in (function, source.blocks, results)]
         waited += time.perf_counter() - started
         passes.append(
             f"{sizes[0]:,.0f} | {sizes[1] / n:.1f} | {sizes[2] / n:,.0f} | {seconds / n:.2f}"
@@ -88,7 +88,7 @@ def count_bytes(folder: Path) -> None:
         return iter(results)
 
     passes: list[str] = []
-    Blocks.map, started = counted, time.perf_counter()
+    LogSource.map, started = counted, time.perf_counter()
     opereg.evaluate(folder, target_of(SHARD))
     print(f"\nOutside the passes: {time.perf_counter() - started - waited:.1f} s")
 

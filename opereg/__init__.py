@@ -9,6 +9,7 @@ from opereg.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from opereg.analyses.distribution import RiskOptions
+    from opereg.api.comparing import compare
     from opereg.api.direct import from_arrays
     from opereg.api.evaluation import evaluate
     from opereg.api.inspection import inspect
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from opereg.api.tasks.environment import Environment, Truth
     from opereg.base.errors import InputError
     from opereg.base.hooks import Spec, hookimpl
-    from opereg.contracts.components import Need
+    from opereg.contracts.components import Fold, Need, Nuisances
     from opereg.contracts.estimate import Estimate
     from opereg.contracts.predictions import Behavior, PooledValues, Values, Weights
     from opereg.contracts.tags import Claims
@@ -28,17 +29,16 @@ if TYPE_CHECKING:
     from opereg.data.policies.distributions import Distribution, Normal, PointMass, Squashed
     from opereg.data.sample import Sample
     from opereg.data.trajectories import Trajectories
-    from opereg.engine.crossfit import Fold
-    from opereg.engine.nuisances import Nuisances
     from opereg.io.exploration import with_exploration, with_noise
     from opereg.io.forms import epsilon_greedy, greedy, softmax, stochastic
     from opereg.io.loading import load
     from opereg.io.policies import as_policy
-    from opereg.report.comparison import Comparison, compare
+    from opereg.report.comparison import Comparison
     from opereg.report.report import Report
 
 _HOMES = {
     "analyses.distribution": "RiskOptions",
+    "api.comparing": "compare",
     "api.direct": "from_arrays",
     "api.evaluation": "evaluate",
     "api.inspection": "inspect",
@@ -48,7 +48,7 @@ _HOMES = {
     "api.tasks.environment": "Environment Truth",
     "base.errors": "InputError",
     "base.hooks": "Spec hookimpl",
-    "contracts.components": "Need",
+    "contracts.components": "Fold Need Nuisances",
     "contracts.estimate": "Estimate",
     "contracts.predictions": "Behavior PooledValues Values Weights",
     "contracts.tags": "Claims",
@@ -58,13 +58,11 @@ _HOMES = {
     "data.policies.distributions": "Distribution Normal PointMass Squashed",
     "data.sample": "Sample",
     "data.trajectories": "Trajectories",
-    "engine.crossfit": "Fold",
-    "engine.nuisances": "Nuisances",
     "io.exploration": "with_exploration with_noise",
     "io.forms": "epsilon_greedy greedy softmax stochastic",
     "io.loading": "load",
     "io.policies": "as_policy",
-    "report.comparison": "Comparison compare",
+    "report.comparison": "Comparison",
     "report.report": "Report",
 }
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from opereg.base.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from opereg.analyses.bounds import Bounds
+    from opereg.analyses.base import Analysis
     from opereg.base.arrays import (
         Additive,
         Array,
@@ -29,8 +29,7 @@ if TYPE_CHECKING:
     from opereg.base.errors import StepError, import_extra
     from opereg.base.files import is_pattern
     from opereg.base.memo import Memo
-    from opereg.contracts.components import Consumer, Estimator
-    from opereg.contracts.estimate import Finding
+    from opereg.contracts.estimate import Bounds, Finding
     from opereg.contracts.predictions import Model
     from opereg.contracts.tags import Tags
     from opereg.data.densities import TAILS, why_no_ratio
@@ -61,15 +60,14 @@ if TYPE_CHECKING:
     from opereg.stats.support import uncorrected
 
 _HOMES = {
-    "analyses.bounds": "Bounds",
+    "analyses.base": "Analysis",
     "base.arrays": "Additive Array Observations chunks concatenate count distinct divide "
     "fingerprints group leaves map_leaves scramble take",
     "base.checks": "check_choice check_count check_number check_share",
     "base.errors": "StepError import_extra",
     "base.files": "is_pattern",
     "base.memo": "Memo",
-    "contracts.components": "Consumer Estimator",
-    "contracts.estimate": "Finding",
+    "contracts.estimate": "Bounds Finding",
     "contracts.predictions": "Model",
     "contracts.tags": "Tags",
     "data.densities": "TAILS why_no_ratio",
@@ -77,8 +75,8 @@ _HOMES = {
     "data.policies.discrete": "SUM_TOLERANCE table_policy table_rows",
     "data.policies.partial": "plain_labels",
     "data.trajectories": "PROBABILITY_TOLERANCE",
-    "io.forms": "Forms one_hot",
     "io": "recording_file",
+    "io.forms": "Forms one_hot",
     "io.frames": "to_table",
     "io.parquet_files": "File NotInBlocks RENUMBERED Span Split batch_rows between bounds_of "
     "files_of natural survey",

@@ -2,20 +2,23 @@
 
     psi = v_0(s_0) + sum_t g^t (W_t / K_t) e_t,     e_t = r_t + g v_{t+1}(s_{t+1}) - q_t(s_t, a_t)
 
-An estimator chooses the weights W and the values q; K_t undoes censoring.
+An estimator chooses the weights W and the values q. Dividing by K_t, the probability that the log
+has not been cut, is inverse probability of censoring weighting (IPCW). With the true W and q, psi
+less its mean is the efficient influence function (Kallus and Uehara, JMLR 21, 2020).
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from opereg.base.arrays import Array, divide
+from opereg.base.arrays import Array
 from opereg.contracts.estimate import Estimate, Fit
 from opereg.contracts.predictions import Values, Weights
 from opereg.data.sample import Sample
-from opereg.engine.totals import overall
+from opereg.stats.censoring import Censoring
 from opereg.stats.support import StepSupport
 
 
@@ -49,34 +52,47 @@ def score(sample: Sample, weights: Weights, values: Values | None = None) -> Est
     """The estimate with weights W, as they are."""
     factors = sample.discounts * weights.action / sample.censoring_survival
     terms = factors * residuals(sample, values)
-    estimate = mean_score(sample, terms, values)
     return replace(
-        estimate,
-        influence=estimate.influence + _censoring_influence(sample, terms, factors, values),
+        _censored(mean_score(sample, terms, values), sample, terms, factors, values),
         support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
         mass=sample.episode_sum(np.abs(factors)),
         approximate=weights.approximate,
     )
 
 
-def normalised_score(sample: Sample, log_weights: Array, values: Values | None = None) -> Estimate:
+def step_means(sample: Sample, log_weights: Array, values: Values | None = None) -> _StepMeans:
+    """A block's share of the means by which `normalised_score` divides. Shares merge with `+`."""
+    return _StepMeans.of(sample, *_log_mass_and_errors(sample, log_weights, values))
+
+
+def normalised_score(
+    sample: Sample, log_weights: Array, values: Values | None = None, means: Any = None
+) -> Estimate:
     """The estimate with W_t / K_t divided by its mean m_t, in which ended episodes keep theirs.
 
     With T_t the step's mean term, dividing adds -sum_t T_t W_t / m_t to an episode's influence.
+    `means` holds the merged `step_means` of all blocks; without it, the sample's own serve.
     """
-    estimate, weighted = _normalised(sample, log_weights, values)
+    log_mass, errors = _log_mass_and_errors(sample, log_weights, values)
+    means = means or _StepMeans.of(sample, log_mass, errors)
+    estimate, weighted = _normalised(sample, log_mass, errors, means, values)
     support = StepSupport.of(sample, chained(sample, log_weights), weighted, values is None)
     return replace(estimate, support=support)
 
 
-def _normalised(
+def _log_mass_and_errors(
     sample: Sample, log_weights: Array, values: Values | None
+) -> tuple[Array, Array]:
+    """(N,) log W_t / K_t, and g^t e_t."""
+    log_mass = log_weights - np.log(sample.census.censoring_survival)[sample.steps]
+    return log_mass, sample.discounts * residuals(sample, values)
+
+
+def _normalised(
+    sample: Sample, log_mass: Array, errors: Array, means: _StepMeans, values: Values | None
 ) -> tuple[Estimate, Array]:
     """The estimate, and the (N,) rows that have any weight."""
-    n, steps = sample.census.n_episodes, sample.steps
-    log_mass = log_weights - np.log(sample.census.censoring_survival)[steps]
-    errors = sample.discounts * residuals(sample, values)
-    means = overall(_StepMeans.of(sample, log_mass, errors))
+    n, steps = means.n_episodes, sample.steps
     log_total = np.where(np.isneginf(means.log_total), np.inf, means.log_total)  # 0 / 0 adds 0
     share = np.exp(log_mass - log_total[steps])
 
@@ -89,15 +105,14 @@ def _normalised(
             log_parts = np.log(np.maximum(sign * means.value, 0)) - log_total
         log_later = np.append(np.logaddexp.accumulate(log_parts[::-1])[-2::-1], -np.inf)
         centred[ended] -= sign * n * np.exp(log_mass[ended] + log_later[steps[ended]])
-    estimate = mean_score(sample, centred, values)
     factors = n * share * sample.discounts
+    estimate = _censored(mean_score(sample, centred, values), sample, centred, factors, values)
     value = n * share @ errors / sample.n_episodes
     value += 0.0 if values is None else values.v[sample.starts].mean()
-    influence = estimate.influence + _censoring_influence(sample, centred, factors, values)
     return replace(
         estimate,
         value=float(value),
-        influence=influence + (estimate.value - value),  # so that blocks keep their differences
+        influence=estimate.influence + (estimate.value - value),  # blocks keep their differences
         mass=sample.episode_sum(factors),
     ), share > 0
 
@@ -123,6 +138,7 @@ class _StepMeans:
 
     log_total: Array
     value: Array
+    n_episodes: int
 
     @classmethod
     def of(cls, sample: Sample, log_mass: Array, values: Array) -> _StepMeans:
@@ -130,12 +146,13 @@ class _StepMeans:
         running = _step_logsumexp(sample, log_mass, slice(None))
         log_total = np.logaddexp(running, np.append(-np.inf, ended[:-1]))
         share = np.exp(log_mass - np.nan_to_num(log_total)[sample.steps])
-        return cls(log_total, sample.step_sum(share * values))
+        return cls(log_total, sample.step_sum(share * values), sample.n_episodes)
 
     def __add__(self, other: _StepMeans) -> _StepMeans:
         log_total = np.logaddexp(self.log_total, other.log_total)
         mine, its = (np.exp(each.log_total - np.nan_to_num(log_total)) for each in (self, other))
-        return _StepMeans(log_total, mine * self.value + its * other.value)
+        value = mine * self.value + its * other.value
+        return _StepMeans(log_total, value, self.n_episodes + other.n_episodes)
 
 
 def _fit(sample: Sample, values: Values) -> Fit:
@@ -145,30 +162,14 @@ def _fit(sample: Sample, values: Values) -> Fit:
     return Fit(sample.n_steps, *squares, initial.sum(), len(initial))
 
 
-def _censoring_influence(
-    sample: Sample, terms: Array, factors: Array, values: Values | None
-) -> Array | float:
-    """(n,) the influence of estimating the shares of rows at which the log, or s', is missing."""
-    census = sample.census
-    absent = values is not None and not census.complete
-    if not (absent or census.cut[:-1].any()):
-        return 0.0
-    moved = np.zeros(sample.n_steps)
-    if values is not None:
-        moved = sample.continuation * (values.v[sample.successors] - values.v[: sample.n_steps])
-        moved *= factors * sample.gamma * (sample.steps + 1 < sample.horizon)
-    by_step, moved_by_step = overall(np.array([sample.step_sum(terms), sample.step_sum(moved)]))
-
-    def of_share(kept: Array, counts: Array, carried: Array) -> Array:
-        """For (T,) sums that are divided by the share of each step's running rows in `kept`."""
-        running = ~sample.terminal * divide(carried, census.running)[sample.steps]
-        return sample.episode_sum(running - kept * divide(carried, counts)[sample.steps])
-
-    logged_on = np.ones(sample.n_steps, bool)
-    logged_on[sample.last] = False
-    later = np.append(np.cumsum(by_step[::-1])[-2::-1], 0)
-    cuts = of_share(logged_on, np.append(census.rows[1:], 0), later)
-    return cuts + of_share(sample.successors >= 0, census.known, moved_by_step)
+def _censored(
+    estimate: Estimate, sample: Sample, terms: Array, factors: Array, values: Values | None
+) -> Estimate:
+    """With the influence of estimating K_t, or on a block what the merge needs to add it."""
+    censoring = Censoring.of(sample, terms, factors, values)
+    if censoring is None or sample.n_episodes < sample.census.n_episodes:
+        return replace(estimate, censoring=censoring)
+    return replace(estimate, influence=estimate.influence + censoring.influence(sample.census))
 
 
 def _step_logsumexp(sample: Sample, logs: Array, rows: Array | slice) -> Array:

@@ -1,1 +1,1 @@
-"""What a report can say beyond the value. Each analysis is one file, and a line in `selection`."""
+"""What a report can say beyond the value. Plugins add to these through a hook."""

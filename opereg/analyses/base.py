@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
-from opereg.contracts.components import Consumer
+from opereg.base.arrays import Array
+from opereg.contracts.components import Need, Nuisances
+from opereg.data.census import Census
 from opereg.data.policies.actions import known_actions
-
-if TYPE_CHECKING:
-    from opereg.data.sample import Sample
-    from opereg.data.trajectories import Trajectories
-    from opereg.engine.nuisances import Nuisances
-    from opereg.engine.settings import Settings
-    from opereg.engine.study import Study
-    from opereg.report.report import Report
+from opereg.data.sample import Sample
+from opereg.data.trajectories import Trajectories
+from opereg.engine.problem import Problem
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
 
 
 class Figure(NamedTuple):
@@ -30,49 +30,61 @@ class Figure(NamedTuple):
         return f"{value} ({self.interval[0]:.4g} to {self.interval[1]:.4g})"
 
 
-class Section(Protocol):
-    """An analysis's result, which the report holds."""
+class Analysis(ABC):
+    """Adds to a report. It declares its nuisances as an estimator does, and shares their fits."""
 
-    def to_dict(self) -> dict[str, Any]: ...
+    def needs(self, sample: Sample) -> Sequence[str | Need]:
+        """The roles it reads. Raises `InputError` where it cannot work on this sample."""
+        return ()
 
-    def lines(self) -> list[str]:
-        """What the terminal shows."""
-
-
-class Analysis(Consumer, Protocol):
-    """Declares its nuisances as an estimator does, so that it shares their fits."""
+    def check(self, context: Context) -> object:
+        """Raises `InputError` for an option that does not suit the logs, before any fit."""
+        return None
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Any:
         """What it needs from one split into folds. The sample holds every episode."""
+        return None
 
+    @abstractmethod
     def conclude(self, report: Report, measured: Sequence[Any], context: Context) -> Report:
-        """The report with its part filled in, from each split's `measure`."""
+        """The report with its part added, from each split's `measure`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Context:
-    """The study behind a report, of whose targets this is number `target`."""
+    """What a report was made from."""
 
-    study: Study
-    target: int
-    evaluate: Callable[[Any, Any, Settings], Report]
+    _problem: Problem
+    _evaluate: Callable[[Any, Any, Settings], Report]
+
+    @property
+    def settings(self) -> Settings:
+        return self._problem.settings
+
+    @property
+    def census(self) -> Census:
+        return self._problem.census
+
+    @property
+    def units(self) -> Array | None:
+        """(n,) each episode's unit, from 0, if episodes have units."""
+        return self._problem.source.episodes.clusters[1]
 
     @property
     def logs(self) -> Trajectories:
         """Every episode, with the actions named, since some of the episodes may lack one."""
-        logs = self.study.logs
+        logs = self._problem.source.logs
         known = known_actions(logs) if logs.discrete else None
         labelled = known is not None and (known.dtype.kind not in "iub" or known.ndim > 1)
         return replace(logs, action_labels=known) if labelled else logs
 
     def again(self, **changes: Any) -> Callable[[Trajectories], Report]:
         """Evaluates other logs for the same target and estimand, without the analyses."""
-        study, evaluate = self.study, self.evaluate
-        policy = study.policies[self.target]
+        policy, evaluate = self._problem.policy, self._evaluate
         settings = replace(
-            study.settings.plain(),
-            horizon=study.estimand.horizon,
-            behavior=study.behavior or study.settings.behavior,
+            self.settings.plain(),
+            horizon=self.census.horizon,
+            behavior=self._problem.behavior or self.settings.behavior,
             columns=None,
             progress=False,
             **changes,

@@ -10,21 +10,20 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from opereg.analyses.base import Context
+from opereg.analyses.base import Analysis, Context
 from opereg.base.arrays import Array, distinct, group
 from opereg.base.errors import InputError
 from opereg.base.progress import progress_bar
 from opereg.data.sample import Sample
 from opereg.data.subsets import gather
 from opereg.data.trajectories import Trajectories
-from opereg.engine.nuisances import Nuisances
 from opereg.engine.settings import Settings
 from opereg.report.report import Report
 from opereg.stats import inference
 
 
 @dataclass(frozen=True)
-class Bootstrap:
+class Bootstrap(Analysis):
     """The percentile interval, centred on the estimate and widened as the normal one is."""
 
     resamples: int
@@ -45,11 +44,8 @@ class Bootstrap:
             sample.census.require_whole_episodes()
         return []
 
-    def measure(self, sample: Sample, nuisances: Nuisances) -> None:
-        """Nothing: it shares no fit."""
-
     def conclude(self, report: Report, measured: Sequence[Any], context: Context) -> Report:
-        settings, logs = context.study.settings, context.logs
+        settings, logs = context.settings, context.logs
         evaluate, values = context.again(n_jobs=1), []
         work = (
             delayed(_values)(evaluate, logs, seed, len(report.estimates))
@@ -59,7 +55,7 @@ class Bootstrap:
             for found in Parallel(settings.n_jobs, return_as="generator")(work):
                 values.append(found)
                 advance()
-        possible, estimates = tuple(context.study.census.limits[:, 0].tolist()), {}
+        possible, estimates = context.census.possible, {}
         for (name, result), draws in zip(
             report.estimates.items(), np.transpose(values), strict=True
         ):

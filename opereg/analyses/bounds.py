@@ -10,39 +10,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, replace
 
+from opereg.analyses.base import Analysis, Context
 from opereg.base.arrays import Array
-from opereg.contracts.components import Need
+from opereg.contracts.components import Need, Nuisances
+from opereg.contracts.estimate import Bounds
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
-from opereg.engine.nuisances import Nuisances
+from opereg.engine.settings import Settings
+from opereg.report.report import Report
 from opereg.score import mean_score, residuals
 
-if TYPE_CHECKING:
-    from opereg.analyses.base import Context
-    from opereg.engine.settings import Settings
-    from opereg.report.report import Report
 
+@dataclass(frozen=True)
+class BoundsEstimator(Analysis):
+    """The efficiency bounds, as `report.bounds`."""
 
-class Bounds(NamedTuple):
-    """The least n times variance of any regular estimator from n episodes; inf if there is none.
-
-    Attributes:
-        nmdp: when rewards and transitions may depend on the whole history.
-        mdp: when they depend on the state, the action and the step.
-        pooled: when they depend on the state and the action alone; NaN if that is unknown.
-    """
-
-    nmdp: float
-    mdp: float
-    pooled: float
-
-
-class BoundsEstimator:
-    """The analysis behind `report.bounds`."""
-
-    markov = True
+    tags = Tags(markov=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> BoundsEstimator | None:

@@ -14,7 +14,7 @@ from opereg.analyses.base import Figure
 from opereg.base.arrays import Array
 from opereg.base.checks import check_number
 from opereg.base.errors import InputError
-from opereg.stats.diagnostics import Verdict
+from opereg.contracts.estimate import Finding, Verdict
 
 TIE = 1e-9
 MOST_MISSING = 0.5
@@ -71,6 +71,7 @@ class Risk:
     method: str
     verdict: Verdict
     reasons: tuple[str, ...]
+    findings: tuple[Finding, ...]
     options: RiskOptions
 
     @property
@@ -123,7 +124,7 @@ class Risk:
     def to_dict(self) -> dict[str, Any]:
         asked, (lower, upper) = self.options, self.band
         curves = {"grid": self.grid, "cdf": self.cdf, "lower": lower, "upper": upper}
-        plain = "method", "verdict", "reasons", "missing", "size", "blur"
+        plain = "method", "verdict", "reasons", "findings", "missing", "size", "blur"
         return {
             **{name: getattr(self, name) for name in plain},
             "quantiles": [{"p": p, **self.quantile(p)._asdict()} for p in asked.quantiles],

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from opereg.analyses.base import Figure
-from opereg.stats.diagnostics import Verdict
+from opereg.contracts.estimate import Verdict
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,27 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from opereg.analyses.base import Context
+from opereg.analyses.base import Analysis, Context
 from opereg.analyses.chain import Chain, recurring_states, remembers
 from opereg.analyses.curves import Curve, followed_steps, weighted_curve
 from opereg.analyses.distribution import Risk, RiskOptions
 from opereg.analyses.recursion import recursive_curve
 from opereg.base.arrays import divide
 from opereg.base.errors import InputError
-from opereg.contracts.components import Need
+from opereg.contracts.components import Need, Nuisances
+from opereg.contracts.estimate import Finding
 from opereg.data.densities import why_no_ratio
 from opereg.data.sample import Sample
-from opereg.engine.nuisances import Nuisances
 from opereg.engine.settings import Settings
 from opereg.report.report import Report
 from opereg.score import residuals
 from opereg.stats import diagnostics
-from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
+from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
 
 DRAWS = 1000
 """The Gaussian draws from which a simultaneous band's width is read."""
@@ -35,8 +35,10 @@ class Curves(NamedTuple):
 
 
 @dataclass(frozen=True)
-class RiskAnalysis:
-    options: RiskOptions
+class RiskAnalysis(Analysis):
+    """The distribution of the return, with its quantiles and CVaR."""
+
+    options: RiskOptions = field(default_factory=RiskOptions)
 
     @classmethod
     def asked(cls, settings: Settings) -> RiskAnalysis | None:
@@ -77,12 +79,11 @@ class RiskAnalysis:
         curve, recursive = measured[-1]
         if recursive and recursive.width < curve.width and _agrees(recursive, report):
             curve = recursive
-        least, most = context.study.census.limits[:, 0]
+        least, most = context.census.possible
         curve = curve.within(least, most)
         binomial, variance = curve.cdf * (1 - curve.cdf), np.sum(curve.errors**2, axis=0)
         sizes = divide(binomial, variance * (binomial > 1e-9), np.inf)
         size = min(curve.size, len(report[report.estimator].influence))
-        verdict, reasons = diagnostics.judge(_findings(curve, report))
         risk = Risk(
             grid=curve.grid,
             cdf=curve.cdf.clip(0, 1),
@@ -91,14 +92,13 @@ class RiskAnalysis:
             critical=_critical(curve, report),
             missing=float(curve.missing),
             blur=float(curve.blur),
-            possible=(float(least), float(most)),
+            possible=(least, most),
             level=report.level,
             method=curve.method,
-            verdict=verdict,
-            reasons=reasons,
             options=self.options,
+            **diagnostics.judge(_findings(curve, report)),
         )
-        return replace(report, risk=risk)
+        return report.with_section("risk", risk)
 
 
 def _agrees(curve: Curve, report: Report) -> bool:
@@ -121,16 +121,20 @@ def _critical(curve: Curve, report: Report) -> float:
 
 def _findings(curve: Curve, report: Report) -> Iterator[Finding]:
     if curve.missing > 0.01:
-        yield Finding(
+        yield diagnostics.doubt(
+            "unsupported",
             curve.missing > MOSTLY_UNSEEN,
             f"The logs do not show how {curve.missing:.0%} of the target's episodes end, and the "
             "intervals let those earn anything. Log more, or log a policy nearer the target.",
         )
     if curve.size < min(ENOUGH_EFFECTIVE, report.n_episodes / 2):
-        yield Finding(
+        yield diagnostics.doubt(
+            "small-effective-size",
             curve.size < FEWEST_EFFECTIVE,
             f"For whole returns, the logs are worth about {curve.size:.0f} of the target's "
             "episodes. Log more, log a policy nearer the target, or shorten the horizon.",
         )
     if report.verdict != "reliable":
-        yield Finding(report.verdict == "unreliable", "The doubts about the value apply too.")
+        yield diagnostics.doubt(
+            "doubted-value", report.verdict == "unreliable", "The doubts about the value apply too."
+        )

@@ -19,10 +19,9 @@ import numpy as np
 
 from opereg.base.arrays import Array, divide
 from opereg.base.errors import InputError
-from opereg.contracts.components import Need
+from opereg.contracts.components import Fold, Need
 from opereg.contracts.predictions import Model
 from opereg.data.sample import Sample
-from opereg.engine.crossfit import Fold
 from opereg.engine.roles import DEFAULT_LEARNER
 
 FAMILY = "family_q"

@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from opereg.analyses.base import Context
+from opereg.analyses.base import Analysis, Context
 from opereg.analyses.results import Flip, Sensitivity
 from opereg.analyses.robust import FAMILY, Robust
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
-from opereg.contracts.components import Need
+from opereg.contracts.components import Need, Nuisances
 from opereg.contracts.estimate import Estimate
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
-from opereg.engine.nuisances import Nuisances
 from opereg.engine.settings import Settings
 from opereg.report.report import Report
 from opereg.stats import inference, merging
@@ -26,12 +26,12 @@ SIDES = (-1, 1)
 
 
 @dataclass(frozen=True)
-class SensitivityAnalysis:
+class SensitivityAnalysis(Analysis):
     """A bound is the headline, plus how far the robust value moves from factor 1 to its own."""
 
-    factors: tuple[float, ...]
-    threshold: float | None
-    markov = True
+    factors: tuple[float, ...] = (1.0, *FACTORS)
+    threshold: float | None = None
+    tags = Tags(markov=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> SensitivityAnalysis | None:
@@ -70,8 +70,8 @@ class SensitivityAnalysis:
         return np.moveaxis(scores - scores[..., :1], 0, 2)
 
     def conclude(self, report: Report, measured: Sequence[Array], context: Context) -> Report:
-        headline, units = report[report.estimator].estimate, context.study.episodes.clusters[1]
-        least, most = context.study.census.limits[:, 0]
+        headline, units = report[report.estimator].estimate, context.units
+        least, most = context.census.possible
         possible = float(np.fmin(least, headline.value)), float(np.fmax(most, headline.value))
         bounds = {}
         for side, moves in zip(SIDES, np.mean(measured, axis=0), strict=True):
@@ -97,7 +97,7 @@ class SensitivityAnalysis:
                 if reference is not None and math.isfinite(headline.value)
             ),
         )
-        return replace(report, sensitivity=result)
+        return report.with_section("sensitivity", result)
 
     def _flip(
         self, against: str, reference: Estimate, bounds: dict[int, list[Estimate]], level: float

@@ -14,14 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from opereg.analyses.base import Context
+from opereg.analyses.base import Analysis, Context
 from opereg.analyses.results import Subgroup, Subgroups
 from opereg.base.arrays import Array, Observations, distinct, take
 from opereg.base.errors import InputError
 from opereg.data.sample import Sample
 from opereg.data.subsets import select
 from opereg.data.trajectories import Trajectories
-from opereg.engine.nuisances import Nuisances
 from opereg.engine.settings import Settings
 from opereg.report.report import Report
 
@@ -33,8 +32,10 @@ MOST_GROUPS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class SubgroupAnalysis:
-    by: Any
+class SubgroupAnalysis(Analysis):
+    """The value for each group of initial states. `by` names a column of the observation."""
+
+    by: str | Any = "0"
 
     @classmethod
     def asked(cls, settings: Settings) -> SubgroupAnalysis | None:
@@ -45,8 +46,8 @@ class SubgroupAnalysis:
             sample.census.require_whole_episodes()
         return []
 
-    def measure(self, sample: Sample, nuisances: Nuisances) -> None:
-        """Nothing: it shares no fit."""
+    def check(self, context: Context) -> object:
+        return self.groups(context.logs)
 
     def groups(self, logs: Trajectories) -> tuple[list[str], Array]:
         """The groups' labels, and (n,) each episode's group."""
@@ -65,7 +66,7 @@ class SubgroupAnalysis:
         logs, evaluate = context.logs, context.again()
         labels, groups = self.groups(logs)
         found = {label: _subgroup(logs, groups == k, evaluate) for k, label in enumerate(labels)}
-        return replace(report, subgroups=Subgroups(self._title(), found))
+        return report.with_section("subgroups", Subgroups(self._title(), found))
 
     def _title(self) -> str:
         if isinstance(self.by, str | Integral):

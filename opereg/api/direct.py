@@ -85,7 +85,7 @@ def from_arrays(
             inference.standard_error(estimate),
             inference.interval(estimate, level),
             estimate.effective_size,
-            estimate.notes,
+            tuple(finding.message for finding in estimate.findings),
         )
 
 

@@ -2,37 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opereg.analyses.base import Context
+from opereg.analyses.base import Analysis, Context
 from opereg.analyses.distribution import RiskOptions
-from opereg.analyses.extras import with_extras
-from opereg.analyses.selection import chosen_analyses
-from opereg.analyses.subgroups import SubgroupAnalysis
-from opereg.api.reporting import Findings, make_report
+from opereg.analyses.selection import chosen_analyses, extra_analyses
+from opereg.api.reporting import Results, checks_of, make_report
 from opereg.base.errors import InputError
-from opereg.base.memo import Memo
 from opereg.base.progress import progress_bar
-from opereg.contracts.estimate import Estimate
-from opereg.contracts.predictions import Weights
-from opereg.data.densities import why_no_ratio
-from opereg.data.estimand import confirm_horizon, late_weights
-from opereg.data.sample import Sample
-from opereg.data.target import blend
-from opereg.engine.crossfit import Fitting
-from opereg.engine.nuisances import Nuisances
-from opereg.engine.plan import Plan
+from opereg.contracts.tags import Tags
+from opereg.engine.crossfit import Job, Statistic, cross_fit
+from opereg.engine.problem import Problem
 from opereg.engine.settings import Settings
-from opereg.engine.source import steady
-from opereg.engine.study import Study
+from opereg.engine.source import LogSource, steady
 from opereg.report.report import Report
-from opereg.score import score
-from opereg.stats import merging
-from opereg.stats.diagnostics import Overlap
 
 
 def evaluate(
@@ -55,6 +43,7 @@ def evaluate(
     by: Any = None,
     sensitivity: bool | Sequence[float] = False,
     extras: bool = False,
+    analyses: Any = (),
     interval: str = "normal",
     return_range: tuple[float, float] | None = None,
     resamples: int = 200,
@@ -85,6 +74,7 @@ def evaluate(
         sensitivity: whether, or at which factors, to bound the value under hidden confounding.
         extras: whether to add `risk` and `sensitivity` where they can run and leave every other
             figure as it is. `report.skipped` says why one could not.
+        analyses: further analyses, by name or as objects. Each adds to `report.sections`.
         interval: "normal"; "bootstrap", from `resamples` refits; or "bernstein" or "betting",
             which hold at any size if no return can lie outside `return_range`.
         n_jobs: the workers that fit folds and read blocks; -1 for one per core.
@@ -100,101 +90,91 @@ def evaluate(
 
 
 def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
-    study = Study(logs, [policy], settings)
-    return extended(evaluate_each(study)[0], study, 0)
+    problem = Problem.of(LogSource.open(logs, settings), policy, settings)
+    return with_extras(reports_of([Evaluation(problem)])[0], problem)
 
 
-def extended(report: Report, study: Study, target: int) -> Report:
-    """The report of one of the study's targets, with what the setting `extras` adds."""
-    return with_extras(report, Context(study, target, _evaluate_one))
+class Evaluation:
+    """The jobs behind one policy's report. Making it refuses what cannot work, before any fit."""
+
+    def __init__(self, problem: Problem) -> None:
+        chosen, self.problem = problem.settings.chosen_estimators(), problem
+        self.estimators = [Job.of(name, estimator, problem) for name, estimator in chosen.items()]
+        analyses = chosen_analyses(problem.settings)
+        self.analyses = {_job(name, it, problem): it for name, it in analyses.items()}
+        self.checks = checks_of(problem, [*self.estimators, *self.analyses])
+        self.jobs = [*self.estimators, *self.analyses, *self.checks.values()]
+
+    def run(self, advance: Callable[[], Any]) -> Report:
+        splits = _splits(self.jobs, advance)
+        report = make_report(self.problem, self.estimators, self.checks, splits)
+        for job, analysis in self.analyses.items():
+            report = _conclude(analysis, job, splits, report)
+        return report
 
 
-def evaluate_each(study: Study) -> list[Report]:
-    """A report for each of the study's targets. What does not depend on them is done once."""
-    settings = study.settings
-    plans = _plans(study)
-    if study.streaming and (why := next(filter(None, (plan.whole for plan in plans)), None)):
-        study.hold_whole(why)
-        plans = _plans(study)
-    if subgroups := SubgroupAnalysis.asked(settings):
-        subgroups.groups(study.logs)  # so that a mistake in `by` shows before any fit
-    found: list[list[Findings]] = [[] for _ in plans]
-    steps = settings.repeats * sum(len(plan.needs) + 1 for plan in plans)
-    with (
-        steady(),
-        np.errstate(over="ignore", invalid="ignore"),  # the verdict names weights that overflow
-        progress_bar("Fitting", steps, settings.progress) as advance,
-    ):
-        for repeat in range(settings.repeats):
-            split = study.split(repeat)
-            fittings = [
-                Fitting(it.sample, it.roles, split, study.sweep(k)) for k, it in enumerate(plans)
-            ]
-            common = _common(fittings)
-            for plan, fitting, findings in zip(plans, fittings, found, strict=True):
-                fitting.common = common
-                fitted = study.fit(fitting, plan.needs, advance)
-                fitting.memo.clear()  # the models hold what they still need
-                findings.append(_findings(study, plan, study.run(fitting, fitted, plan.jobs)))
-                advance()
-        return [_report(study, index, plan, found[index]) for index, plan in enumerate(plans)]
+def reports_of(evaluations: list[Evaluation]) -> list[Report]:
+    """Runs each, and empties the list as it goes, so that one policy's work is held at a time."""
+    settings = evaluations[0].problem.settings
+    steps = sum(
+        len({(it.problem, need) for it in its.jobs for need in it.needs}) for its in evaluations
+    )
+    with _working("Fitting", settings.repeats * steps, settings) as advance:
+        return [evaluations.pop(0).run(advance) for _ in range(len(evaluations))]
 
 
-def _report(study: Study, target: int, plan: Plan, splits: Sequence[Findings]) -> Report:
-    report, context = make_report(study, plan, splits), Context(study, target, _evaluate_one)
-    for name, analysis in chosen_analyses(study.settings).items():
-        report = analysis.conclude(report, [split.measured[name] for split in splits], context)
+def with_extras(report: Report, problem: Problem) -> Report:
+    """The report with what the setting `extras` adds, or the reason why that cannot run."""
+    if not (extras := extra_analyses(problem.settings)):
+        return report
+    with _working("Risk and sensitivity", len(extras), problem.settings) as advance:
+        for name, analysis in extras.items():
+            try:
+                problem.roles.needs_of(analysis)
+                _check_extra(name, report, problem)
+                job = _job(name, analysis, problem)
+                report = _conclude(analysis, job, _splits([job], lambda: None), report)
+            except InputError as error:
+                why = f"The {name} analysis did not run: {error}"
+                report = replace(report, skipped={**report.skipped, name: why})
+            advance()
     return report
 
 
-def _plans(study: Study) -> list[Plan]:
-    chosen, plans = study.settings.chosen_estimators(), []
-    for index, sample in enumerate(study.samples):
-        plan = Plan(sample, chosen, study.roles(index))
-        for name, analysis in chosen_analyses(study.settings).items():
-            plan.require(name, analysis)
-            plan.jobs[name] = analysis.measure
-        has_ratio = why_no_ratio(sample) is None
-        if study.estimand.provisional and not has_ratio:
-            raise InputError(
-                "the logs have no time limit, and without action ratios nothing shows whether the "
-                "target would outlast their longest episode. Give a horizon (--horizon)."
-            )
-        if study.estimand.provisional:
-            plan.jobs["horizon"] = late_weights
-        if has_ratio and (study.estimand.provisional or sample.log_propensities is not None):
-            plan.need("behavior")
-        if "behavior" in plan.needs:
-            plan.jobs["overlap"] = Overlap.sums
-        if sample.census.reaches_horizon:
-            plan.jobs["logged"] = _logged_return
-        plans.append(plan)
-    return plans
+def _check_extra(name: str, report: Report, problem: Problem) -> None:
+    """Nobody asked for it, so it may neither load long logs nor estimate propensities."""
+    if problem.source.streaming:
+        raise InputError(
+            "it needs all episodes at once, and these logs were evaluated in blocks. Ask for it "
+            f"with --{name} if they fit in memory."
+        )
+    if report.overlap is None:
+        raise InputError(
+            f"the logs have no propensities. Ask for it with --{name} to have them estimated."
+        )
 
 
-def _common(fittings: Sequence[Fitting]) -> Fitting | None:
-    if len(fittings) == 1:
-        return None
-    target = blend([fitting.sample.target for fitting in fittings])
-    return replace(fittings[0], sample=replace(fittings[0].sample, target=target), memo=Memo())
+def _job(name: str, analysis: Analysis, problem: Problem) -> Job:
+    tags = replace(Tags.of(analysis), streams=False)
+    job = Job.of(f"the {name} analysis", Statistic(analysis.needs, analysis.measure, tags), problem)
+    analysis.check(Context(job.problem, _evaluate_one))
+    return job
 
 
-def _logged_return(sample: Sample, _: Nuisances) -> Estimate:
-    """The same estimand under the logging policy."""
-    ones = np.broadcast_to(1.0, sample.n_steps)
-    return replace(score(sample, Weights(ones, ones)), support=None)
+def _splits(jobs: Sequence[Job], advance: Callable[[], Any]) -> list[Results]:
+    return [cross_fit(jobs, k, advance) for k in range(jobs[0].problem.settings.repeats)]
 
 
-def _findings(study: Study, plan: Plan, results: Mapping[Any, list[Any]]) -> Findings:
-    units = study.episodes.clusters[1]
-    if "horizon" in results:
-        confirm_horizon(study.census, np.hstack(results["horizon"]))
-    logged = None
-    if "logged" in results:
-        logged = merging.of_units(merging.of_blocks(results["logged"], study.census), units)
-    return Findings(
-        estimates=plan.estimates(results, units),
-        logged=logged,
-        overlap=Overlap.of(results["overlap"]) if "overlap" in results else None,
-        measured={name: results[name][0] for name in chosen_analyses(study.settings)},
-    )
+def _conclude(analysis: Analysis, job: Job, splits: Sequence[Results], report: Report) -> Report:
+    measured = [split[job][job.name][0] for split in splits]
+    return analysis.conclude(report, measured, Context(job.problem, _evaluate_one))
+
+
+@contextmanager
+def _working(title: str, steps: int, settings: Settings) -> Iterator[Callable[[], Any]]:
+    with (
+        steady(),
+        np.errstate(over="ignore", invalid="ignore"),  # the verdict names weights that overflow
+        progress_bar(title, steps, settings.progress) as advance,
+    ):
+        yield advance

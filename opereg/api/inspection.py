@@ -17,7 +17,7 @@ from opereg.data.episodes import Episodes
 from opereg.data.estimand import Estimand, choose_estimand
 from opereg.data.policies.actions import known_actions
 from opereg.data.trajectories import PROBABILITY_TOLERANCE, Trajectories, among, show_actions
-from opereg.engine.study import FEWEST_EPISODES
+from opereg.engine.source import FEWEST_EPISODES
 from opereg.io.loading import load
 from opereg.stats.diagnostics import check_logs
 
@@ -142,8 +142,8 @@ def _evaluation_problems(
         )
         return
     census = Census.of(episodes, 1.0, estimand.horizon, logs.has_final)
-    units = None if logs.units is None else len(episodes.clusters[0])
-    yield from (finding.reason for finding in check_logs(census, units, None, False))
+    noun = "episodes" if logs.units is None else "units"
+    yield from (finding.message for finding in check_logs(census, len(episodes.clusters[0]), noun))
 
 
 def _ending_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:

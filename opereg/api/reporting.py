@@ -1,105 +1,150 @@
-"""From a target's estimates to its report: intervals, verdicts, and what they rest on."""
+"""The jobs behind one policy's report, and the report from their results."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
+import numpy as np
+
+from opereg.base.errors import InputError
 from opereg.components import registry
+from opereg.contracts.components import Nuisances
 from opereg.contracts.estimate import Estimate
+from opereg.contracts.predictions import Weights
+from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
-from opereg.engine.plan import Plan
-from opereg.engine.study import LOGGED_BEHAVIOR, Study
+from opereg.data.sample import Sample
+from opereg.engine.crossfit import Job, Statistic
+from opereg.engine.problem import LOGGED_BEHAVIOR, Problem
 from opereg.report.report import Report, Result
+from opereg.score import score
 from opereg.stats import diagnostics, inference, merging
-from opereg.stats.diagnostics import Finding, Overlap
+from opereg.stats.diagnostics import Overlap
+from opereg.stats.horizon import confirm_horizon, late_weights
+
+Results: TypeAlias = Mapping[Job, Mapping[str, list[Any]]]
+"""What `cross_fit` gives for one split into folds."""
 
 
-class Findings(NamedTuple):
-    """What one split into folds gave: the logging policy's value too, and analyses' measures."""
-
-    estimates: Mapping[str, Estimate]
-    logged: Estimate | None
-    overlap: Overlap | None
-    measured: Mapping[str, Any]
-
-
-def make_report(study: Study, plan: Plan, splits: Sequence[Findings]) -> Report:
-    settings, census, last = study.settings, study.census, splits[-1]
-    estimates = {
-        name: merging.of_splits([split.estimates[name] for split in splits])
-        for name in last.estimates
+def checks_of(problem: Problem, jobs: Sequence[Job]) -> dict[str, Job]:
+    """What a report needs beside the `jobs` that were asked for."""
+    sample, provisional = problem.sample, problem.estimand.provisional
+    has_ratio = why_no_ratio(sample) is None
+    if provisional and not has_ratio:
+        raise InputError(
+            "the logs have no time limit, and without action ratios nothing shows whether the "
+            "target would outlast their longest episode. Give a horizon (--horizon)."
+        )
+    weighs = any("behavior" in job.needs for job in jobs) or sample.log_propensities is not None
+    checks: dict[str, tuple[Any, ...]] = {
+        "horizon": (provisional, late_weights, "behavior"),
+        "overlap": (has_ratio and (provisional or weighs), Overlap.sums, "behavior"),
+        "logged": (problem.census.reaches_horizon, _logged_return),
     }
-    notes = [f"{name}: {each.choice}" for name, each in estimates.items() if each.choice]
-    notes += study.episodes.notes
-    if study.behavior:
-        notes.append(f"Propensities come from the given behaviour policy, {study.behavior.name}.")
-    source = last.overlap and registry.label("learner", plan.roles.learner("behavior"))
-    if estimated := source not in (None, LOGGED_BEHAVIOR):
-        notes.append(f"Propensities were estimated from the logs, by {source}.")
-    if why := why_no_ratio(plan.sample):
-        notes.append(f"No action ratios were used: {why.partition('. ')[0]}.")
-    if census.horizon < math.inf and (cut := int(census.cut.sum())):
-        notes.append(f"{cut:,} episodes were cut before the horizon and are treated as censored.")
-    ids, units = study.episodes.clusters
-    n_units = None if units is None else len(ids)
-    if n_units:
-        notes.append(f"Intervals are clustered by unit, of which there are {n_units:,}.")
-    findings = list(diagnostics.check_logs(census, n_units, last.overlap, estimated))
-    policy = plan.sample.target.policy
+    return {
+        name: Job.of(name, Statistic(lambda _, it=roles: it, compute, Tags(streams=True)), problem)  # type: ignore[misc]
+        for name, (wanted, compute, *roles) in checks.items()
+        if wanted
+    }
+
+
+def _logged_return(sample: Sample, _: Nuisances) -> Estimate:
+    """The same estimand under the logging policy."""
+    ones = np.broadcast_to(1.0, sample.n_steps)
+    return replace(score(sample, Weights(ones, ones)), support=None)
+
+
+def make_report(
+    problem: Problem,
+    estimators: Sequence[Job],
+    checks: Mapping[str, Job],
+    splits: Sequence[Results],
+) -> Report:
+    settings, census, episodes = problem.settings, problem.census, problem.source.episodes
+    last = {name: splits[-1][job] for name, job in checks.items()}
+    if "horizon" in last:
+        confirm_horizon(census, np.hstack(last["horizon"]["horizon"]))
+    overlap = Overlap.of(last["overlap"]["overlap"]) if "overlap" in last else None
+    source = overlap and registry.label("learner", problem.roles.learner("behavior"))
+    estimator = None if source == LOGGED_BEHAVIOR else source
+    results = {
+        job.name: _result(job, splits, overlap, estimated=bool(estimator)) for job in estimators
+    }
+    learners = {
+        job.problem.roles.key(need): job.problem.roles.learner(need)
+        for job in splits[-1]
+        for need in job.needs
+    }
     return Report(
-        estimates=_results(study, estimates, findings),
-        policy=policy.name if policy else "the logged target",
+        estimates=results,
+        policy=problem.policy.name if problem.policy else "the logged target",
         gamma=census.gamma,
         horizon=census.horizon,
-        horizon_origin=study.estimand.origin,
+        horizon_origin=problem.estimand.origin,
         level=settings.level,
         seed=int(settings.seed),
         folds=int(settings.folds),
         repeats=int(settings.repeats),
-        n_episodes=len(study.episodes),
-        n_steps=int(study.episodes.lengths.sum()),
-        logged=last.logged,
-        overlap=last.overlap,
+        n_episodes=len(episodes),
+        n_steps=int(episodes.lengths.sum()),
+        logged=checks["logged"].merge(last["logged"]) if "logged" in last else None,
+        overlap=overlap,
         components=(
-            *(_component("estimator", estimator) for estimator in plan.chosen.values()),
-            *({"role": role, **_component("learner", it)} for role, it in plan.learners()),
+            *(_component("estimator", job.estimator) for job in estimators),
+            *({"role": role, **_component("learner", it)} for (role, _), it in learners.items()),
         ),
-        notes=tuple(notes),
+        notes=tuple(_notes(problem, results, estimator)),
     )
 
 
-def _results(
-    study: Study, estimates: Mapping[str, Estimate], findings: Sequence[Finding]
-) -> dict[str, Result]:
-    census, (ids, units) = study.census, study.episodes.clusters
-    least, most = census.limits[:, 0]
-    intervals = {
-        name: inference.interval(estimate, study.settings.level, (float(least), float(most)))
-        for name, estimate in estimates.items()
-    }
-    results, noun = {}, "episodes" if units is None else "units"
-    for name, estimate in estimates.items():
-        figures = diagnostics.measure(estimate)
-        own = diagnostics.check_estimate(estimate, figures, census, ids, noun)
-        verdict, reasons = diagnostics.judge(
-            [*own, *findings, *diagnostics.check_agreement(name, intervals)]
-        )
-        size = estimate.effective_size
-        results[name] = Result(
-            value=float(estimate.value),
-            stderr=inference.standard_error(estimate),
-            interval=intervals[name],
-            effective_size=None if size is None else float(size),
-            unsupported=float(estimate.unsupported),
-            verdict=verdict,
-            reasons=reasons,
-            diagnostics=figures,
-            sizes_by_step=estimate.sizes_by_step,
-            estimate=estimate,
-        )
-    return results
+def _result(
+    job: Job, splits: Sequence[Results], overlap: Overlap | None, estimated: bool
+) -> Result:
+    """One estimator's answer, which no other estimator has a say in."""
+    census, (ids, units) = job.problem.census, job.problem.source.episodes.clusters
+    estimate = merging.of_splits([job.merge(split[job]) for split in splits])
+    figures, noun = diagnostics.measure(estimate), "episodes" if units is None else "units"
+    findings = [
+        *diagnostics.check_estimate(estimate, figures, census, ids, noun),
+        *diagnostics.check_logs(census, len(ids), noun),
+    ]
+    if overlap and (not estimated or "behavior" in job.needs):
+        findings += diagnostics.check_overlap(overlap, estimated)
+    size = estimate.effective_size
+    return Result(
+        value=float(estimate.value),
+        stderr=inference.standard_error(estimate),
+        interval=inference.interval(estimate, job.problem.settings.level, census.possible),
+        effective_size=None if size is None else float(size),
+        unsupported=float(estimate.unsupported),
+        diagnostics=figures,
+        sizes_by_step=estimate.sizes_by_step,
+        estimate=estimate,
+        **diagnostics.judge(findings),
+    )
+
+
+def _notes(problem: Problem, results: Mapping[str, Result], estimator: Any) -> Iterator[str]:
+    """`estimator` names what estimated the propensities, if anything did."""
+    census, episodes = problem.census, problem.source.episodes
+    yield from (
+        f"{name}: {it.estimate.choice}" for name, it in results.items() if it.estimate.choice
+    )
+    yield from episodes.notes
+    if problem.behavior:
+        yield f"Propensities come from the given behaviour policy, {problem.behavior.name}."
+    if estimator:
+        yield f"Propensities were estimated from the logs, by {estimator}."
+    if why := why_no_ratio(problem.sample):
+        yield f"No action ratios were used: {why.partition('. ')[0]}."
+    if census.horizon < math.inf and (cut := int(census.cut.sum())):
+        yield f"{cut:,} episodes were cut before the horizon and are treated as censored."
+    if episodes.units is not None:
+        yield f"Intervals are clustered by unit, of which there are {len(episodes.clusters[0]):,}."
+    yield from diagnostics.disagreements({name: it.interval for name, it in results.items()})
 
 
 def _component(kind: str, instance: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The whole plugin surface: four hooks, each of which returns `Spec` items."""
+"""The whole plugin surface: five hooks, each of which returns `Spec` items."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -19,23 +19,29 @@ class Spec(NamedTuple):
 
 @hookspec
 def opereg_estimators() -> Iterable[Spec]:
-    """Estimators: see `opereg.contracts.Estimator`."""
+    """Estimators: see `opereg.contracts.components.Estimator`."""
     return ()
 
 
 @hookspec
 def opereg_learners() -> Iterable[Spec]:
-    """Nuisance learners: see `opereg.contracts.Learner`."""
+    """Nuisance learners: see `opereg.contracts.components.Learner`."""
     return ()
 
 
 @hookspec
 def opereg_environments() -> Iterable[Spec]:
-    """Tasks with a known value: see `opereg.api.tasks.environment.Environment`."""
+    """Tasks with a known value: see `opereg.Environment`."""
     return ()
 
 
 @hookspec
 def opereg_adapters() -> Iterable[Spec]:
-    """Readers of logs and policies: see `opereg.contracts.LogAdapter` and `PolicyAdapter`."""
+    """Readers of logs and policies: see `opereg.contracts.adapters`."""
+    return ()
+
+
+@hookspec
+def opereg_analyses() -> Iterable[Spec]:
+    """What a report can say beyond the value: see `opereg.plugin.Analysis`."""
     return ()

@@ -9,6 +9,8 @@ def jsonable(item: Any, convert: Callable[[Any], Any]) -> Any:
 
     Strict JSON has no infinity or NaN, and `convert` says what stands for them in one output.
     """
+    if hasattr(item, "_asdict"):
+        item = item._asdict()
     if isinstance(item, Mapping):
         return {key: jsonable(value, convert) for key, value in item.items()}
     if isinstance(item, tuple | list):

@@ -20,6 +20,13 @@ analysis_options = together(
     ),
     click.option("--sensitivity", is_flag=True, help="Bound the value under hidden confounding."),
     click.option(
+        "--analysis",
+        "analyses",
+        multiple=True,
+        metavar="NAME",
+        help="A further analysis, from `opereg list analyses`; repeat for more.",
+    ),
+    click.option(
         "--interval", type=click.Choice(INTERVALS), default="normal", help="How intervals are made."
     ),
     click.option(

@@ -10,14 +10,14 @@ from typing import Any
 import click
 
 from opereg.api.candidates import Candidate, Candidates, expand
+from opereg.api.comparing import compare
 from opereg.base.errors import InputError
 from opereg.cli.decisions import DecidingCommand, conclude
 from opereg.cli.evaluating import evaluating_options
 from opereg.cli.pages import with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy
-from opereg.engine.study import Recipe
+from opereg.engine.problem import Recipe
 from opereg.io.policies import policy_adapter
-from opereg.report.comparison import compare
 
 
 @click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})

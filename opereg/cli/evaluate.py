@@ -11,7 +11,7 @@ from opereg.cli.decisions import DecidingCommand, conclude
 from opereg.cli.evaluating import evaluating_options
 from opereg.cli.pages import with_page
 from opereg.cli.policies import PolicyChoice, chosen_policy
-from opereg.engine.study import Recipe
+from opereg.engine.problem import Recipe
 
 
 @click.command("evaluate", cls=DecidingCommand, context_settings={"show_default": True})

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import click
 
 from opereg.cli.tables import print_blocks, table
-from opereg.components.discovery import KINDS, Broken, Entry, discover
+from opereg.components.discovery import KINDS, PLURALS, Broken, Entry, discover
 from opereg.components.registry import short_name, specs
 
 
@@ -17,11 +17,11 @@ from opereg.components.registry import short_name, specs
 def command(kind: str | None, as_json: bool) -> None:
     """List the installed components, and any plugin that is broken.
 
-    KIND is one of estimators, learners, environments and adapters. The default is all four.
+    KIND is one of estimators, learners, environments, adapters and analyses. The default is all.
     """
     # Spares Python its garbage collection at exit, a tenth of this command's time.
     atexit.register(gc.freeze)
-    kinds = KINDS if kind is None else [kind.removesuffix("s")]
+    kinds = KINDS if kind is None else [next((it for it in KINDS if PLURALS[it] == kind), kind)]
     components = {kind: specs(kind) for kind in kinds}
     (_print_json if as_json else _print_tables)(components, discover().broken)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from opereg.analyses.extras import unasked
+from opereg.analyses.selection import extra_analyses
 from opereg.base.errors import InputError
 from opereg.base.files import atomic_path
 from opereg.engine.settings import Settings
@@ -51,10 +51,11 @@ def with_page(run: Callable[..., Any], settings: Mapping[str, Any], page: Path |
     result = run(**settings, extras=True)
     result.to_html(page)
     click.echo(f"Wrote {page}", err=True)
-    added: dict[str, Any] = dict.fromkeys(unasked(Settings(**settings, extras=True)))
+    added = extra_analyses(Settings(**settings, extras=True))
 
     def asked_for(report: Report) -> Report:
-        return replace(report, skipped={}, **added)
+        sections = {name: it for name, it in report.sections.items() if name not in added}
+        return replace(report, skipped={}, sections=sections)
 
     if isinstance(result, Comparison):
         return replace(result, reports={name: asked_for(result[name]) for name in result})

@@ -16,8 +16,10 @@ from opereg.base import hooks
 from opereg.base.errors import InputError
 
 BUILT_IN = "opereg"
-KINDS = ("estimator", "learner", "environment", "adapter")
-_HOOKS = {f"opereg_{kind}s": kind for kind in KINDS}
+PLURALS = {it: f"{it}s" for it in ("estimator", "learner", "environment", "adapter")}
+PLURALS["analysis"] = "analyses"
+KINDS = tuple(PLURALS)
+_HOOKS = {f"opereg_{plural}": kind for kind, plural in PLURALS.items()}
 _NAME = re.compile(r"\w[\w.+-]*")
 _TARGET = re.compile(r"[\w.]+:[\w.]+")
 

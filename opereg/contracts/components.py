@@ -41,14 +41,17 @@ class Fold(Protocol):
     For the roles that its tags say it `streams`, a learner promises models that work on any block
     of the logs, and do not hold on to this object. Of long logs, `sample` and `train` are then a
     random subsample of the episodes, and only `total` reaches them all.
-
-    Attributes:
-        sample: held-out episodes too. Only for what cannot leak an outcome, such as a scale.
     """
 
-    sample: Sample
-    index: int
-    seed: int
+    @property
+    def sample(self) -> Sample:
+        """Held-out episodes too. Only for what cannot leak an outcome, such as a scale."""
+
+    @property
+    def seed(self) -> int: ...
+
+    @property
+    def index(self) -> int: ...
 
     @property
     def train(self) -> Sample:
@@ -127,7 +130,7 @@ class TwoPassEstimator(Consumer, Protocol):
     """An estimator that needs a sum over all episodes, such as a mean weight, to score any."""
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
-        """One block's share of the sum. Shares are merged with `+`."""
+        """One block's share of the sum. Shares are merged with `+`; None if it needs none."""
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         """One block's estimate, given the merged shares."""
@@ -137,10 +140,10 @@ class TwoPassEstimator(Consumer, Protocol):
 class Combiner(Protocol):
     """An estimator that chooses among others, or blends them."""
 
-    def parts(self, sample: Sample, check: Callable[[Consumer], Any]) -> Mapping[str, Any]:
+    def parts(self, sample: Sample, check: Callable[[Consumer], Any]) -> Mapping[Any, Any]:
         """The estimators that it reads. `check` raises `InputError` for one that cannot run."""
 
-    def combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate: ...
+    def combine(self, estimates: Mapping[Any, Estimate], census: Census) -> Estimate: ...
 
 
 class Learner(Protocol):

@@ -25,6 +25,20 @@ class Finding(NamedTuple):
     message: str
 
 
+class Bounds(NamedTuple):
+    """The least n times variance of any regular estimator from n episodes; inf if there is none.
+
+    Attributes:
+        nmdp: when rewards and transitions may depend on the whole history.
+        mdp: when they depend on the state, the action and the step.
+        pooled: when they depend on the state and the action alone; NaN if that is unknown.
+    """
+
+    nmdp: float
+    mdp: float
+    pooled: float
+
+
 @dataclass(frozen=True, eq=False)
 class Fit(Additive):
     """How well q fits: sums over rows of 1, e^2, y and y^2 with y = q + e, then of v_0 and 1."""
@@ -52,8 +66,8 @@ class Estimate:
 
     Attributes:
         value: the estimate; NaN where the logs give this estimator no answer.
-        influence: (n,) each episode's influence, such that value - truth is about their mean.
-            Only their differences count.
+        influence: (n,) the influence function at each episode, such that value - truth is about
+            their mean. Only their differences count.
         bias: value minus the centre that `influence` describes, for a plug-in estimator.
         allowance: how far off it may be, past sampling error, because of what the target does
             and the logs never show. Infinite where they set no bound.
@@ -61,6 +75,7 @@ class Estimate:
         effective_size: how many equally weighted episodes the weights are worth.
         sizes_by_step: the same for each step's weights.
         support: sums from which the core works out the last four, once it has every block's.
+        censoring: on a block, what `opereg.score` leaves for the core to add to `influence`.
         mass: (n,) each episode's total weight, for diagnostics.
         fit: how well the q behind the estimate fits, for diagnostics.
         approximate: whether its nuisances come from features that need not hold the truth.
@@ -79,6 +94,7 @@ class Estimate:
     effective_size: float | None = None
     sizes_by_step: tuple[float, ...] = ()
     support: Support | None = None
+    censoring: Any = None
     mass: Array | None = None
     fit: Fit | None = None
     approximate: bool = False

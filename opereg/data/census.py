@@ -132,6 +132,11 @@ class Census:
         """
         return np.array(self.value_range(np.arange(self.length + 1), self.reward_tails))
 
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The least and most that the value may be."""
+        return float(self.limits[0, 0]), float(self.limits[1, 0])
+
     def ever(self, probability: float) -> float:
         """The discounted probability, within the horizon, of an event with this hazard."""
         stay = self.gamma * (1 - probability)

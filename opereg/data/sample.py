@@ -163,10 +163,6 @@ class Sample:
     def forget(self, key: Hashable) -> None:
         self._own.forget(key)
 
-    def forget_for_all_targets(self) -> None:
-        if self._alike is not None:
-            self._alike.clear()
-
     def of_block(self, key: Hashable, make: Callable[[Sample], T]) -> T:
         """`make` of the block that this is part of, computed once for all its parts and targets.
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,8 +9,6 @@ import numpy as np
 from opereg.base.arrays import Array
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
-
-_DEPENDENCE = ("observation", "step", "history")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,19 +60,3 @@ class Target:
             if self.log_probabilities is None
             else self.log_probabilities[rows],
         )
-
-
-def blend(targets: Sequence[Target]) -> Target:
-    """The policy that follows one of `targets` at random at each step."""
-    first, everywhere = targets[0], slice(None)
-    dependence = max((target.depends_on for target in targets), key=_DEPENDENCE.index)
-    mixed = replace(first, log_probabilities=None, depends_on=dependence, policy=None)
-    if first.draws is None and all(target.rows is first.rows for target in targets):
-        return replace(mixed, table=np.asarray(sum(it.table for it in targets) / len(targets)))
-    if first.draws is None:
-        table = sum(target.probabilities(everywhere) for target in targets) / len(targets)
-        return replace(mixed, table=np.asarray(table), rows=np.arange(len(first.rows)))
-    # Two draws from each are enough to tell where they go.
-    draws = [target.menu(everywhere)[:, [0, -1]] for target in targets]
-    table = np.full((1, 2 * len(targets)), 0.5 / len(targets))
-    return replace(mixed, table=table, draws=np.concatenate(draws, axis=1))

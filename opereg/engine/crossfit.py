@@ -1,110 +1,174 @@
-"""Cross-fitting: each nuisance is fitted once per fold, on the other folds' episodes."""
+"""Cross-fitting: fit each nuisance on all folds but one, and score that one with it.
+
+Of long logs, learners see a subsample of the episodes and the sums of all, and each block is scored
+on its own. They are held whole only for a component that cannot stream, and only for that one.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
 from operator import add
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple
 
-from opereg.base.arrays import Array
+import numpy as np
+from joblib import Parallel, delayed
+
+from opereg.base.errors import InputError
 from opereg.base.memo import Memo
-from opereg.contracts.components import Need
-from opereg.contracts.predictions import Model
+from opereg.contracts.components import Combiner, Need, Nuisances, TwoPassEstimator
+from opereg.contracts.estimate import Estimate
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
-from opereg.engine.folds import Split
-from opereg.engine.roles import Roles
-
-T = TypeVar("T")
-Sweep: TypeAlias = Callable[[Callable[[Sample], Any]], Iterable[Any]]
-"""Applies a function to the sample of each block of the logs."""
-TARGET_FREE = ("behavior",)
-"""The roles that are fitted once for all targets."""
-
-
-@dataclass(eq=False)
-class Fitting:
-    """The models of one target under one split.
-
-    Attributes:
-        sample: the episodes at hand: all of them, or of long logs a pilot.
-        sweep: reaches every episode, as the target sees it.
-        common: the fitting whose target blends all of a comparison's, if there is one.
-    """
-
-    sample: Sample
-    roles: Roles
-    split: Split
-    sweep: Sweep
-    common: Fitting | None = None
-    memo: Memo = field(default_factory=Memo)
-
-    def model(self, need: str | Need, fold: int) -> Model[Any]:
-        key = self.roles.key(need)
-        owner = self.common if self.common and key[0] in TARGET_FREE else self
-        return owner.memo.get((fold, key), lambda: self.roles.fitter(need)(Fold(owner, fold)))
-
-    def sums_by_fold(self, sums: Callable[[Sample], T]) -> dict[int, T]:
-        split = self.split
-        totals: dict[int, Any] = {}
-        for block in self.sweep(lambda it: {k: sums(part) for k, part in split.parts(it).items()}):
-            for fold, share in block.items():
-                totals[fold] = totals[fold] + share if fold in totals else share
-        return dict(sorted(totals.items()))
+from opereg.engine.folds import Split, TrainingFold
+from opereg.engine.nuisances import Fitted, HeldOutNuisances
+from opereg.engine.problem import Problem
+from opereg.engine.roles import plain
+from opereg.engine.source import quietly
+from opereg.stats import merging
 
 
 @dataclass(frozen=True)
-class Fold:
-    """What a learner fits on. With one fold, it trains on everything.
+class Statistic:
+    """Anything else that is computed from nuisances, in the form of an estimator."""
 
-    For the roles in its `streams` attribute, a learner promises models that work on any block of
-    the logs, and do not hold on to this object. Of long logs, its `sample` and `train` are then a
-    pilot, and only `total` reaches every episode.
-    """
+    needs: Callable[[Sample], Sequence[str | Need]]
+    estimate: Callable[[Sample, Nuisances], Any]
+    tags: Tags
 
-    _fitting: Fitting
-    index: int
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """An estimator that can run on `problem`: its `parts`, and the nuisances that they read."""
+
+    name: str
+    estimator: Any
+    problem: Problem
+    parts: Mapping[str, Any]
+    needs: tuple[str | Need, ...]
+
+    @classmethod
+    def of(cls, name: str, estimator: Any, problem: Problem) -> Job:
+        """Refuses what cannot work, before anything is fitted."""
+        roles, parts = problem.roles, {name: estimator}
+        try:
+            if isinstance(estimator, Combiner):
+                parts = dict(estimator.parts(problem.sample, roles.needs_of))
+            needs = [plain(need) for part in parts.values() for need in roles.needs_of(part)]
+        except InputError as error:
+            raise InputError(f"{name} cannot run: {error}") from error
+        job = cls(name, estimator, problem, parts, tuple(dict.fromkeys(needs)))
+        if job.unstreamed and (whole := problem.whole(job.unstreamed)) is not problem:
+            return cls.of(name, estimator, whole)
+        return job
 
     @property
-    def sample(self) -> Sample:
-        """Held-out episodes too. Only for what cannot leak an outcome, such as a scale."""
-        return self._fitting.sample
+    def unstreamed(self) -> str | None:
+        """The first of its components that cannot stream, if there is one."""
+        if not all(Tags.of(part).streams for part in self.parts.values()):
+            return self.name
+        roles = self.problem.roles
+        return next((roles.title(need) for need in self.needs if not roles.streams(need)), None)
 
-    @property
-    def seed(self) -> int:
-        return self._fitting.split.seed
+    def merge(self, results: Mapping[str, Sequence[Any]]) -> Estimate:
+        """The whole logs' estimate, from each part's on each block."""
+        census, units = self.problem.census, self.problem.source.episodes.clusters[1]
+        for blocks in results.values():
+            # Influence values by step, say, would give a wrong interval and no error.
+            sizes = [np.shape(it.influence) if isinstance(it, Estimate) else () for it in blocks]
+            if {*map(len, sizes)} != {1} or np.sum(sizes) != census.n_episodes:
+                raise InputError(
+                    f"{self.name} must return an opereg.Estimate with one influence value for each "
+                    f"of the {census.n_episodes} episodes. `sample.episode_sum` adds up values by "
+                    "step."
+                )
+        estimates = {
+            label: merging.of_units(merging.of_blocks(blocks, census), units)
+            for label, blocks in results.items()
+        }
+        if isinstance(self.estimator, Combiner):
+            return self.estimator.combine(estimates, census)
+        return estimates[self.name]
 
-    @property
-    def common(self) -> Fold:
-        """This fold for work that serves every target of a comparison: its target blends them."""
-        return Fold(self._fitting.common, self.index) if self._fitting.common else self
 
-    @cached_property
-    def train(self) -> Sample:
-        """The training episodes."""
-        return self.sample.part(self._fitting.split.trains(self.index, self.sample))
+def cross_fit(
+    jobs: Sequence[Job], repeat: int = 0, advance: Callable[[], Any] = lambda: None
+) -> dict[Job, dict[str, list[Any]]]:
+    """For each job, each part's result on each block. Jobs share their fits, and equal parts."""
+    results = {}
+    for problem in dict.fromkeys(job.problem for job in jobs):
+        own = [job for job in jobs if job.problem is problem]
+        split = Split(problem.settings.folds, problem.settings.seed, repeat)
+        fitted = _fit(problem, split, [need for job in own for need in job.needs], advance)
+        parts = [part for job in own for part in job.parts.values()]
+        parts = [part for index, part in enumerate(parts) if parts.index(part) == index]
+        scores = _score(problem, partial(HeldOutNuisances, split, fitted), parts)
+        for job in own:
+            results[job] = {label: scores[parts.index(it)] for label, it in job.parts.items()}
+    return results
 
-    @property
-    def trained_on(self) -> Callable[[Sample], Array]:
-        """From a sample to the (N,) mask of its rows that belong to training episodes."""
-        split, index = self._fitting.split, self.index
-        return lambda sample: split.trains(index, sample)[sample.episodes]
 
-    def model(self, need: str | Need) -> Model[Any]:
-        """This fold's model for another role, which has not seen the held-out episodes either."""
-        return self._fitting.model(need, self.index)
+def _fit(
+    problem: Problem, split: Split, needs: Iterable[str | Need], advance: Callable[[], Any]
+) -> dict[str | Need, Fitted]:
+    """Each need's model for each fold. Needs that share a fit get the same object."""
+    if split.folds > 1 and np.ptp(split.assign(problem.sample.keys)) == 0:
+        raise InputError("too few episodes: all fell into one fold. Log more, or change the seed.")
+    roles, memo, fitted = problem.roles, Memo(), {}
+    indices = np.unique(split.assign(problem.source.episodes.keys)).tolist()
+    folds = [TrainingFold(problem, split, memo, index) for index in indices]
+    with Parallel(problem.settings.n_jobs, require="sharedmem") as threads:
 
-    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, computed once for all folds and roles that give the same key."""
-        return self._fitting.memo.get(key, make)
+        def fit(need: str | Need) -> Fitted:
+            models = threads(delayed(quietly)(fold.model, need) for fold in folds)
+            return Fitted(roles.title(need), dict(zip(indices, models, strict=True)))
 
-    def total(self, key: Hashable, sums: Callable[[Sample], T], held_out: bool = False) -> T:
-        """The training episodes' `sums`, which add over episodes. One pass serves all folds.
+        for need in needs:
+            fitted[need] = memo.get((Fitted, roles.key(need)), partial(fit, need))
+            advance()
+    memo.clear()  # the models hold what they still need
+    return fitted
 
-        With `held_out`, those episodes count too; as with `sample`, no outcome may leak.
-        """
-        parts = self.shared(key, lambda: self._fitting.sums_by_fold(sums))
-        if held_out or self._fitting.split.folds == 1:
-            return self.shared((key, "all"), lambda: reduce(add, parts.values()))
-        return reduce(add, (part for fold, part in parts.items() if fold != self.index))
+
+class _Share(NamedTuple):
+    """A block's part of a sum that an estimator needs before it can finish."""
+
+    value: Any
+
+
+def _score(
+    problem: Problem, predict: Callable[[Sample], HeldOutNuisances], parts: Sequence[Any]
+) -> list[list[Any]]:
+    """Each part's result on each block: partial sums, their merge, and a second pass to finish."""
+    alone = len(problem.source.blocks) == 1
+
+    def start(sample: Sample) -> list[Any]:
+        nuisances = predict(sample)
+        nuisances.predict_all()
+        return [first_pass(part, nuisances, alone) for part in parts]
+
+    results = [list(blocks) for blocks in zip(*problem.sweep(start), strict=True)]
+    totals = {
+        index: reduce(add, (share.value for share in blocks))
+        for index, blocks in enumerate(results)
+        if isinstance(blocks[0], _Share)
+    }
+
+    def finish(sample: Sample) -> list[Any]:
+        nuisances = predict(sample)
+        return [parts[index].finish(sample, nuisances, total) for index, total in totals.items()]
+
+    if totals:
+        for index, blocks in zip(totals, zip(*problem.sweep(finish), strict=True), strict=True):
+            results[index] = list(blocks)
+    return results
+
+
+def first_pass(part: Any, nuisances: Nuisances, alone: bool) -> Any:
+    """A part's result on one block; or unless the block is `alone`, maybe a share of a sum."""
+    sample = nuisances.sample
+    if not isinstance(part, TwoPassEstimator):
+        return part.estimate(sample, nuisances)
+    share = part.partial(sample, nuisances)
+    return part.finish(sample, nuisances, share) if alone or share is None else _Share(share)

@@ -1,13 +1,26 @@
-"""Which fold an episode is in. That follows from its id and the seed, so that blocks agree."""
+"""Folds. An episode's fold follows from its id and the seed, so that all blocks agree on it."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, TypeVar
 
 import numpy as np
 
 from opereg.base.arrays import Array, scramble
+from opereg.base.memo import Memo
+from opereg.contracts.components import Need
+from opereg.contracts.predictions import Model
 from opereg.data.sample import Sample
+from opereg.engine.problem import Problem
+
+T = TypeVar("T")
+
+TARGET_FREE = ("behavior",)
+"""The roles that are fitted once for all the policies of a comparison."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +36,7 @@ class Split:
         salt = np.random.SeedSequence([self.seed, self.repeat]).generate_state(1, np.uint64)
         return ((scramble(keys, salt) >> np.uint64(32)) % np.uint64(self.folds)).astype(np.intp)
 
-    def parts(self, sample: Sample) -> dict[int, Sample]:
+    def held_out(self, sample: Sample) -> dict[int, Sample]:
         """The episodes of each fold that has any."""
 
         def split() -> dict[int, Sample]:
@@ -35,3 +48,63 @@ class Split:
     def trains(self, fold: int, sample: Sample) -> Array:
         """(n,) the episodes that this fold's models may be fitted on. With one fold, all."""
         return (self.assign(sample.keys) != fold) | (self.folds == 1)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingFold:
+    """The `Fold` that learners get. All the folds of a split have one `memo`."""
+
+    problem: Problem
+    split: Split
+    memo: Memo
+    index: int
+
+    @property
+    def sample(self) -> Sample:
+        return self.problem.sample
+
+    @property
+    def seed(self) -> int:
+        return self.split.seed
+
+    @cached_property
+    def train(self) -> Sample:
+        return self.sample.part(self.split.trains(self.index, self.sample))
+
+    @property
+    def trained_on(self) -> Callable[[Sample], Array]:
+        split, index = self.split, self.index
+        return lambda sample: split.trains(index, sample)[sample.episodes]
+
+    def model(self, need: str | Need) -> Model[Any]:
+        roles = self.problem.roles
+        key = self.split, self.index, roles.key(need)
+
+        def fit() -> Model[Any]:
+            # A fresh fold, so that its copy of the training episodes goes once the fit is done.
+            return roles.fitter(need)(TrainingFold(self.problem, self.split, self.memo, self.index))
+
+        if roles.key(need)[0] in TARGET_FREE:
+            return self.shared(key, lambda: self.sample.for_all_targets(key, fit))
+        return self.shared(key, fit)
+
+    def shared(self, key: Hashable, make: Callable[[], T]) -> T:
+        return self.memo.get(key, make)
+
+    def total(self, key: Hashable, sums: Callable[[Sample], T], held_out: bool = False) -> T:
+        by_fold = self.shared(key, lambda: self._sums_by_fold(sums))
+        if held_out or self.split.folds == 1:
+            return self.shared((key, "all"), lambda: reduce(add, by_fold.values()))
+        return reduce(add, (share for fold, share in by_fold.items() if fold != self.index))
+
+    def _sums_by_fold(self, sums: Callable[[Sample], T]) -> dict[int, T]:
+        split = self.split
+
+        def of_block(block: Sample) -> dict[int, T]:
+            return {fold: sums(episodes) for fold, episodes in split.held_out(block).items()}
+
+        totals: dict[int, Any] = {}
+        for shares in self.problem.sweep(of_block):
+            for fold, share in shares.items():
+                totals[fold] = totals[fold] + share if fold in totals else share
+        return dict(sorted(totals.items()))

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 
-from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
-from opereg.contracts.components import Need
-from opereg.contracts.predictions import Model, Values, Weights
+from opereg.contracts.components import Need, Nuisances
+from opereg.contracts.predictions import Model
 from opereg.data.sample import Sample
+from opereg.engine.folds import Split
 from opereg.engine.roles import plain
 
 T = TypeVar("T")
@@ -28,16 +27,13 @@ class Fitted:
     models: Mapping[int, Model[Any]]
 
 
-class Nuisances:
-    """Held-out predictions at every row of a sample, by role: `nuisances["q"]`."""
+class HeldOutNuisances(Nuisances):
+    """The `Nuisances` that estimators get."""
 
-    def __init__(
-        self, sample: Sample, parts: Mapping[int, Sample], fitted: Mapping[str | Need, Fitted]
-    ) -> None:
-        self.sample, self._parts, self._fitted, self._memo = sample, parts, fitted, Memo()
+    def __init__(self, split: Split, fitted: Mapping[str | Need, Fitted], sample: Sample) -> None:
+        self.sample, self._split, self._fitted, self._memo = sample, split, fitted, Memo()
 
     def __contains__(self, need: str | Need) -> bool:
-        """Whether an optional need was met."""
         return plain(need) in self._fitted
 
     def __getitem__(self, need: str | Need) -> Any:
@@ -46,38 +42,19 @@ class Nuisances:
         fitted = self._fitted[plain(need)]
         return self.remember(fitted, lambda: self._predict(fitted))
 
-    @property
-    def q(self) -> Values:
-        return self["q"]
-
-    @property
-    def marginal_ratio(self) -> Weights:
-        return self["ratio"]
-
-    @cached_property
-    def log_action_ratio(self) -> Array:
-        """(N,) log eta_t = log pe(a_t | s_t) - log pb(a_t | s_t)."""
-        return self.sample.target.log_probabilities - self["behavior"].log_propensities
-
-    @cached_property
-    def log_cumulative_ratio(self) -> Array:
-        """(N,) log nu_t = log eta_0 + ... + log eta_t."""
-        return self.sample.cumulative(self.log_action_ratio)
-
     def predict_all(self) -> None:
         """Make every prediction now, and let go of the folds' copies of the sample."""
         for need in self._fitted:
             self[need]
-        self._parts = {}
+        self.sample.forget(self._split)
 
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, computed once for all estimators that give the same key."""
         return self._memo.get(key, make)
 
     def _predict(self, fitted: Fitted) -> Any:
         predictions = [
             _checked(fitted.models[fold](part), part, fitted.title)
-            for fold, part in self._parts.items()
+            for fold, part in self._split.held_out(self.sample).items()
         ]
         joined = {
             field.name: self._join([getattr(each, field.name) for each in predictions], fitted)
@@ -85,18 +62,18 @@ class Nuisances:
         }
         return type(predictions[0])(**joined)
 
-    def _join(self, pieces: list[Any], fitted: Fitted) -> Any:
+    def _join(self, by_fold: list[Any], fitted: Fitted) -> Any:
         """One field of the folds' predictions: arrays in the sample's order, numbers averaged."""
-        parts = self._parts.values()
-        if pieces[0] is None or isinstance(pieces[0], bool):
-            return pieces[0]
-        if isinstance(pieces[0], tuple) or np.ndim(pieces[0]) == 0:
-            mean = np.average(pieces, axis=0, weights=[part.n_steps for part in parts])
+        parts = self._split.held_out(self.sample).values()
+        if by_fold[0] is None or isinstance(by_fold[0], bool):
+            return any(by_fold) or by_fold[0]
+        if isinstance(by_fold[0], tuple) or np.ndim(by_fold[0]) == 0:
+            mean = np.average(by_fold, axis=0, weights=[part.n_steps for part in parts])
             return tuple(mean.tolist()) if mean.ndim else float(mean)
-        shape = sum(map(len, pieces)), *pieces[0].shape[1:]
-        joined = np.empty(shape, np.result_type(*pieces))
-        for part, piece in zip(parts, pieces, strict=True):
-            joined[part.points[: len(piece)]] = piece  # rows are a prefix of the points
+        shape = sum(map(len, by_fold)), *by_fold[0].shape[1:]
+        joined = np.empty(shape, np.result_type(*by_fold))
+        for part, values in zip(parts, by_fold, strict=True):
+            joined[part.points[: len(values)]] = values  # rows are a prefix of the points
         if not np.isfinite(joined).all():
             raise InputError(
                 f"{fitted.title} predicted values that are not finite. "

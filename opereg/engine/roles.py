@@ -9,6 +9,7 @@ from typing import Any
 from opereg.base.errors import InputError
 from opereg.components import registry
 from opereg.contracts.components import Consumer, Need
+from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
 from opereg.data.sample import Sample
 from opereg.io.policies import as_values
@@ -66,9 +67,9 @@ class Roles:
         readers = ["the target policy"] if self._sample.target.depends_on == "history" else []
         for need in needs:
             role, learner = self._resolve(need)
-            if role != "behavior" and getattr(learner, "history", False):
+            if role != "behavior" and Tags.of(learner).history:
                 readers.append(self.title(need))
-        if readers and getattr(estimator, "markov", False):
+        if readers and Tags.of(estimator).markov:
             raise InputError(
                 f"it assumes a Markov process, and {readers[0]} depends on the history. "
                 "Use an estimator that does not, such as dr or wdr."
@@ -89,7 +90,7 @@ class Roles:
 
     def streams(self, need: str | Need) -> bool:
         role, learner = self._resolve(need)
-        return role in getattr(learner, "streams", ())
+        return Tags.of(learner).streams_in(role)
 
     def fitter(self, need: str | Need) -> Callable[..., Any]:
         role, learner = self._resolve(need)

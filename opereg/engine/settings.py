@@ -10,7 +10,7 @@ from typing import Any
 from opereg.base.checks import check_at_most, check_choice, check_count, check_level, check_number
 from opereg.base.errors import InputError
 from opereg.components import registry
-from opereg.contracts.components import Combiner, Estimator
+from opereg.contracts.components import Combiner, Estimator, TwoPassEstimator
 from opereg.data.estimand import check_estimand
 from opereg.engine.roles import is_learner
 from opereg.io.policies import names_policy
@@ -42,6 +42,7 @@ class Settings:
     by: Any = field(default=None, metadata=_ANALYSIS)
     sensitivity: Any = field(default=False, metadata=_ANALYSIS)
     extras: bool = field(default=False, metadata=_ANALYSIS)
+    analyses: Any = field(default=(), metadata=_ANALYSIS)
     interval: str = field(default="normal", metadata=_ANALYSIS)
     return_range: tuple[float, float] | None = field(default=None, metadata=_ANALYSIS)
     resamples: int = 200
@@ -85,7 +86,7 @@ class Settings:
         for item in given if isinstance(given, list | tuple) else [given]:
             estimator = registry.component("estimator", item)
             plain = hasattr(estimator, "needs") and hasattr(estimator, "estimate")
-            if not (plain or isinstance(estimator, Combiner)):
+            if not (plain or isinstance(estimator, Combiner | TwoPassEstimator)):
                 raise InputError(
                     f"{item!r} is not an estimator, which has the methods needs and estimate. "
                     "`opereg list estimators` names them."

@@ -1,81 +1,28 @@
-"""`compare`: several policies on one log, their differences, and which to choose."""
+"""Several policies' reports from one log, their differences, and which to choose."""
 
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from opereg.api.candidates import distinct, gather
-from opereg.api.evaluation import evaluate_each, extended
-from opereg.base.arrays import Array
 from opereg.base.checks import check_number
-from opereg.base.errors import InputError
-from opereg.engine.settings import Settings
-from opereg.engine.study import Recipe, Study
-from opereg.io.policies import as_policy
-from opereg.report.differences import Difference, check_paired, headline, simultaneous_level
+from opereg.base.errors import import_extra
+from opereg.base.jsonable import jsonable
+from opereg.report.differences import Difference, headline, simultaneous_level
+from opereg.report.display import Displayed
 from opereg.report.ranking import rank
-from opereg.report.report import Report
-from opereg.views import comparisons as views
-from opereg.views.terminal import as_text
+from opereg.report.report import FORMAT_VERSION, Report, json_scalar
+from opereg.report.wording import digits
 
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-
-def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
-    """Evaluate several policies on the same logs, and say which of them is better.
-
-    Args:
-        logs: as for `opereg.evaluate`.
-        policies: a dict of them by name, a list, or a folder or pattern of their files.
-        settings: those of `opereg.evaluate`. The first estimator is the one compared, and
-            `extras`, which can take far longer than the comparison, go to the `leader` alone.
-
-    Raises:
-        InputError: for bad input, or a combination that cannot work.
-    """
-    known = [field.name for field in fields(Settings)]
-    if unknown := [name for name in settings if name not in known]:
-        raise InputError(f"there is no setting {unknown[0]}. Use {', '.join(known)}.")
-    chosen, (found, notes) = Settings(**settings), gather(policies)
-    check_paired(chosen.interval, "a comparison")
-    sources = {id(source): _named(name, source) for name, source in found}
-    study = Study(logs, list(sources.values()), chosen)
-    by_source = dict(zip(sources, evaluate_each(study), strict=True))
-    names = distinct([name or by_source[id(source)].policy for name, source in found])
-    reports = {
-        name: replace(by_source[id(source)], policy=name)
-        for name, (_, source) in zip(names, found, strict=True)
-    }
-    if chosen.extras:
-        leader = Comparison(reports).leader
-        target = list(sources).index(id(found[names.index(leader)][1]))
-        reports[leader] = extended(reports[leader], study, target)
-    return Comparison(reports, tuple(notes))
-
-
-def _named(name: str | None, source: Any) -> Any:
-    """The source of a policy that goes by `name`, so that messages say which one is at fault."""
-
-    def make(labels: Array | None, continuous: bool) -> Any:
-        try:
-            given = source.make(labels, continuous) if isinstance(source, Recipe) else source
-            return replace(as_policy(given, labels, continuous), name=str(name))
-        except InputError as error:
-            problem = str(error).removeprefix(f"{name}: ")
-            raise InputError(f"candidate {name}: {problem}") from error
-
-    return source if not name or source is None else Recipe(make)
+SHARED = ("estimator", "gamma", "horizon", "level", "interval_method", "seed", "n_episodes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Displayed):
     """Reports from the same logs and settings. `comparison[name]` is one of them.
 
     The intervals of all differences, between candidates and against the logging policy, hold
@@ -173,38 +120,76 @@ class Comparison:
     @property
     def recommendation(self) -> str:
         """What to do, in plain words."""
-        return views.recommendation(self)
+        chosen, best = self.recommended, self.could_be_best
+        sole = len(best) == 1 < len(self)
+        if self.logged_return is None:
+            if chosen is None:
+                return "The logs cannot tell which policy is best."
+            return (
+                f"Choose {chosen}: it beats every other candidate. The logs do not show the "
+                "logging policy's own value."
+            )
+        if chosen is not None:
+            gain, interval, _ = digits(self.difference(chosen))
+            answer = f"Choose {chosen}: it beats the logging policy by {gain} ({interval})."
+            if rivals := [name for name in best if name != chosen]:
+                return f"{answer} The logs cannot rule out that {_either(rivals)} is better still."
+            return f"{answer} It also beats every other candidate." if sole else answer
+        which = "any candidate" if len(self) > 1 else self.ranking[0]
+        if all(self.difference(name).sign < 0 for name in self):
+            return f"Keep the logging policy: it is better than {which}."
+        answer = f"The logs cannot tell whether {which} beats the logging policy."
+        return f"{answer} Among the candidates, {best[0]} is the best." if sole else answer
 
     def to_dict(self) -> dict[str, Any]:
-        """Strict JSON's types, as in `Report.to_dict`."""
-        return views.as_dict(self)
+        """As in `Report.to_dict`. An `against` of None in `differences` is the logging policy."""
+        ranking, shared = self.ranking, self.first.to_dict()
+        pairs: list[tuple[str, str | None]] = list(combinations(ranking, 2))
+        if self.logged_return is not None:
+            pairs = [*((name, None) for name in ranking), *pairs]
+        differences = []
+        for name, other in pairs:
+            found = self.difference(name, other)
+            figures = {
+                key: getattr(found, key) for key in ("value", "stderr", "interval", "trusted")
+            }
+            differences.append({"policy": name, "against": other, **figures})
+        answers = ("recommendation", "recommended", "ranking", "could_be_best", "improvements")
+        return jsonable(
+            {
+                "format_version": FORMAT_VERSION,
+                **{key: getattr(self, key) for key in (*answers, "pair_level", "notes")},
+                **{key: shared[key] for key in (*SHARED, "logged_return")},
+                "differences": differences,
+                "policies": {name: self[name].to_dict() for name in self},
+            },
+            json_scalar,
+        )
 
     def to_frame(self) -> Any:
         """A pandas frame with a row for each policy, best first."""
-        return views.as_frame(self)
+        rows, best = [], self.could_be_best
+        for place, name in enumerate(self.ranking, 1):
+            report = self[name]
+            row = {"policy": name, "rank": place, "value": report.value, "stderr": report.stderr}
+            row |= {
+                "low": report.interval[0],
+                "high": report.interval[1],
+                "verdict": report.verdict,
+            }
+            if self.logged_return is not None:
+                gain = self.difference(name)
+                row |= {
+                    "gain": gain.value,
+                    "gain_low": gain.interval[0],
+                    "gain_high": gain.interval[1],
+                }
+            row |= {"improves": name in self.improvements, "could_be_best": name in best}
+            rows.append(row)
+        return import_extra("pandas", "pandas").DataFrame(rows).set_index("policy")
 
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One self-contained page, which is also written to `path` if one is given."""
-        from opereg.views.page import document
 
-        return document(self, path)
-
-    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
-        """The matplotlib axes of one chart, or with no arguments a figure of all there are.
-
-        `kind` is "gains" or "values". `comparison[name].plot()` draws one policy's other charts.
-        """
-        from opereg.views.plots import plot
-
-        return plot(self, kind, ax)
-
-    def _repr_html_(self) -> str:
-        from opereg.views.page import fragment
-
-        return fragment(self)
-
-    def __rich__(self) -> RenderableType:
-        return views.render(self)
-
-    def __repr__(self) -> str:
-        return as_text(self)
+def _either(names: list[str]) -> str:
+    if len(names) > 3:
+        return f"one of {len(names)} other candidates"
+    return " or ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -3,33 +3,35 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Protocol
 
 import numpy as np
 
-from opereg.analyses.bounds import Bounds
 from opereg.base.arrays import Array
 from opereg.base.errors import import_extra
 from opereg.base.jsonable import jsonable
-from opereg.contracts.estimate import Estimate
+from opereg.contracts.estimate import Bounds, Estimate, Finding, Verdict
+from opereg.report.display import Displayed
 from opereg.report.sizing import Sizing, check_sizable, episodes_for
-from opereg.stats.diagnostics import Overlap, Verdict
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
-
-    from opereg.analyses.base import Section
-    from opereg.analyses.distribution import Risk
-    from opereg.analyses.finite_sample import Shares
-    from opereg.analyses.results import Sensitivity, Subgroups
+from opereg.stats.diagnostics import Overlap
+from opereg.stats.finite_sample import Shares
 
 FORMAT_VERSION = 1
 UNLISTED = ("logged", "shares")
 """What differences are taken from, with a number for each episode."""
-SECTIONS = ("risk", "subgroups", "sensitivity")
+OWN_KEYS = ("risk", "subgroups", "sensitivity")
+"""The sections that the JSON holds at its top level."""
+
+
+class Section(Protocol):
+    """An analysis's result."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+    def lines(self) -> list[str]:
+        """What the terminal and the page show."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class Result:
     diagnostics: Mapping[str, float]
     sizes_by_step: tuple[float, ...] = field(repr=False)
     estimate: Estimate = field(repr=False)
+    findings: tuple[Finding, ...] = field(default=(), repr=False)
 
     @property
     def influence(self) -> Array:
@@ -57,7 +60,7 @@ class Result:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Report:
+class Report(Displayed):
     """Every estimate of one estimand. `report[name]` is a `Result`; the first is the headline."""
 
     estimates: Mapping[str, Result]
@@ -78,9 +81,7 @@ class Report:
     interval_method: str = "normal"
     shares: Shares | None = None
     bounds: Bounds | None = None
-    risk: Risk | None = None
-    subgroups: Subgroups | None = None
-    sensitivity: Sensitivity | None = None
+    sections: Mapping[str, Section] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Result:
@@ -128,16 +129,31 @@ class Report:
         return episodes_for(estimate, self.interval, self.level, self.n_episodes, width)
 
     @property
-    def sections(self) -> dict[str, Section]:
-        """The results of the analyses that were asked for."""
-        return {name: it for name in SECTIONS if (it := getattr(self, name)) is not None}
+    def findings(self) -> tuple[Finding, ...]:
+        return self[self.estimator].findings
+
+    @property
+    def risk(self) -> Any:
+        return self.sections.get("risk")
+
+    @property
+    def subgroups(self) -> Any:
+        return self.sections.get("subgroups")
+
+    @property
+    def sensitivity(self) -> Any:
+        return self.sections.get("sensitivity")
+
+    def with_section(self, name: str, section: Section) -> Report:
+        return replace(self, sections={**self.sections, name: section})
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON's types: a missing number is None, and an infinite horizon is "inf".
 
         An unbounded end of an interval is the largest float, so that it still compares right.
         """
-        headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons")
+        headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons", "findings")
+        sections = {name: section.to_dict() for name, section in self.sections.items()}
         return jsonable(
             {
                 "format_version": FORMAT_VERSION,
@@ -146,8 +162,8 @@ class Report:
                 "logged_return": self.logged_return,
                 "horizon": "inf" if self.horizon == math.inf else self.horizon,
                 "overlap": self.overlap and asdict(self.overlap),
-                "bounds": self.bounds and self.bounds._asdict(),
-                **{name: section.to_dict() for name, section in self.sections.items()},
+                **{name: sections.pop(name, None) for name in OWN_KEYS},
+                "sections": sections,
                 "estimates": {
                     name: {key: item for key, item in vars(result).items() if key != "estimate"}
                     for name, result in self.estimates.items()
@@ -166,36 +182,6 @@ class Report:
         ]
         frame = import_extra("pandas", "pandas").DataFrame(rows)
         return frame.astype({"effective_size": float}).set_index("estimator")
-
-    def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """One self-contained page, which is also written to `path` if one is given."""
-        from opereg.views.page import document
-
-        return document(self, path)
-
-    def plot(self, kind: str | None = None, ax: Any = None) -> Any:
-        """The matplotlib axes of one chart, or with no arguments a figure of all there are.
-
-        `kind` is "estimates", "effective_size", "weights", "returns", "sensitivity" or "subgroups".
-        """
-        from opereg.views.plots import plot
-
-        return plot(self, kind, ax)
-
-    def _repr_html_(self) -> str:
-        from opereg.views.page import fragment
-
-        return fragment(self)
-
-    def __rich__(self) -> RenderableType:
-        from opereg.views.terminal import render
-
-        return render(self)
-
-    def __repr__(self) -> str:
-        from opereg.views.terminal import as_text
-
-        return as_text(self)
 
 
 def json_scalar(item: Any) -> Any:

@@ -5,25 +5,31 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from opereg.base.arrays import Array
-from opereg.contracts.estimate import Estimate
+from opereg.contracts.components import Nuisances
+from opereg.contracts.estimate import Estimate, Finding
 from opereg.data.census import MOST_UNLOGGED, Census
 from opereg.data.sample import Sample
-from opereg.engine.nuisances import Nuisances
 
-Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
 MOSTLY_UNSEEN = 0.2
 FEWEST_EFFECTIVE, ENOUGH_EFFECTIVE = 10, 100
 TAIL, BELLMAN = "weight tail index", "held-out Bellman error"
 
 
-class Finding(NamedTuple):
-    grave: bool
-    reason: str
+ESTIMATED = Finding(
+    "estimated-propensities",
+    "caution",
+    "The behaviour policy was estimated, which holds only if it acted on nothing but the logged "
+    "observations. Log propensities if you can.",
+)
+
+
+def doubt(code: str, grave: Any, message: str) -> Finding:
+    return Finding(code, "unreliable" if grave else "caution", message)
 
 
 @dataclass(frozen=True)
@@ -57,44 +63,49 @@ class Overlap:
         return cls(*map(float, (possible / rows, 1 + excess / rows, stderr, largest)))
 
 
-def judge(findings: Iterable[Finding]) -> tuple[Verdict, tuple[str, ...]]:
-    """The verdict and its reasons, gravest first."""
-    ordered = sorted(findings, key=lambda finding: not finding.grave)
-    if not ordered:
-        return "reliable", ("The logs cover what the target does, and no check found a problem.",)
-    return "unreliable" if ordered[0].grave else "caution", tuple(f.reason for f in ordered)
+def judge(findings: Iterable[Finding]) -> dict[str, Any]:
+    """The `verdict`, and the `findings` and their sentences as `reasons`, gravest first."""
+    ordered = tuple(sorted(findings, key=lambda finding: finding.severity != "unreliable"))
+    reasons = tuple(finding.message for finding in ordered)
+    return {
+        "verdict": ordered[0].severity if ordered else "reliable",
+        "reasons": reasons
+        or ("The logs cover what the target does, and no check found a problem.",),
+        "findings": ordered,
+    }
 
 
-def check_logs(
-    census: Census, units: int | None, overlap: Overlap | None, estimated: bool
-) -> Iterator[Finding]:
-    """What bears on every estimator. `estimated` says that the propensities were."""
-    n, noun = (units, "units") if units else (census.n_episodes, "episodes")
+def check_logs(census: Census, n: int, noun: str) -> Iterator[Finding]:
+    """What bears on every estimator. There are `n` episodes or units, as `noun` calls them."""
     if n < 30:
-        yield Finding(n < 10, f"{n} {noun} are too few to judge the error by. Log more.")
+        yield doubt(
+            "few-episodes", n < 10, f"{n} {noun} are too few to judge the error by. Log more."
+        )
     if not census.reward_range.any():
-        yield Finding(True, "Every logged reward is 0, so the logs cannot show what pays.")
+        yield doubt(
+            "no-rewards", True, "Every logged reward is 0, so the logs cannot show what pays."
+        )
     if census.horizon < math.inf and census.unlogged > MOST_UNLOGGED:
-        yield Finding(
+        yield doubt(
+            "extrapolated",
             False,
             f"The logs stop at step {census.length}, so the later steps are extrapolated, as if "
             "the dynamics stayed the same. Log longer episodes, or shorten the horizon.",
         )
-    if overlap is None:
-        return
+
+
+def check_overlap(overlap: Overlap, estimated: bool) -> Iterator[Finding]:
+    """What the action ratios show. `estimated` says that the propensities were."""
     if estimated:
-        yield Finding(
-            False,
-            "The behaviour policy was estimated, which holds only if it acted on nothing but the "
-            "logged observations. Log propensities if you can.",
-        )
+        yield ESTIMATED
     gap = abs(overlap.mean_ratio - 1)
     if gap > max(4 * overlap.mean_ratio_stderr, 0.01) or math.isinf(overlap.mean_ratio_stderr):
         unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
         advice = (
             "Log them" if estimated else "Check that each is the probability of the action taken"
         )
-        yield Finding(
+        yield doubt(
+            "mean-ratio",
             gap > 0.1,
             f"Action ratios average {overlap.mean_ratio:.3g}, not 1: the propensities are "
             f"wrong{unseen}. {advice}.",
@@ -115,12 +126,16 @@ def check_estimate(
     estimate: Estimate, figures: Mapping[str, float], census: Census, ids: Array, noun: str
 ) -> Iterator[Finding]:
     """What bears on one estimator. `ids` name the episodes or units, as `noun` calls them."""
+    own = [*estimate.findings, *(Finding("note", "caution", note) for note in estimate.notes)]
     if not math.isfinite(estimate.value):
-        yield Finding(True, " ".join(estimate.notes) or "The estimator overflowed.")
+        own = own or [Finding("overflow", "unreliable", "The estimator overflowed.")]
+    hopeless = not math.isfinite(estimate.value + estimate.allowance)
+    yield from (it._replace(severity="unreliable") if hopeless else it for it in own)
+    if not math.isfinite(estimate.value):
         return
-    yield from (Finding(estimate.allowance == math.inf, note) for note in estimate.notes)
     if estimate.unsupported > 0.01:
-        yield Finding(
+        yield doubt(
+            "unsupported",
             estimate.unsupported > MOSTLY_UNSEEN,
             f"About {estimate.unsupported:.0%} of the target's episodes go where the weights do "
             "not reach, and the interval is widened for them. Log a policy nearer the target.",
@@ -129,13 +144,15 @@ def check_estimate(
     if size is not None and size < (enough := min(ENOUGH_EFFECTIVE, census.n_episodes / 2)):
         thin = np.flatnonzero((sizes < enough) & (len(sizes) > 1))
         when = f", and under {enough:.0f} from step {thin[0]}" if len(thin) else ""
-        yield Finding(
+        yield doubt(
+            "small-effective-size",
             size < FEWEST_EFFECTIVE,
             f"The weights are worth about {size:.0f} of the {census.n_episodes:,} episodes{when}. "
             "Log more, log a policy nearer the target, or shorten the horizon.",
         )
     if figures.get(TAIL, 0) > 1:
-        yield Finding(
+        yield doubt(
+            "heavy-tail",
             False,
             f"The weights have a heavy tail (index {figures[TAIL]:.1f}), so another log may move "
             "the estimate more than this one shows. Log a policy nearer the target.",
@@ -143,7 +160,8 @@ def check_estimate(
     if (fit := estimate.fit) is not None and figures[BELLMAN] > census.rounding:
         variance = fit.squared_outcomes / fit.rows - (fit.outcomes / fit.rows) ** 2
         if figures[BELLMAN] > 1.25 * math.sqrt(max(variance, 0)):
-            yield Finding(
+            yield doubt(
+                "bellman-error",
                 False,
                 f"The held-out Bellman error of q, {figures[BELLMAN]:.3g}, is more than that of a "
                 "constant. Log more, or choose a simpler learner for q.",
@@ -151,24 +169,23 @@ def check_estimate(
     squares = estimate.influence**2
     top = np.argsort(squares)[:-4:-1]
     if len(ids) >= 30 and squares[top].sum() > max(0.6 * squares.sum(), census.rounding**2):
-        yield Finding(
+        yield doubt(
+            "influential",
             False,
             f"{noun.title()} {', '.join(map(str, ids[top]))} move the answer most, with "
             f"{squares[top].sum() / squares.sum():.0%} of its variance. Check them, or log more.",
         )
 
 
-def check_agreement(name: str, intervals: Mapping[str, tuple[float, float]]) -> Iterator[Finding]:
-    """Whether another estimator's interval rules out this one's."""
-    low, high = intervals[name]
-    slack = 1e-9 * max(abs(low), abs(high))
-    apart = [other for other, (a, b) in intervals.items() if a > high + slack or b < low - slack]
-    if apart:
-        yield Finding(
-            False,
-            f"The interval of {name} does not meet that of {', '.join(apart)}, so an assumption "
-            "of one of them fails. `opereg show NAME` lists what each assumes.",
-        )
+def disagreements(intervals: Mapping[str, tuple[float, float]]) -> Iterator[str]:
+    """A note for each estimator whose interval rules out later ones'. It moves no verdict."""
+    for index, (name, (low, high)) in enumerate(named := list(intervals.items())):
+        slack = 1e-9 * max(abs(low), abs(high))
+        if apart := [it for it, (a, b) in named[index:] if a > high + slack or b < low - slack]:
+            yield (
+                f"The interval of {name} does not meet that of {', '.join(apart)}, so an "
+                "assumption of one of them fails. `opereg show NAME` lists what each assumes."
+            )
 
 
 def _tail_index(weights: Array) -> float:

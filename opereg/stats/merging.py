@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import chain
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -13,30 +15,53 @@ from opereg.base.arrays import Array
 from opereg.contracts.estimate import Estimate
 from opereg.data.census import Census
 
+_ADDITIVE = "support", "fit", "censoring", "effective_size"
+_DOUBTS = "findings", "notes"
+
 
 def of_blocks(blocks: Sequence[Estimate], census: Census) -> Estimate:
-    """The whole logs' estimate. An episode's score is its block's centre plus its influence."""
-    first, sizes = blocks[0], [len(block.influence) for block in blocks]
-    whole = first
-    if len(blocks) > 1:
-        value, bias, *figures = np.average(
-            [(it.value, it.bias, *(figure for _, figure in it.diagnostics)) for it in blocks],
-            axis=0,
-            weights=sizes,
-        )
-        whole = replace(
-            first,
-            value=value,
-            bias=bias,
-            influence=np.concatenate([it.influence + (it.value - it.bias) for it in blocks]),
-            allowance=max(block.allowance for block in blocks),
-            mass=None if first.mass is None else np.concatenate([it.mass for it in blocks]),
-            support=first.support and reduce(add, (block.support for block in blocks)),
-            fit=first.fit and reduce(add, (block.fit for block in blocks)),
-            diagnostics=tuple(zip(dict(first.diagnostics), figures, strict=True)),
-        )
-    whole = replace(whole, influence=whole.influence - whole.influence.mean())
+    """The whole logs' estimate."""
+    whole = _merged(blocks) if len(blocks) > 1 else blocks[0]
+    influence = whole.influence + (whole.censoring.influence(census) if whole.censoring else 0)
+    whole = replace(whole, influence=influence - influence.mean(), censoring=None)
     return whole.support.settle(whole, census) if whole.support else whole
+
+
+def _merged(blocks: Sequence[Estimate]) -> Estimate:
+    """An episode's score is its block's centre plus its influence. Doubts merge by union."""
+    sizes = [len(block.influence) for block in blocks]
+
+    def each(name: str) -> list[Any]:
+        return [value for block in blocks if (value := getattr(block, name)) is not None]
+
+    def mean(figures: Sequence[float | None]) -> float:
+        known = [(it, size) for it, size in zip(figures, sizes, strict=True) if it is not None]
+        return float(np.average([it for it, _ in known], weights=[size for _, size in known]))
+
+    rivals, figures = each("rivals"), [dict(block.diagnostics) for block in blocks]
+    matched = len({len(its) for its in rivals}) == 1
+    return replace(
+        _with_all_doubts(blocks),
+        **{name: mean(each(name)) for name in ("value", "bias", "unsupported")},  # type: ignore[arg-type]
+        **{name: reduce(add, each(name)) for name in _ADDITIVE if each(name)},
+        influence=np.concatenate([it.influence + (it.value - it.bias) for it in blocks]),
+        allowance=max(each("allowance")),
+        approximate=any(each("approximate")),
+        mass=np.concatenate(each("mass")) if each("mass") else None,
+        rivals=tuple(map(_merged, zip(*rivals, strict=True)) if matched else chain(*rivals)),
+        diagnostics=tuple(
+            (name, mean([its.get(name) for its in figures])) for name in _union(figures)
+        ),
+    )
+
+
+def _with_all_doubts(estimates: Sequence[Estimate]) -> Estimate:
+    findings, notes = (_union(getattr(it, name) for it in estimates) for name in _DOUBTS)
+    return replace(estimates[0], findings=findings, notes=notes)
+
+
+def _union(groups: Iterable[Iterable[Any]]) -> tuple[Any, ...]:
+    return tuple(dict.fromkeys(chain.from_iterable(groups)))
 
 
 def of_units(estimate: Estimate, units: Array | None) -> Estimate:
@@ -56,6 +81,5 @@ def of_splits(splits: Sequence[Estimate]) -> Estimate:
         for name in names
         if getattr(splits[0], name) is not None
     }
-    notes = tuple(dict.fromkeys(note for split in splits for note in split.notes))
     rivals = tuple(rival for split in splits for rival in split.rivals)
-    return replace(splits[0], notes=notes, rivals=rivals, **means)
+    return replace(_with_all_doubts(splits), rivals=rivals, **means)

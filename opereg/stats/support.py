@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg.base.arrays import Additive, Array, divide
-from opereg.contracts.estimate import Estimate
+from opereg.contracts.estimate import Estimate, Finding
 from opereg.contracts.predictions import Weights
 from opereg.data.census import Census
 from opereg.data.sample import Sample
@@ -41,25 +41,25 @@ class StepSupport(Additive):
 
     @classmethod
     def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
-        uncut, ends = sample.census.censoring_survival, sample.last[sample.terminal[sample.last]]
+        survival, ends = sample.census.censoring_survival, sample.last[sample.terminal[sample.last]]
 
         def with_ended(values: Array, scale: Array | float) -> tuple[Array, Array]:
             sums = sample.step_sum(values) / scale
-            ended = np.bincount(sample.steps[ends], values[ends], len(uncut)) / scale
+            ended = np.bincount(sample.steps[ends], values[ends], len(survival)) / scale
             return sums, sums + np.append(0.0, np.cumsum(ended)[:-1])
 
         drop, drop_squares = _dropped(sample, weights)
-        mass, total = with_ended(np.abs(weights.action), uncut)
+        mass, total = with_ended(np.abs(weights.action), survival)
         outlast = sample.last[~sample.terminal[sample.last]]
-        at_the_end = sample.steps[outlast] + 1 == len(uncut)
+        at_the_end = sample.steps[outlast] + 1 == len(survival)
         return cls(
             drop=drop,
             drop_squares=drop_squares,
             mass=mass,
             total=total,
-            squares=with_ended(weights.action**2, uncut**2)[1],
+            squares=with_ended(weights.action**2, survival**2)[1],
             weighted=with_ended(weighted, 1.0)[1],
-            outlasting=weights.action[outlast] @ at_the_end / uncut[-1],
+            outlasting=weights.action[outlast] @ at_the_end / survival[-1],
             alone=alone,
         )
 
@@ -80,10 +80,11 @@ class StepSupport(Additive):
         )
         if self.weighted.all():
             return estimate
-        note = f"No logged episode carries weight at step {self.weighted.argmin()}"
+        gap = f"No logged episode carries weight at step {self.weighted.argmin()}"
+        rest = "; from there the estimate rests on q alone."
         if self.alone:
-            return replace(estimate, value=np.nan, notes=(f"{note}, so weighting has no answer.",))
-        return replace(estimate, notes=(f"{note}; from there the estimate rests on q alone.",))
+            estimate, rest = replace(estimate, value=np.nan), ", so weighting has no answer."
+        return estimate.doubted(Finding("no-weight", "caution", gap + rest))
 
     def _unsupported(self, census: Census) -> tuple[float, float]:
         """The share of the target's episodes that leave the logs, and the most that can be worth.

@@ -10,6 +10,7 @@ from opereg.testing.suite import Outcome, checks_of
 
 __all__ = [
     "check_adapter",
+    "check_analysis",
     "check_environment",
     "check_estimator",
     "check_learner",
@@ -37,11 +38,17 @@ def check_adapter(adapter: Any, samples: Sequence[Any] = ()) -> list[Outcome]:
     return _check("adapter", adapter, samples)
 
 
+def check_analysis(analysis: Any) -> list[Outcome]:
+    """Run every check of an analysis."""
+    return _check("analysis", analysis)
+
+
 def parametrize_with_checks(
     *,
     estimators: Iterable[Any] = (),
     learners: Iterable[Any] = (),
     environments: Iterable[Any] = (),
+    analyses: Iterable[Any] = (),
     adapters: Iterable[Any] | Mapping[Any, Sequence[Any]] = (),
 ) -> Any:
     """Make `def test_it(check): check()` one pytest case for each check of each component.
@@ -51,6 +58,7 @@ def parametrize_with_checks(
     import pytest
 
     kinds = {"estimator": estimators, "learner": learners, "environment": environments}
+    kinds["analysis"] = analyses
     checks = [it for kind, given in kinds.items() for each in given for it in checks_of(kind, each)]
     for adapter in adapters:
         samples = adapters[adapter] if isinstance(adapters, Mapping) else ()

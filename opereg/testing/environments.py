@@ -8,8 +8,9 @@ import numpy as np
 from opereg.api.tasks.environment import NEGLIGIBLE_DISCOUNT, Environment, with_finite_horizon
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
+from opereg.engine.problem import Problem
 from opereg.engine.settings import Settings
-from opereg.engine.study import Study
+from opereg.engine.source import LogSource
 from opereg.testing.subject import ROUNDING, Subject, contents, differing, require, skip_unless
 
 EPISODES, ROLLOUTS, ROLLOUT_STEPS = 50, 2000, 100_000
@@ -92,7 +93,7 @@ def _logs(subject: Subject) -> Trajectories:
 def _sample(subject: Subject, policy: Any) -> Sample:
     task = _task(subject)
     settings = Settings(gamma=task.gamma, horizon=task.horizon)
-    return Study(_logs(subject), [policy], settings).samples[0]
+    return Problem.of(LogSource.open(_logs(subject), settings), policy, settings).sample
 
 
 CHECKS = seeded_logs, target_fits_the_logs, propensities, truth

@@ -1,22 +1,23 @@
 """Checks of an estimator. Most run on logs without noise, where a right one has no error."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
-from opereg.contracts.components import Combiner
+from opereg.contracts.components import Combiner, Nuisances, TwoPassEstimator
 from opereg.contracts.estimate import Estimate
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
 from opereg.data.subsets import gather
 from opereg.data.trajectories import Trajectories
-from opereg.engine.nuisances import Nuisances
-from opereg.engine.plan import Plan
-from opereg.engine.study import Study
+from opereg.engine.crossfit import Job, Statistic, cross_fit, first_pass
+from opereg.engine.problem import Problem
 from opereg.score import residuals
 from opereg.testing.oracle import Oracle
-from opereg.testing.scenarios import GAMMA, Scenario, fitting_of, scenarios, shuffled
+from opereg.testing.scenarios import GAMMA, Scenario, scenarios, shuffled
 from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
 from opereg.testing.tiny_mdp import exact_logs
 
@@ -61,17 +62,16 @@ def deterministic(subject: Subject) -> None:
 
 def inputs_untouched(subject: Subject) -> None:
     scenario = _accepted(subject)[0]
-    study = scenario.study(scenario.draw(0))
-    plan, fitting = _plan(subject, study), fitting_of(study)
+    job = _job(subject, scenario.problem(scenario.draw(0)))
 
     def watched(sample: Sample, nuisances: Nuisances) -> None:
         holders: dict[str, Any] = {"sample": sample, "census": sample.census}
         holders |= {"target": sample.target, "nuisances": _Shared(nuisances)}
         with untouched(holders):
-            for job in plan.jobs.values():
-                job(sample, nuisances)
+            for part in job.parts.values():
+                first_pass(part, nuisances, alone=True)
 
-    study.run(fitting, study.fit(fitting, plan.needs), {"watched": watched})
+    cross_fit([replace(job, parts={"": Statistic(lambda _: (), watched, Tags())})])
 
 
 def any_order(subject: Subject) -> None:
@@ -91,15 +91,15 @@ def streams(subject: Subject) -> None:
     scenario = _accepted(subject)[0]
     logs = scenario.draw(0)
     known = {} if scenario.truth is None else _knowing(logs)
-    study = scenario.study(logs, in_blocks=True, **known)
-    whole = _plan(subject, study).whole
+    problem = scenario.problem(logs, in_blocks=True, **known)
+    whole = _job(subject, problem).unstreamed
     skip_unless(whole is None, f"It gets the whole logs, since {whole} does not say `streams`.")
-    at_once = _estimate(subject, scenario.study(logs, **known))
-    changed = differing(_figures(at_once), _figures(_estimate(subject, study)), ROUNDING)
+    at_once = _estimate(subject, scenario.problem(logs, **known))
+    changed = differing(_figures(at_once), _figures(_estimate(subject, problem)), ROUNDING)
     require(
         not changed,
-        f"Block by block, it differs in {changed}. Take counts from sample.census and other sums "
-        "over episodes from opereg.engine.totals.overall, or drop `streams`.",
+        f"Block by block, it differs in {changed}. Take counts from sample.census, and other sums "
+        "over episodes in the methods partial and finish, or drop `streams`.",
     )
 
 
@@ -114,21 +114,20 @@ class _Shared:
             self.residuals = residuals(nuisances.sample, nuisances.q)
 
 
-def _plan(subject: Subject, study: Study) -> Plan:
-    return Plan(study.samples[0], {subject.label: subject.component}, study.roles(0))
+def _job(subject: Subject, problem: Problem) -> Job:
+    return Job.of(subject.label, subject.component, problem)
 
 
-def _estimate(subject: Subject, study: Study) -> Estimate:
-    plan, fitting = _plan(subject, study), fitting_of(study)
-    results = study.run(fitting, study.fit(fitting, plan.needs), plan.jobs)
-    return plan.estimates(results, None)[subject.label]
+def _estimate(subject: Subject, problem: Problem) -> Estimate:
+    job = _job(subject, problem)
+    return job.merge(cross_fit([job])[job])
 
 
 def _accepted(subject: Subject) -> list[Scenario]:
     """The tiny scenarios that it does not refuse, or failing those the first other one."""
     component = subject.component
     require(
-        isinstance(component, Combiner)
+        isinstance(component, Combiner | TwoPassEstimator)
         or all(hasattr(component, it) for it in ("needs", "estimate")),
         "It is not an estimator. Give it the methods needs and estimate.",
     )
@@ -139,7 +138,7 @@ def _accepted(subject: Subject) -> list[Scenario]:
         for scenario in scenarios():
             if scenario.truth is not None or not accepted:
                 try:
-                    _plan(subject, scenario.study(scenario.draw(0)))
+                    _job(subject, scenario.problem(scenario.draw(0)))
                     accepted.append(scenario)
                 except InputError as error:
                     refusals.append(f"On {scenario.name}, {error}")
@@ -160,12 +159,12 @@ def _require_truth(
 ) -> None:
     tried = 0
     for scenario in (it for it in _accepted(subject) if it.truth is not None):
-        study = scenario.study(logs, **_knowing(logs, wrong))
+        problem = scenario.problem(logs, **_knowing(logs, wrong))
         try:
-            _plan(subject, study)
+            _job(subject, problem)
         except InputError:  # a refusal is no wrong answer
             continue
-        value, tried = _estimate(subject, study).value, tried + 1
+        value, tried = _estimate(subject, problem).value, tried + 1
         require(
             abs(value - scenario.truth) <= subject.claims.tolerance,  # type: ignore[operator]
             f"On {scenario.name}, with gamma {GAMMA} and {given}, it gives {value:.9g} where the "
@@ -178,10 +177,10 @@ def _match_sensitivity(subject: Subject, scenario: Scenario) -> None:
     """Logging episode i once more moves the estimate by about influence_i / (n + 1)."""
     logs = exact_logs()
     n, known = logs.n_episodes, _knowing(logs)
-    base = _estimate(subject, scenario.study(logs, **known))
+    base = _estimate(subject, scenario.problem(logs, **known))
     probes = np.argsort(base.influence)[np.linspace(0, n - 1, PROBES, dtype=int)]
     longer = (gather(logs, np.append(np.arange(n), probe)) for probe in probes)
-    moved = [_estimate(subject, scenario.study(each, **known)) for each in longer]
+    moved = [_estimate(subject, scenario.problem(each, **known)) for each in longer]
     real = (n + 1) * (np.array([it.value - it.bias for it in moved]) - (base.value - base.bias))
     stated = base.influence[probes]
     require(
@@ -206,7 +205,7 @@ def _match_spread(subject: Subject, scenario: Scenario) -> None:
 def _noisy(subject: Subject, logs: Trajectories | None = None) -> Estimate:
     """On logs with sampling noise, and with the default learners."""
     scenario = _accepted(subject)[0]
-    return _estimate(subject, scenario.study(logs or scenario.draw(0)))
+    return _estimate(subject, scenario.problem(logs or scenario.draw(0)))
 
 
 def _baseline(subject: Subject) -> dict[str, Array]:

@@ -12,10 +12,10 @@ from opereg.contracts.components import Need
 from opereg.contracts.predictions import Behavior, Model, PooledValues, Values, Weights
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
-from opereg.engine.crossfit import Fitting, Fold
+from opereg.engine.folds import TrainingFold
 from opereg.testing import tiny_mdp
 from opereg.testing.oracle import Oracle
-from opereg.testing.scenarios import Scenario, fitting_of, scenarios, shuffled
+from opereg.testing.scenarios import Scenario, first_fold, scenarios, shuffled
 from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
 
 PREDICTIONS = {
@@ -49,21 +49,21 @@ class _Role:
     def need(self) -> Need:
         return Need(self.name, self.learner)
 
-    def fitting(self, logs: Trajectories, **settings: Any) -> Fitting:
-        return fitting_of(self.scenario.study(logs, **settings))
+    def fold(self, logs: Trajectories, **settings: Any) -> TrainingFold:
+        return first_fold(self.scenario.problem(logs, **settings))
 
     def predict(self, logs: Trajectories, **settings: Any) -> tuple[Sample, Any]:
         """The logs' sample, and on all of it the prediction of fold 0's model."""
-        fitting = self.fitting(logs, **settings)
-        return fitting.sample, fitting.model(self.need, 0)(fitting.sample)
+        fold = self.fold(logs, **settings)
+        return fold.sample, fold.model(self.need)(fold.sample)
 
 
 def predictions(subject: Subject) -> None:
-    """On a sample other than the one that it was fitted on, as in cross-fitting."""
+    """On a sample other than the one that it was fitted on, as in cross-fold."""
     for role in _roles(subject):
-        fitting = role.fitting(role.logs)
-        part = fitting.split.parts(fitting.sample)[0]
-        prediction = fitting.model(role.need, 0)(part)
+        fold = role.fold(role.logs)
+        part = fold.split.held_out(fold.sample)[0]
+        prediction = fold.model(role.need)(part)
         wanted = PREDICTIONS.get(role.name, object)
         require(
             is_dataclass(prediction) and isinstance(prediction, wanted),
@@ -107,11 +107,11 @@ def deterministic(subject: Subject) -> None:
 
 def inputs_untouched(subject: Subject) -> None:
     for role in _roles(subject):
-        fitting = role.fitting(role.logs)
-        sample, fold = fitting.sample, Fold(fitting, 0)
+        fold = role.fold(role.logs)
+        sample = fold.sample
         holders = {"sample": sample, "train": fold.train, "census": sample.census}
         with untouched({**holders, "target": sample.target}):
-            fitting.roles.fitter(role.need)(fold)(sample)
+            fold.problem.roles.fitter(role.need)(fold)(sample)
 
 
 def any_order(subject: Subject) -> None:
@@ -133,9 +133,9 @@ def no_leakage(subject: Subject) -> None:
     """Held-out outcomes are changed, and the predictions for held-out episodes must stay."""
     skip_unless(subject.claims.cross_fitted, "It claims to fit on held-out episodes too.")
     for role in _roles(subject):
-        logs, fitting = role.logs, role.fitting(role.logs)
-        sample = fitting.sample
-        held_out = ~fitting.split.trains(0, sample)
+        logs, fold = role.logs, role.fold(role.logs)
+        sample = fold.sample
+        held_out = ~fold.split.trains(0, sample)
         last = (logs.offsets[:-1] + sample.steps[sample.last])[held_out]
         trials = {"rewards": (_nudged(logs, last), held_out)}
         if logs.discrete and not role.name.endswith("q"):
@@ -156,10 +156,10 @@ def no_leakage(subject: Subject) -> None:
 def streams(subject: Subject) -> None:
     tried = False
     for role in _roles(subject):
-        fitting = role.fitting(role.logs, in_blocks=True)
-        if fitting.roles.streams(role.need):
+        fold = role.fold(role.logs, in_blocks=True)
+        if fold.problem.roles.streams(role.need):
             tried, whole = True, _baseline(subject, role)
-            changed = differing(whole, _by_block(fitting, fitting.model(role.need, 0)), ROUNDING)
+            changed = differing(whole, _by_block(fold, fold.model(role.need)), ROUNDING)
             require(
                 not changed,
                 f"Block by block, its {role} differs in {changed}. Predict from the "
@@ -181,7 +181,7 @@ def _roles(subject: Subject) -> list[_Role]:
                 if _arises(name, scenario):
                     role = _Role(name, learner, scenario)
                     try:
-                        role.fitting(role.logs).roles.learner(role.need)
+                        role.fold(role.logs).problem.roles.learner(role.need)
                     except InputError as error:
                         refusals.append(str(error))
                     else:
@@ -240,8 +240,8 @@ def _flipped(logs: Trajectories, row: int) -> Trajectories:
     return replace(logs, actions=actions, log_propensities=np.log(probabilities))
 
 
-def _by_block(fitting: Fitting, model: Model[Any]) -> dict[str, Array]:
-    blocks = list(fitting.sweep(lambda block: _at_rows(block, model(block))))
+def _by_block(fold: TrainingFold, model: Model[Any]) -> dict[str, Array]:
+    blocks = list(fold.problem.sweep(lambda block: _at_rows(block, model(block))))
     return {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
 
 

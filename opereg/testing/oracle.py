@@ -9,10 +9,10 @@ import numpy as np
 
 from opereg.base.arrays import Array
 from opereg.components import registry
+from opereg.contracts.components import Fold
 from opereg.contracts.predictions import Behavior, Model, Values, Weights
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
-from opereg.engine.crossfit import Fold
 from opereg.engine.roles import DEFAULT_LEARNER
 from opereg.testing import tiny_mdp as mdp
 

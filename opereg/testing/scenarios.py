@@ -12,13 +12,15 @@ import numpy as np
 from scipy.special import ndtri
 
 from opereg.base.arrays import Array
+from opereg.base.memo import Memo
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.distributions import Normal
 from opereg.data.subsets import gather
 from opereg.data.trajectories import Trajectories
-from opereg.engine.crossfit import Fitting
+from opereg.engine.folds import Split, TrainingFold
+from opereg.engine.problem import Problem
 from opereg.engine.settings import Settings
-from opereg.engine.study import Study
+from opereg.engine.source import LogSource, slices
 from opereg.testing import tiny_mdp
 
 GAMMA, EPISODES, LINE_STEPS = 0.9, 150, 8
@@ -34,12 +36,12 @@ class Scenario:
     horizon: float
     truth: float | None = None
 
-    def study(self, logs: Trajectories, in_blocks: bool = False, **settings: Any) -> Study:
+    def problem(self, logs: Trajectories, in_blocks: bool = False, **settings: Any) -> Problem:
         chosen = Settings(gamma=GAMMA, horizon=self.horizon, **{"folds": 2, **settings})
-        study, n = Study(logs, [self.target], chosen), logs.n_episodes
-        if in_blocks:
-            study.divide([0, n // 6, n // 2, n])  # unequal, so that a plain mean of blocks is wrong
-        return study
+        source, n = LogSource.open(logs, chosen), logs.n_episodes
+        if in_blocks:  # unequal ones, so that a plain mean of blocks is wrong
+            source = replace(source, blocks=slices(logs, [0, n // 6, n // 2, n]))
+        return Problem.of(source, self.target, chosen)
 
 
 @cache
@@ -62,8 +64,8 @@ def scenarios() -> list[Scenario]:
     ]
 
 
-def fitting_of(study: Study) -> Fitting:
-    return Fitting(study.samples[0], study.roles(0), study.split(), study.sweep(0))
+def first_fold(problem: Problem) -> TrainingFold:
+    return TrainingFold(problem, Split(problem.settings.folds, problem.settings.seed), Memo(), 0)
 
 
 def shuffled(logs: Trajectories) -> tuple[Trajectories, Array]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from opereg.components import registry
 from opereg.engine.source import steady
-from opereg.testing import adapters, environments, estimators, learners, packaging
+from opereg.testing import adapters, analyses, environments, estimators, learners, packaging
 from opereg.testing.subject import Subject
 
 _CHECKS = {
@@ -18,6 +18,7 @@ _CHECKS = {
     "learner": learners.CHECKS,
     "environment": environments.CHECKS,
     "adapter": adapters.CHECKS,
+    "analysis": analyses.CHECKS,
 }
 
 

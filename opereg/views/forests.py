@@ -13,8 +13,8 @@ from opereg.analyses.results import Subgroup
 from opereg.report.comparison import Comparison
 from opereg.report.differences import NO_BASELINE, Difference
 from opereg.report.report import Report, Result
+from opereg.report.wording import digits
 from opereg.views.charts import COLOURS, Chart, Row, limits, rule, set_axis
-from opereg.views.terminal import digits
 
 RETURN = "Expected return per episode"
 

@@ -11,10 +11,10 @@ from xml.etree.ElementTree import Element
 
 from opereg.analyses.distribution import Risk
 from opereg.base.files import atomic_path
+from opereg.contracts.estimate import Verdict
 from opereg.report.comparison import Comparison
 from opereg.report.differences import PAIRED, Difference
 from opereg.report.report import Report, Result
-from opereg.stats.diagnostics import Verdict
 from opereg.views import comparisons as comparison_views
 from opereg.views import curves, forests, svg, terminal
 from opereg.views.charts import SCHEMES, Chart

@@ -12,9 +12,8 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from opereg.analyses.results import Subgroup
-from opereg.report.differences import Difference
-from opereg.report.report import Report, Result
+from opereg.report.report import Report
+from opereg.report.wording import digits
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
 _UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -40,17 +39,6 @@ def as_text(result: RenderableType) -> str:
     output = io.StringIO()
     Console(file=output, width=100, color_system=None, force_jupyter=False).print(result)
     return "\n".join(line.rstrip() for line in output.getvalue().splitlines())
-
-
-def digits(result: Result | Difference | Subgroup) -> tuple[str, str, str]:
-    """The value, interval and standard error, to the digits that the error warrants."""
-    if not math.isfinite(result.value):
-        return "no answer", "-", "-"
-    low, high = result.interval
-    width = high - low if math.isfinite(high - low) else 0.0
-    scale = max(result.stderr, width / 100, abs(result.value) * 1e-5) or 1.0
-    form = f",.{max(0, 1 - math.floor(math.log10(scale)))}f" if 1e-7 <= scale < 1e9 else ".3g"
-    return f"{result.value:{form}}", f"{low:{form}} to {high:{form}}", f"{result.stderr:{form}}"
 
 
 def _estimates(report: Report) -> Table:

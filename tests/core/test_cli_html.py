@@ -11,7 +11,7 @@ from click.testing import CliRunner
 import opereg
 from opereg.cli import main
 from opereg.components.registry import component
-from opereg.engine import pilot
+from opereg.engine import subsample
 
 RING = component("environment", "ring:horizon=5")
 EVALUATE = "evaluate logs.parquet --policy good.npy"
@@ -64,8 +64,8 @@ def test_the_page_has_both_analyses_and_the_output_is_the_same(command):
 
 
 def test_logs_that_stream_still_do(monkeypatch):
-    monkeypatch.setattr(pilot, "PILOT_STEPS", 300)
-    monkeypatch.setattr(pilot, "PILOT_EPISODES", 50)
+    monkeypatch.setattr(subsample, "STEPS", 300)
+    monkeypatch.setattr(subsample, "EPISODES", 50)
     page = page_of(f"{EVALUATE} --json")
     assert RISK not in page and "Ask for it with --risk if they fit in memory" in page
 
@@ -98,7 +98,7 @@ def test_an_analysis_that_cannot_run_says_why():
 
 def test_an_endless_horizon_has_a_page_without_gains():
     page = page_of(f"{COMPARE} --horizon inf --gamma 0.9")
-    assert "No gain can be given" in page and "The sensitivity analysis cannot run" in page
+    assert "No gain can be given" in page and "The sensitivity analysis did not run" in page
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 import tiny_mdp as mdp
 from opereg import Estimate, evaluate
-from opereg.stats.diagnostics import check_agreement
+from opereg.stats.diagnostics import disagreements
 
 N = 400
 RANKS = np.arange(1, N + 1)
@@ -74,4 +74,4 @@ def test_action_ratios_must_average_one(factor, speaks):
     [((1, 2), False), ((1.1, 2), True), ((-np.inf, np.inf), False), ((np.nan, np.nan), False)],
 )
 def test_intervals_that_do_not_meet(other, speaks):
-    assert bool(list(check_agreement("a", {"a": (0, 1), "b": other}))) == speaks
+    assert bool(list(disagreements({"a": (0, 1), "b": other}))) == speaks

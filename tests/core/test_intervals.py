@@ -9,7 +9,7 @@ import pytest
 import opereg
 import tiny_mdp as tiny
 from opereg.analyses.bootstrap import resampled
-from opereg.analyses.finite_sample import BOUNDS, betting_bound
+from opereg.stats.finite_sample import BOUNDS, betting_bound
 
 RANGE = (-6, 12)
 

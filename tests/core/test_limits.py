@@ -84,7 +84,7 @@ def test_a_table_of_the_targets_probabilities_is_refused():
 
 
 def test_states_that_the_pilot_missed_count_too(monkeypatch):
-    monkeypatch.setattr("opereg.engine.pilot.PILOT_STEPS", 1000)
+    monkeypatch.setattr("opereg.engine.subsample.STEPS", 1000)
     logs = walk(400, 1000, 10**7)
     with pytest.raises(InputError, match=r"past the limit of 500,000,000\. Use the kernel learner"):
         opereg.evaluate(logs, among(2), estimators="drl-pooled", q="tabular")

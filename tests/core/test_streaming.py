@@ -16,8 +16,8 @@ from opereg import InputError, evaluate
 from opereg.cli import main
 from opereg.components.registry import component
 from opereg.data.subsets import select
-from opereg.engine import pilot, study
 from opereg.engine import source as blocks
+from opereg.engine import subsample
 from opereg.engine.settings import Settings
 from opereg.io import blocks as pieces
 
@@ -25,9 +25,9 @@ FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 
 
 @pytest.fixture(autouse=True)
-def small_pilot(monkeypatch):
-    monkeypatch.setattr(pilot, "PILOT_STEPS", 600)
-    monkeypatch.setattr(pilot, "PILOT_EPISODES", 100)
+def small_subsample(monkeypatch):
+    monkeypatch.setattr(subsample, "STEPS", 600)
+    monkeypatch.setattr(subsample, "EPISODES", 100)
     monkeypatch.setattr(pieces, "BLOCK_STEPS", 700)
 
 
@@ -79,7 +79,7 @@ def test_blocks_need_not_be_alike(monkeypatch):
     assert_same(evaluate(logs, mdp.TARGET_BY_STEP, estimators=FINITE), whole)
 
 
-def test_the_pilot_leaves_exact_estimates_exact(monkeypatch):
+def test_the_subsample_leaves_exact_estimates_exact(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_STEPS", 300)
     names = [*mdp.NON_MARKOV, "dm", "drl", "drl-pooled"]
     report = evaluate(mdp.exact_logs("random"), mdp.TARGET, estimators=names, folds=1)
@@ -193,18 +193,18 @@ def test_a_short_horizon_does_not_load_long_logs(tmp_path, monkeypatch):
     assert_same(streamed, evaluate(logs, mdp.TARGET, horizon=1, estimators=FINITE[:3]))
 
 
-def test_the_pilot_holds_few_steps_past_the_horizon(tmp_path):
+def test_the_subsample_holds_few_steps_past_the_horizon(tmp_path):
     task = component("environment", "ring:horizon=40")
     logs = task.collect(400, 0)
-    drawn = study.Study(in_files(logs, tmp_path), [task.target], Settings(horizon=2)).samples[0]
-    assert len(drawn.counted) <= 3 * drawn.n_episodes
+    drawn = blocks.LogSource.open(in_files(logs, tmp_path), Settings(horizon=2)).subsample
+    assert drawn.n_steps <= 3 * drawn.n_episodes
     assert_same(*(evaluate(it, task.target, horizon=2) for it in (tmp_path, logs)))
 
 
 def test_blocks_of_one_episode_may_carry_the_targets_probabilities(monkeypatch):
     logs = mdp.sampled_logs(300, cuts="random")
     logs = replace(logs, target_probabilities=mdp.TARGET[logs.observations])
-    monkeypatch.setattr(pilot, "PILOT_STEPS", 400)
+    monkeypatch.setattr(subsample, "STEPS", 400)
     settings = {"estimators": ["auto", "wdr", "drl-pooled"], "folds": 2}
     whole = evaluate(logs, **settings)
     monkeypatch.setattr(blocks, "BLOCK_STEPS", 8)

@@ -13,13 +13,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
 import opereg
+from opereg.base.memo import Memo
 from opereg.components.registry import component
-from opereg.data.episodes import Episodes
-from opereg.data.sampling import Sampler
-from opereg.engine.crossfit import Fitting
-from opereg.engine.folds import Split
-from opereg.engine.nuisances import Fitted, Nuisances
-from opereg.engine.roles import Roles
+from opereg.engine.folds import Split, TrainingFold
+from opereg.engine.nuisances import Fitted, HeldOutNuisances
+from opereg.engine.problem import Problem
+from opereg.engine.settings import Settings
+from opereg.engine.source import LogSource, slices
 from opereg_plugins.learners.behavior.classifier import Classifier
 from opereg_plugins.learners.behavior.counts import Counts
 
@@ -56,21 +56,18 @@ class InTurn(Split):
         return keys.astype(int) % self.folds
 
 
-def fitting(logs, learner, folds=2, target="uniform"):
+def folds_of(logs, learner, folds=2, target="uniform"):
     bare = replace(logs, log_propensities=None, action_labels=np.arange(logs.actions.max() + 1))
-    policy = opereg.as_policy(target, bare.action_labels)
-    sample = next(
-        Sampler.of(Episodes.of(bare, None), [policy], None, 1.0, logs.lengths.max(), 0)(bare)
-    )
-    roles = Roles(sample, {"behavior": learner})
-    return Fitting(sample, roles, InTurn(folds, 0), lambda function: [function(sample)])
+    source = LogSource(slices(bare, [0, bare.n_episodes]), horizon=int(logs.lengths.max()))
+    problem, memo = Problem.of(source, target, Settings(behavior=learner)), Memo()
+    return [TrainingFold(problem, InTurn(folds, 0), memo, index) for index in range(folds)]
 
 
 def fitted(logs, learner, **options):
-    fits = fitting(logs, learner, **options)
-    parts = fits.split.parts(fits.sample)
-    models = Fitted("behavior", {fold: fits.model("behavior", fold) for fold in parts})
-    return Nuisances(fits.sample, parts, {"behavior": models})["behavior"].log_propensities
+    folds = folds_of(logs, learner, **options)
+    models = Fitted("behavior", {fold.index: fold.model("behavior") for fold in folds})
+    nuisances = HeldOutNuisances(folds[0].split, {"behavior": models}, folds[0].sample)
+    return nuisances["behavior"].log_propensities
 
 
 def divergence(logs, estimated):
@@ -109,8 +106,8 @@ def switching(x, steps):
 
 def test_counts_are_frequencies_on_training_rows_and_add_one_on_the_others():
     logs = make_logs([0, 0, 0, 0, 0, 0, 1, 0], [0, 0, 0, 0, 1, 1, 1, 0])
-    both = fitting(logs, Counts())
-    probabilities = np.exp(both.model("behavior", 0)(both.sample).log_propensities)
+    fold = folds_of(logs, Counts())[0]
+    probabilities = np.exp(fold.model("behavior")(fold.sample).log_propensities)
     assert probabilities == pytest.approx([4 / 5, 3 / 4, 4 / 5, 3 / 4, 2 / 5, 1 / 4, 1, 3 / 4])
 
 

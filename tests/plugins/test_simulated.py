@@ -9,8 +9,8 @@ import pytest
 import opereg
 from opereg import InputError, evaluate
 from opereg.components.registry import component
-from opereg.engine import pilot
 from opereg.engine import source as blocks
+from opereg.engine import subsample
 
 STEPS = 12
 
@@ -212,8 +212,8 @@ def test_a_greedy_target_is_far_from_logs_that_follow_it_for_most_of_a_long_epis
 
 
 def test_blocks_do_not_change_it(monkeypatch):
-    monkeypatch.setattr(pilot, "PILOT_STEPS", 2000)
-    monkeypatch.setattr(pilot, "PILOT_EPISODES", 100)
+    monkeypatch.setattr(subsample, "STEPS", 2000)
+    monkeypatch.setattr(subsample, "EPISODES", 100)
     whole = evaluate(logs_of(), centring)
     monkeypatch.setattr(blocks, "BLOCK_STEPS", 1000)
     assert evaluate(logs_of(), centring).interval == pytest.approx(whole.interval)

@@ -12,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
-from opereg.analyses.bounds import Bounds
+from opereg.api.comparing import compare
 from opereg.api.evaluation import evaluate
 from opereg.api.tasks.environment import Environment, Truth
 from opereg.api.tasks.mixtures import candidates_for
@@ -22,7 +22,8 @@ from opereg.base.checks import check_count
 from opereg.base.errors import InputError
 from opereg.base.progress import progress_bar
 from opereg.components.registry import component
-from opereg.report.comparison import Comparison, compare
+from opereg.contracts.estimate import Bounds
+from opereg.report.comparison import Comparison
 
 DEFAULT_SETTING = "default"
 SETTABLE = ("estimators", "q", "ratio", "behavior", "folds", "repeats", "level")

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
-from opereg.analyses.bounds import Bounds
 from opereg.api.rollouts.collection import collect
 from opereg.base.arrays import Array, concatenate, take
 from opereg.base.checks import check_count, check_share
 from opereg.base.errors import InputError
+from opereg.contracts.estimate import Bounds
 from opereg.data.trajectories import PER_STEP, Trajectories
 
 ROLLOUT_STEPS = 1_000_000

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from rich.console import RenderableType
 
-from opereg.analyses.bounds import Bounds
 from opereg.api.tasks.environment import Environment, Truth
 from opereg.api.tasks.selection import Selection
 from opereg.base.jsonable import jsonable
 from opereg.components.options import json_value
 from opereg.components.registry import describe, label
+from opereg.contracts.estimate import Bounds
 
 FORMAT_VERSION = 1
 ROUNDING = 1e-9

@@ -3,7 +3,7 @@
 from opereg import Spec, hookimpl
 
 _ESTIMATORS = {
-    "auto": ("auto:Auto", "The default: chooses by testing assumptions"),
+    "auto": ("auto.estimator:Auto", "The default: chooses by testing assumptions"),
     "is": ("importance:TrajectoryIS", "Importance sampling by whole episodes"),
     "wis": ("importance:WeightedIS", "Self-normalised is"),
     "pdis": ("importance:PerDecisionIS", "Per-decision importance sampling"),

@@ -1,11 +1,11 @@
 """Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from opereg import Estimate, Nuisances, Sample, Weights
-from opereg.plugin import why_no_ratio
-from opereg_plugins.estimators.stepwise import Stepwise
+from opereg.plugin import Tags, why_no_ratio
+from opereg_plugins.estimators.stepwise import Cumulative, SelfNormalised, Stepwise
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,10 @@ class DoubleRL(Stepwise):
     """
 
     roles = ("q", "ratio", "behavior")
-    markov = True
+
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, markov=True)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         roles = super().needs(sample)
@@ -32,7 +35,7 @@ class DoubleRL(Stepwise):
 
 
 @dataclass(frozen=True)
-class DoublyRobust(Stepwise):
+class DoublyRobust(Cumulative):
     """mean of v_0(s_0) + sum_t g^t nu_t (r_t + g v_{t+1} - q_t), with nu_t = eta_0 ... eta_t.
 
     Needs right propensities or a right q, which may read the history. With both, it attains the
@@ -41,12 +44,7 @@ class DoublyRobust(Stepwise):
 
     roles = ("q", "behavior")
 
-    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        return self.by_product(sample, nuisances.log_cumulative_ratio, nuisances.q)
-
 
 @dataclass(frozen=True)
-class WeightedDoublyRobust(DoublyRobust):
+class WeightedDoublyRobust(SelfNormalised, DoublyRobust):
     """dr with nu_t divided by its mean at each step. Needs right propensities or a right q."""
-
-    normalise = True

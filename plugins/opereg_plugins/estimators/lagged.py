@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import InputError, Nuisances, Sample, Weights
-from opereg.plugin import Array
+from opereg.plugin import Array, Tags
 from opereg_plugins.estimators.doubly_robust import DoubleRL
 
 
@@ -23,6 +23,10 @@ class LaggedDRL(DoubleRL):
         super().__post_init__()
         if self.k < 0:
             raise InputError(f"k is {self.k}. Give a number of steps, or 0.")
+
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, lag=self.k)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         super().needs(sample)

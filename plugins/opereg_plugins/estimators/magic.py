@@ -1,12 +1,13 @@
 """MAGIC (Thomas and Brunskill, ICML 2016)."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
 from opereg import Claims, Estimate, InputError, Nuisances, Sample
-from opereg.plugin import Array, interval
+from opereg.plugin import Array, Tags, interval
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import WeightedDoublyRobust
 
@@ -24,7 +25,6 @@ class Magic(WeightedDoublyRobust):
 
     returns: int = 10
 
-    streams = False
     claims = Claims(robust_to=("ratio",))
 
     def __post_init__(self) -> None:
@@ -32,12 +32,16 @@ class Magic(WeightedDoublyRobust):
         if self.returns < 1:
             raise InputError(f"returns is {self.returns}. Give a number of returns, from 1.")
 
-    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, streams=False)
+
+    def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         log_nu = nuisances.log_cumulative_ratio
         # Weights spread exponentially, so the early steps are where lengths differ most.
         lengths = np.unique(np.geomspace(sample.length + 1, 1, self.returns).round() - 1)
         returns = [
-            self.by_product(sample, np.where(sample.steps < j, log_nu, -np.inf), nuisances.q)
+            self.normalised(sample, np.where(sample.steps < j, log_nu, -np.inf), nuisances)
             for j in lengths
         ]
         wdr, values = returns[-1], np.array([each.value for each in returns])

@@ -21,7 +21,7 @@ class ModelBased:
     so with them it is measured against drl, wherever the episodes reach the horizon.
     """
 
-    markov = streams = True
+    tags = PooledDRL.tags
 
     def needs(self, sample: Sample) -> Sequence[str]:
         stepwise = DoubleRL().needs(sample) if sample.census.reaches_horizon else ()

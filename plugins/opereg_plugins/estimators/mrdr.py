@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from opereg import Claims, Estimate, Need, Nuisances, Sample
+from opereg import Claims, Need, Nuisances, Sample, Values
 from opereg_plugins.estimators.doubly_robust import DoublyRobust
 from opereg_plugins.learners.least_variance import LeastVariance
 
@@ -25,8 +25,8 @@ class MoreRobust(DoublyRobust):
     def needs(self, sample: Sample) -> Sequence[Any]:
         return *super().needs(sample), self._q
 
-    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        return self.by_product(sample, nuisances.log_cumulative_ratio, nuisances[self._q])
+    def values(self, nuisances: Nuisances) -> Values:
+        return nuisances[self._q]
 
     @property
     def _q(self) -> Need:

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from opereg import Claims, Estimate, Nuisances, Sample
+from opereg.plugin import Tags
 from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 
@@ -18,15 +20,24 @@ class DirectMethod:
 
     markov: bool = True
 
-    streams = True
     claims = Claims(robust_to=("ratio",))
+
+    @property
+    def tags(self) -> Tags:
+        return self._corrected.tags
 
     def needs(self, sample: Sample) -> Sequence[str]:
         return self._corrected.needs(sample)
 
-    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        value = nuisances.q.v[sample.starts].mean()
-        return plug_in(value, self._corrected.estimate(sample, nuisances))
+    def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
+        return None if self.markov else WeightedDoublyRobust().partial(sample, nuisances)
+
+    def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
+        if self.markov:
+            corrected = DoubleRL().estimate(sample, nuisances)
+        else:
+            corrected = WeightedDoublyRobust().finish(sample, nuisances, total)
+        return plug_in(nuisances.q.v[sample.starts].mean(), corrected)
 
     @property
     def _corrected(self) -> DoubleRL | WeightedDoublyRobust:

@@ -5,14 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opereg import Estimate, InputError, Nuisances, PooledValues, Sample
+from opereg.plugin import Finding, Tags
 from opereg.score import mean_score
 from opereg_plugins.estimators.reach import with_reach
 
 DRIFT = "z of change with the step"
-DRIFTING = "Rewards or dynamics change with the step, so pooling is biased. Use auto or drl."
-UNCHECKED = (
+DRIFTING = Finding(
+    "drift",
+    "caution",
+    "Rewards or dynamics change with the step, so pooling is biased. Use auto or drl.",
+)
+UNCHECKED = Finding(
+    "approximation",
+    "caution",
     "The interval leaves out what the learner's features miss, since q and the weights share "
-    "them. On whole episodes, auto checks that against other estimators."
+    "them. On whole episodes, auto checks that against other estimators.",
 )
 
 
@@ -24,7 +31,7 @@ class PooledDRL:
     Needs fixed Markov dynamics, and no propensities. Its bound lies below the MDP bound.
     """
 
-    markov = streams = True
+    tags = Tags(markov=True, fixed_dynamics=True, streams=True)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         require_transitions(sample)
@@ -37,7 +44,7 @@ class PooledDRL:
             allowance=math.inf if pooled.drift else 0.0,
             sizes_by_step=pooled.sizes,
             approximate=pooled.approximate,
-            notes=(DRIFTING,) if pooled.drift else (UNCHECKED,) * pooled.approximate,
+            findings=(DRIFTING,) if pooled.drift else (UNCHECKED,) * pooled.approximate,
             diagnostics=((DRIFT, pooled.drift_z),),
         )
         reach = pooled.rare, pooled.unseen, pooled.novel

@@ -5,17 +5,26 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opereg import Estimate, Nuisances, Sample
+from opereg.plugin import Finding, Tags
 from opereg.score import mean_score
 from opereg_plugins.estimators.pooled import DRIFTING
 
-MODELLED = (
+MODELLED = Finding(
+    "simulated",
+    "caution",
     "The value comes from running the target in a model fitted to the logs. Held-out episodes "
-    "bear the model out, but only where the logs go."
+    "bear the model out, but only where the logs go.",
 )
-ROUGH = "The model does not predict held-out episodes exactly, so its value is only a guess."
-HIDDEN = (
+ROUGH = Finding(
+    "rough-model",
+    "caution",
+    "The model does not predict held-out episodes exactly, so its value is only a guess.",
+)
+HIDDEN = Finding(
+    "hidden-state",
+    "caution",
     "A fitted model errs alike throughout an episode, so the observation may hide part of the "
-    "state. Log more of it, or a policy nearer the target."
+    "state. Log more of it, or a policy nearer the target.",
 )
 
 
@@ -31,23 +40,23 @@ class Simulated:
 
     rough: bool = False
 
-    markov = streams = True
+    tags = Tags(markov=True, fixed_dynamics=True, smooth_model=True, streams=True)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         return ("rough_q" if self.rough else "simulated_q",)
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         rollouts = nuisances[self.needs(sample)[0]]
-        notes = [ROUGH if self.rough else MODELLED]
+        findings = [ROUGH if self.rough else MODELLED]
         if rollouts.drifts:
-            notes.append(DRIFTING)
+            findings.append(DRIFTING)
         if rollouts.persistent:
-            notes.append(HIDDEN)
+            findings.append(HIDDEN)
         return replace(
             mean_score(sample, rollouts.scores),
             bias=rollouts.gap,
             allowance=math.inf if self.rough else rollouts.at_stake,
             unsupported=rollouts.unseen,
-            notes=tuple(notes),
+            findings=tuple(findings),
             diagnostics=(("held-out model error", rollouts.error),),
         )

@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from opereg import Claims, Estimate, InputError, Need, Nuisances, Sample, Values, Weights
 from opereg.plugin import Array
 from opereg.score import mean_score, plug_in, residuals
-from opereg_plugins.estimators.pooled import UNCHECKED, require_transitions
+from opereg_plugins.estimators.pooled import UNCHECKED, PooledDRL, require_transitions
 from opereg_plugins.estimators.reach import with_reach
 
 
@@ -23,7 +23,7 @@ class StationaryDRL:
     It needs no propensities, and takes loose transitions with a sample of initial states.
     """
 
-    markov = streams = True
+    tags = PooledDRL.tags
     claims = Claims(robust_to=("q", "ratio"))
 
     @property
@@ -48,7 +48,7 @@ class StationaryDRL:
         return replace(
             with_reach(estimate, sample, q, weights, w.rare, w.unseen),
             approximate=w.approximate,
-            notes=(UNCHECKED,) * w.approximate,
+            findings=(UNCHECKED,) * w.approximate,
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
         )
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
-from opereg import Claims, Estimate, InputError, Sample, Values, Weights
-from opereg.plugin import Array
-from opereg.score import chained, normalised_score, score
+from opereg import Claims, Estimate, InputError, Nuisances, Sample, Values, Weights
+from opereg.plugin import Array, Tags
+from opereg.score import chained, normalised_score, score, step_means
 
 
 @dataclass(frozen=True)
@@ -26,8 +26,10 @@ class Stepwise:
     shrink: float | None = None
 
     roles: ClassVar[tuple[str, ...]]
-    normalise: ClassVar[bool] = False
-    streams = True
+
+    @property
+    def tags(self) -> Tags:
+        return Tags(propensities=True, streams=True)
 
     def __post_init__(self) -> None:
         for name, level in self._taming.items():
@@ -56,13 +58,6 @@ class Stepwise:
         weights = replace(weights, action=np.copysign(np.exp(tamed), weights.action))
         return replace(score(sample, weights, q), diagnostics=figures)
 
-    def by_product(self, sample: Sample, log_weights: Array, q: Values | None = None) -> Estimate:
-        """The score with a product of action ratios as weights, tamed."""
-        tamed, figures = self._tame(log_weights)
-        if self.normalise:
-            return replace(normalised_score(sample, tamed, q), diagnostics=figures)
-        return replace(score(sample, chained(sample, tamed), q), diagnostics=figures)
-
     @property
     def _taming(self) -> dict[str, float]:
         levels = {"clip": self.clip, "switch": self.switch, "shrink": self.shrink}
@@ -83,3 +78,42 @@ class Stepwise:
         else:
             return logs, ()
         return tamed, ((f"share of weights {how}", float(touched.mean())),)
+
+
+@dataclass(frozen=True)
+class Cumulative(Stepwise):
+    """The score with a product of action ratios as its weights."""
+
+    def log_weights(self, sample: Sample, nuisances: Nuisances) -> Array:
+        """(N,) log W_t."""
+        return nuisances.log_cumulative_ratio
+
+    def values(self, nuisances: Nuisances) -> Values | None:
+        return nuisances.q if "q" in self.roles else None
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        tamed, figures = self._tame(self.log_weights(sample, nuisances))
+        estimate = score(sample, chained(sample, tamed), self.values(nuisances))
+        return replace(estimate, diagnostics=figures)
+
+
+@dataclass(frozen=True)
+class SelfNormalised(Cumulative):
+    """The same with the weights divided by their mean at each step, over all blocks."""
+
+    def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
+        tamed, _ = self._tame(self.log_weights(sample, nuisances))
+        return step_means(sample, tamed, self.values(nuisances))
+
+    def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
+        return self.normalised(sample, self.log_weights(sample, nuisances), nuisances, total)
+
+    def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
+        return self.finish(sample, nuisances, None)
+
+    def normalised(
+        self, sample: Sample, log_weights: Array, nuisances: Nuisances, total: Any = None
+    ) -> Estimate:
+        tamed, figures = self._tame(log_weights)
+        estimate = normalised_score(sample, tamed, self.values(nuisances), total)
+        return replace(estimate, diagnostics=figures)

@@ -155,10 +155,6 @@ class Tabular(LeastSquares):
         steps = 1 if role.startswith("stationary") else pooled_steps(sample)
         return steps * len(self.states(sample)[1]) * sample.n_actions
 
-    def family(self, fold: Fold) -> Cells:
-        """A table holds its target, so each has its own."""
-        return fold.shared(("family", self.family_key), lambda: self.make_family(fold))
-
     def make_family(self, fold: Fold) -> Cells:
         catalog, sample = Catalog.of(self.inputs, fold), fold.sample
         if sample.horizon < math.inf:
@@ -227,10 +223,8 @@ class Adaptive(LeastSquares):
         return tuned_features(fold.sample, self.encoding(fold.sample), fold.seed)
 
     def ratio_family(self, fold: Fold) -> Features:
-        key, common = ("ratio family", self.family_key), fold.common
-        return common.shared(
-            key, lambda: ratio_features(self.family(fold), common.sample, fold.seed)
-        )
+        key = "ratio family", self.family_key
+        return fold.shared(key, lambda: ratio_features(self.family(fold), fold.sample, fold.seed))
 
     def balancing_family(self, fold: Fold) -> Features:
         return balancing_features(self.ratio_family(fold))

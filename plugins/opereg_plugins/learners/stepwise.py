@@ -43,9 +43,7 @@ class StepwiseLearner(Inputs, ABC):
         return id(self)
 
     def family(self, fold: Fold) -> Any:
-        return fold.common.shared(
-            ("family", self.family_key), lambda: self.make_family(fold.common)
-        )
+        return fold.shared(("family", self.family_key), lambda: self.make_family(fold))
 
     def ratio_family(self, fold: Fold) -> Any:
         return self.family(fold)

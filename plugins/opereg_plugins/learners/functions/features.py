@@ -9,12 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import linalg
 
 from opereg import Sample
-from opereg.plugin import Array, chunks, group
+from opereg.plugin import Array, Memo, chunks, group
 from opereg_plugins.learners.functions.action_codes import ActionCode
 from opereg_plugins.learners.functions.bases import Basis
 from opereg_plugins.learners.functions.families import Family, Sums
@@ -67,7 +68,10 @@ class Features(Family):
         most = MOST_KEPT if len(self.basis.centres) else MOST_KEPT // 4  # polynomials are quick
         if not self.keep or len(inputs) * self._shared > most:
             return self.basis(inputs[sample.points[points]])
-        return sample.of_block(self.basis, lambda _: self.basis(inputs))[sample.points[points]]
+        # Each policy of a comparison has a basis of its own, whose values must go when it does.
+        kept: Any = sample.of_block(Basis, lambda _: WeakKeyDictionary())
+        phi = kept.setdefault(self.basis, Memo()).get(self.inputs, lambda: self.basis(inputs))
+        return phi[sample.points[points]]
 
     def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
         theta = self.solve(states.T @ states, states.T @ targets)

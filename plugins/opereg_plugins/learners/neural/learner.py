@@ -82,10 +82,7 @@ class Neural(LeastSquares):
 
     def family(self, fold: Fold) -> Features:
         """Each fold has its own, since the network reads rewards and transitions."""
-        common = fold.common
-        return common.shared(
-            ("family", self.family_key, common.index), lambda: self.make_family(common)
-        )
+        return fold.shared(("family", self.family_key, fold.index), lambda: self.make_family(fold))
 
     def make_family(self, fold: Fold) -> Features:
         rows, size = fold.train, len(fold.sample.points)

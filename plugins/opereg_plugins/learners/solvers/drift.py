@@ -65,7 +65,11 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
                 found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
         return found
 
-    of_rewards = sample.for_all_targets(key, lambda: tests(sample.rewards[rows], slice(None)))
+    def test_rewards() -> list[Drift]:
+        return tests(sample.rewards[rows], slice(None))
+
+    # Only tables are the same for every target.
+    of_rewards = test_rewards() if family.roughness else sample.for_all_targets(key, test_rewards)
     found = [Drift(), *of_rewards, *tests(gains, moves)]
     clear = [drift for drift in found if drift.z > SIGNIFICANT and drift.share > family.roughness]
     return max(clear) if clear else Drift(max(found).z, 0.0)

@@ -8,11 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Estimate, Need, Nuisances, Sample
-from opereg.plugin import Array
+from opereg.plugin import Array, Tags
 from opereg.score import mean_score, residuals
 
 LAGS = (0, 2, 8, 32)
-SIGNIFICANT = 4.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Memory:
     lag: int
     pooled: bool
 
-    markov = streams = True
+    tags = Tags(markov=True, propensities=True, streams=True)
 
     def needs(self, sample: Sample) -> Sequence[str | Need]:
         return ["q", "behavior", *["pooled_q"] * self.pooled]

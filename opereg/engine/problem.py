@@ -1,0 +1,122 @@
+"""One policy on one `LogSource`. Nothing in it depends on any other policy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from typing import Any, TypeVar
+
+from opereg.base.arrays import Array
+from opereg.base.errors import InputError
+from opereg.base.memo import Memo
+from opereg.data.asking import AnyPolicy
+from opereg.data.census import Census
+from opereg.data.estimand import Estimand
+from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
+from opereg.data.sample import Sample
+from opereg.data.sampling import sample_of, used_finals
+from opereg.data.trajectories import Trajectories
+from opereg.engine.roles import Roles, is_learner
+from opereg.engine.settings import Settings
+from opereg.engine.source import LogSource, quietly
+from opereg.io.policies import as_policy
+
+T = TypeVar("T")
+LOGGED_BEHAVIOR = "logged"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Makes a policy from the logs' action labels, and from whether the actions are continuous."""
+
+    make: Callable[[Array | None, bool], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What is to be estimated, and from what.
+
+    Attributes:
+        policy: the target; None for the probabilities in the logs.
+        behavior: the logging policy, if the user gave it.
+        shared: where the policies of a comparison keep the work that depends on none of them.
+    """
+
+    source: LogSource
+    settings: Settings
+    policy: AnyPolicy | None
+    behavior: AnyPolicy | None
+    shared: Memo | None = None
+    _memo: Memo = field(default_factory=Memo)
+
+    @classmethod
+    def of(
+        cls, source: LogSource, policy: Any, settings: Settings, shared: Memo | None = None
+    ) -> Problem:
+        known = None if is_learner(settings.behavior) else settings.behavior
+        return cls(source, settings, _policy(policy, source), _policy(known, source), shared)
+
+    @property
+    def estimand(self) -> Estimand:
+        return self.source.estimand
+
+    @cached_property
+    def census(self) -> Census:
+        episodes, (gamma, horizon) = self.source.episodes, self.estimand[:2]
+        return Census.of(episodes, gamma, horizon, used_finals(episodes, self.policy, horizon))
+
+    @property
+    def sample(self) -> Sample:
+        """What learners see: every episode, or of long logs a subsample."""
+        return self._sample_of(self.source.subsample)
+
+    @cached_property
+    def roles(self) -> Roles:
+        settings = self.settings
+        behavior = LOGGED_BEHAVIOR if self.behavior else settings.behavior
+        return Roles(self.sample, {"q": settings.q, "ratio": settings.ratio, "behavior": behavior})
+
+    def sweep(self, function: Callable[[Sample], T]) -> Iterable[T]:
+        """`function` of each block's sample."""
+        if self.source.local:
+            return [function(self._sample_of(self.source.logs))]
+        sampler = self._sampler
+        return self.source.map(lambda block: quietly(function, sampler(block)))
+
+    def afresh(self) -> Problem:
+        """A copy that holds its own samples, which go when it does."""
+        return replace(self, _memo=Memo())
+
+    def whole(self, why: str) -> Problem:
+        """With every episode in `sample`, for the component `why`, which cannot stream."""
+        source = self.source.whole(why)
+        if source is self.source:
+            return self
+        return self._memo.get(source, lambda: replace(self, source=source))
+
+    @cached_property
+    def _sampler(self) -> Callable[..., Sample]:
+        """All that a worker needs to turn a block into its sample."""
+        shown, seed = self.source.episodes.known_actions, self.settings.seed
+        return partial(sample_of, self.census, self.policy, self.behavior, shown, seed)
+
+    def _sample_of(self, logs: Trajectories) -> Sample:
+        shared = self.shared and self.shared.get(logs, Memo)
+        return self._memo.get(logs, lambda: self._sampler(logs, shared))
+
+
+def _policy(given: Any, source: LogSource) -> AnyPolicy | None:
+    labels, discrete = source.episodes.known_actions, source.episodes.discrete
+    if isinstance(given, Recipe):
+        given = given.make(labels, not discrete)
+    if given is None:
+        return None
+    policy = as_policy(given, labels, continuous=not discrete)
+    if isinstance(policy, ContinuousPolicy) == discrete:
+        own, logged = ("continuous", "discrete") if discrete else ("discrete", "continuous")
+        raise InputError(
+            f"policy {policy.name} has {own} actions, but the logged actions are {logged}. "
+            + MISMATCH[logged]
+        )
+    return policy

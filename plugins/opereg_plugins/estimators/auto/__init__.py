@@ -1,0 +1,1 @@
+"""The default estimator: `candidates`, `specification` tests, and one pure `selection`."""

@@ -1,0 +1,179 @@
+"""From the candidates' estimates to one value, interval and set of findings. It fits nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from opereg import Census, Estimate
+from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding, uncorrected
+from opereg_plugins.estimators.auto.candidates import Candidate
+from opereg_plugins.estimators.auto.memory import z_score
+from opereg_plugins.estimators.auto.specification import TESTS, Evidence, Test, differ, width
+from opereg_plugins.estimators.pooled import DRIFT
+
+DOUBT = 0.95
+"""The level at which a gap from another candidate widens the interval."""
+
+NO_BOUND = Finding(
+    "no-bound",
+    "unreliable",
+    "The logs hardly show what the target does, and what it earns there need not be like any "
+    "logged reward, so they set no bound on its value.",
+)
+
+
+class Choice(NamedTuple):
+    """The first candidate that no test rejects, those that assume less, and those rejected."""
+
+    chosen: Candidate
+    weaker: Sequence[Candidate]
+    rejected: Sequence[tuple[Candidate, Test]]
+    approximate: bool
+    census: Census
+
+    @property
+    def blends(self) -> bool:
+        return self.chosen.tags.fixed_dynamics and bool(self.weaker) and self.approximate
+
+
+def select(
+    candidates: Sequence[Candidate], memories: Mapping[int, Estimate], census: Census
+) -> Estimate:
+    """The candidate that assumes most among those that pass, adjusted by each of the `RULES`."""
+    # On one step all assume the same.
+    order = (lambda it: it.caution) if census.horizon > 1 else (lambda it: 0)
+    field = [most_precise([*peers]) for _, peers in groupby(sorted(candidates, key=order), order)]
+    evidence = Evidence(memories, any(it.estimate.approximate for it in field))
+    drift, rejected = dict(field[0].estimate.diagnostics).get(DRIFT), []
+    while len(field) > 1:
+        tests = (test(field[0], field[1:], evidence) for test in TESTS)
+        if not (failed := next((it for it in tests if it.rejected), None)):
+            break
+        rejected.append((field.pop(0), failed))
+    choice = Choice(field[0], field[1:], rejected, evidence.approximate, census)
+    estimate = choice.chosen.estimate
+    for rule in RULES:
+        estimate = rule(estimate, choice)
+    figures = dict(estimate.diagnostics) | ({} if drift is None else {DRIFT: drift})
+    if memories:
+        figures["z of memory"] = max(abs(z_score(memory)) for memory in memories.values())
+    return replace(estimate, choice=_explain(choice), diagnostics=tuple(figures.items()))
+
+
+def most_precise(peers: Sequence[Candidate]) -> Candidate:
+    """Of those that assume the same, the narrowest. It covers any other that disagrees with it."""
+    best = min(peers, key=lambda it: width(it.estimate))
+    apart = [it.estimate for it in peers if it is not best]
+    apart = [it for it in apart if differ(best.estimate, it, DOUBT)]
+    return best._replace(estimate=covering(best.estimate, *apart))
+
+
+def covering(estimate: Estimate, *others: Estimate) -> Estimate:
+    """With an interval that also covers the others' sampling error."""
+    rivals = (replace(other, allowance=0.0, rivals=()) for other in others)
+    return replace(estimate, rivals=(*estimate.rivals, *rivals))
+
+
+def cover_a_dissenter(estimate: Estimate, choice: Choice) -> Estimate:
+    """A gap too small to reject an assumption may still be its bias."""
+    others = (it.estimate for it in choice.weaker)
+    return covering(estimate, *[it for it in others if differ(estimate, it, DOUBT)][:1])
+
+
+def cover_the_next_on_features(estimate: Estimate, choice: Choice) -> Estimate:
+    """An influence function leaves out what the features miss."""
+    both = choice.chosen, *choice.weaker[:1]
+    return covering(estimate, *(it.estimate for it in both if choice.approximate))
+
+
+def cover_for_few_episodes(estimate: Estimate, choice: Choice) -> Estimate:
+    """Weights that rest on few episodes understate their own spread."""
+    few = _worth_less(estimate, min(ENOUGH_EFFECTIVE, choice.census.n_episodes / 4))
+    if choice.chosen.tags.fixed_dynamics or not few:
+        return estimate
+    return covering(estimate, uncorrected(estimate), *(it.estimate for it in choice.weaker[:1]))
+
+
+def blend_on_features(estimate: Estimate, choice: Choice) -> Estimate:
+    """The mean by precision of a pooled choice and the next, whose errors partly cancel."""
+    if not choice.blends:
+        return estimate
+    second = choice.weaker[0].estimate
+    variances = np.var(estimate.influence), np.var(second.influence)
+    share = variances[0] / sum(variances) if sum(variances) else 0.0
+    return replace(
+        estimate,
+        value=estimate.value + share * (second.value - estimate.value),
+        influence=estimate.influence + share * (second.influence - estimate.influence),
+        findings=second.findings,
+    )
+
+
+def keep_what_pooling_lacked(estimate: Estimate, choice: Choice) -> Estimate:
+    """A candidate that was rejected for its support knows of places that the logs do not show."""
+    return _lacking(estimate, [it for it, test in choice.rejected if test.assumption == "support"])
+
+
+def keep_what_ratios_lacked(estimate: Estimate, choice: Choice) -> Estimate:
+    """Features fill in actions that were never logged; only action ratios notice the gap."""
+    lacking = [it for it in choice.weaker[:1] if choice.blends and it.estimate.unsupported]
+    return _lacking(estimate, lacking)
+
+
+def keep_possible(estimate: Estimate, choice: Choice) -> Estimate:
+    return replace(estimate, value=float(np.clip(estimate.value, *choice.census.possible)))
+
+
+def unbound_without_support(estimate: Estimate, choice: Choice) -> Estimate:
+    return unbounded_if_unseen(estimate, choice.census)
+
+
+RULES = (
+    cover_a_dissenter,
+    cover_the_next_on_features,
+    cover_for_few_episodes,
+    blend_on_features,
+    keep_what_pooling_lacked,
+    keep_what_ratios_lacked,
+    keep_possible,
+    unbound_without_support,
+)
+
+
+def unbounded_if_unseen(estimate: Estimate, census: Census) -> Estimate:
+    """The estimate, with no bound at all where the logs hardly show what the target does."""
+    few = _worth_less(estimate, min(FEWEST_EFFECTIVE, census.n_episodes / 10))
+    if few or estimate.unsupported > MOSTLY_UNSEEN:
+        return replace(estimate, allowance=math.inf, findings=(NO_BOUND, *estimate.findings))
+    return estimate
+
+
+def _lacking(estimate: Estimate, candidates: Sequence[Candidate]) -> Estimate:
+    others = [it.estimate for it in candidates]
+    unsupported = max(it.unsupported for it in (estimate, *others))
+    return replace(estimate, unsupported=unsupported, rivals=(*estimate.rivals, *others))
+
+
+def _worth_less(estimate: Estimate, episodes: float) -> bool:
+    return estimate.effective_size is not None and estimate.effective_size < episodes
+
+
+def _explain(choice: Choice) -> str:
+    name = choice.chosen.name
+    if choice.blends:
+        name = f"a blend of {name} and {choice.weaker[0].name}"
+    if choice.chosen.estimate.found("drift"):
+        return f"Chose {name}, though its assumptions are broken, since no other can run."
+    first = choice.rejected[0][0] if choice.rejected else choice.chosen
+    pools = first.tags.fixed_dynamics or choice.census.horizon == 1
+    why = [] if pools else ["the steps cannot be pooled with this target or learner"]
+    for reason in dict.fromkeys(test.reason for _, test in choice.rejected):
+        names = [it.name for it, test in choice.rejected if test.reason == reason]
+        why.append(f"not {', '.join(names)}: {reason}")
+    return f"Chose {name}; {'; '.join(why) or 'no test found its assumptions broken'}."

@@ -1,0 +1,101 @@
+"""Specification tests. Each asks whether the logs reject one assumption of a candidate."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from opereg import Estimate
+from opereg.plugin import interval, standard_error
+from opereg_plugins.estimators.auto.candidates import Candidate
+from opereg_plugins.estimators.auto.memory import z_score
+
+SIGNIFICANT = 4.0
+"""The z at which a test rejects."""
+
+CONTRADICTION = 0.9995
+"""The level at which a gap from a candidate that assumes less rules one out."""
+
+WIDER = 1.4
+
+
+class Test(NamedTuple):
+    """`reason` is what a rejection of the `assumption` means, for people."""
+
+    assumption: str
+    rejected: bool
+    reason: str
+
+
+class Evidence(NamedTuple):
+    """What the tests read besides the candidates.
+
+    Attributes:
+        memories: by lag, the error of ignoring actions further back.
+        approximate: whether the nuisances come from features that need not hold the truth.
+    """
+
+    memories: Mapping[int, Estimate]
+    approximate: bool
+
+
+def markov(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
+    """Earlier actions must not predict the Bellman residuals, by more than a harmless bias.
+
+    Features leave some memory in the residuals even of a Markov process, and giving up drl costs
+    more precision than giving up pooling.
+    """
+    harmless = (2 if candidate.tags.fixed_dynamics else 4) if evidence.approximate else 0.1
+    harmless *= standard_error(candidate.estimate)
+    rejected = any(
+        abs(z_score(memory)) > SIGNIFICANT and abs(memory.value) > harmless
+        for lag, memory in evidence.memories.items()
+        if lag >= candidate.lag
+    )
+    return Test("markov", rejected, "earlier actions matter beyond the observation")
+
+
+def fixed_dynamics(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
+    """The step must not predict what a pooled fit leaves."""
+    rejected = candidate.estimate.found("drift")
+    return Test("fixed dynamics", rejected, "rewards or dynamics change with the step")
+
+
+def hausman(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
+    """Hausman's test: it must agree with the candidates that assume less."""
+    for other in weaker:
+        # Candidates that share an approximate ratio cannot tell which of them is off.
+        decisive = (
+            candidate.tags.fixed_dynamics or other.lag == math.inf or not evidence.approximate
+        )
+        if decisive and differ(candidate.estimate, other.estimate, CONTRADICTION):
+            return Test("agreement", True, f"{other.name}, which assumes less, contradicts it")
+    return Test("agreement", False, "")
+
+
+def support(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
+    """Pooling is the more precise, so only pairs (s, a) that it lacks can make it the wider."""
+    wide = width(candidate.estimate) > WIDER * width(weaker[0].estimate)
+    reason = "the target takes actions that the logs seldom or never show in those states"
+    return Test("support", candidate.tags.fixed_dynamics and wide, reason)
+
+
+TESTS = markov, fixed_dynamics, hausman, support
+
+
+def differ(estimate: Estimate, other: Estimate, level: float) -> bool:
+    """Whether their gap is beyond chance. They share folds, so its influence is the difference."""
+    gap = Estimate(
+        estimate.value - other.value,
+        estimate.influence - other.influence,
+        allowance=estimate.allowance + other.allowance + 1e-9 * abs(estimate.value),
+    )
+    low, high = interval(gap, level)
+    return low > 0 or high < 0
+
+
+def width(estimate: Estimate) -> float:
+    """That of its 95% interval; infinite where it has no answer."""
+    low, high = interval(estimate, 0.95)
+    return high - low if high >= low else math.inf
