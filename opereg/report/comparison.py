@@ -32,6 +32,8 @@ class Comparison(Displayed):
     reports: Mapping[str, Report]
     notes: tuple[str, ...] = ()
 
+    _view = "comparisons"
+
     def __getitem__(self, name: str) -> Report:
         return self.reports[self._name(name)]
 

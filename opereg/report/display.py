@@ -3,13 +3,27 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
 
-class Displayed:
+class Printed:
+    _view: ClassVar[str]
+    """The module of `opereg.views` whose `render` lays this out for the terminal."""
+
+    def __rich__(self) -> RenderableType:
+        return import_module(f"opereg.views.{self._view}").render(self)
+
+    def __repr__(self) -> str:
+        from opereg.views.terminal import as_text
+
+        return as_text(self)
+
+
+class Displayed(Printed):
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
         """One self-contained page, which is also written to `path` if one is given."""
         from opereg.views.page import document
@@ -31,13 +45,8 @@ class Displayed:
 
         return fragment(self)  # type: ignore[arg-type]
 
-    def __rich__(self) -> RenderableType:
-        from opereg.views import comparisons, terminal
 
-        view: Any = comparisons if hasattr(self, "ranking") else terminal
-        return view.render(self)
+def save_rmse_plot(board: Any, path: str | os.PathLike[str]) -> None:
+    from opereg.views.rmse_plot import save
 
-    def __repr__(self) -> str:
-        from opereg.views.terminal import as_text
-
-        return as_text(self)
+    save(board, path)

@@ -84,6 +84,8 @@ class Report(Displayed):
     sections: Mapping[str, Section] = field(default_factory=dict)
     skipped: Mapping[str, str] = field(default_factory=dict)
 
+    _view = "terminal"
+
     def __getitem__(self, name: str) -> Result:
         if name not in self.estimates:
             raise KeyError(f"no estimate {name!r}; this report has {', '.join(self.estimates)}")

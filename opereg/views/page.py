@@ -170,9 +170,11 @@ def _details(report: Report) -> list[Element]:
         _section(curves.returns(report), *risk),
         _section(curves.sensitivity(report), *bounds),
     )
+    lines = {name: section.lines() for name, section in report.sections.items()}
+    lines |= {name: [why] for name, why in report.skipped.items()}
     others = [
-        tag("section", tag("h2", name.title()), _bullets(section.lines()))
-        for name, section in report.sections.items()
+        tag("section", tag("h2", name.title()), _bullets(lines[name]))
+        for name in lines
         if name not in CHARTED
     ]
     return [grid, *groups, *others]

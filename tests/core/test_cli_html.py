@@ -16,7 +16,7 @@ from opereg.engine import subsample
 RING = component("environment", "ring:horizon=5")
 EVALUATE = "evaluate logs.parquet --policy good.npy"
 COMPARE = "compare logs.parquet --policy good.npy --policy bad.npy"
-RISK, BOUNDS = "Chance of that return or less", "Factor by which the odds could be off"
+RISK, BOUNDS = "Probability of that return or less", "Factor by which the odds could be off"
 
 
 class MeanReturn:

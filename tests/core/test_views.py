@@ -6,6 +6,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -113,6 +114,18 @@ def test_a_comparison_gives_its_recommendation_and_every_policy(comparison):
     assert [row.label for row in rows] == comparison.ranking
     assert [row.label for row in rows if row.tag == "better"] == comparison.improvements
     assert rows[0].interval == comparison.difference(NAMES[3]).interval
+
+
+def test_a_plugins_analysis_is_shown_as_its_lines(report):
+    section = SimpleNamespace(lines=lambda: NAMES[1:3], to_dict=dict)
+    both = replace(report, sections={"fairness": section}, skipped={"drift": "It needs dates."})
+    texts = Page(both.to_html()).check().texts
+    assert texts[texts.index("Fairness") :][:5] == [
+        "Fairness",
+        *NAMES[1:3],
+        "Drift",
+        "It needs dates.",
+    ]
 
 
 def test_characters_that_cannot_be_shown_are_spelt_out(report, tmp_path):

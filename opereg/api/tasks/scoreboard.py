@@ -9,7 +9,6 @@ from os import PathLike
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-from rich.console import RenderableType
 
 from opereg.api.tasks.environment import Environment, Truth
 from opereg.api.tasks.selection import Selection
@@ -17,6 +16,7 @@ from opereg.base.jsonable import jsonable
 from opereg.components.options import json_value
 from opereg.components.registry import describe, label
 from opereg.contracts.estimate import Bounds
+from opereg.report.display import Printed, save_rmse_plot
 
 FORMAT_VERSION = 1
 ROUNDING = 1e-9
@@ -107,7 +107,7 @@ class Row:
 
 
 @dataclass(frozen=True, repr=False)
-class Scoreboard:
+class Scoreboard(Printed):
     """A benchmark's rows, by size, then setting, then estimator. `print` shows them as tables.
 
     `candidates` holds their true values, and `selections` how well each estimator ranked them.
@@ -123,6 +123,8 @@ class Scoreboard:
     rows: tuple[Row, ...]
     candidates: dict[str, Truth]
     selections: tuple[Selection, ...]
+
+    _view = "scoreboards"
 
     @property
     def name(self) -> str:
@@ -172,19 +174,7 @@ class Scoreboard:
 
     def plot(self, path: str | PathLike[str]) -> None:
         """Write a log-log plot of RMSE against the number of episodes."""
-        from opereg.views.rmse_plot import save
-
-        save(self, path)
-
-    def __rich__(self) -> RenderableType:
-        from opereg.views.scoreboards import render
-
-        return render(self)
-
-    def __repr__(self) -> str:
-        from opereg.views.terminal import as_text
-
-        return as_text(self)
+        save_rmse_plot(self, path)
 
 
 def _only(
