@@ -27,34 +27,18 @@ if TYPE_CHECKING:
     )
     from opereg.base.checks import check_choice, check_count, check_number, check_share
     from opereg.base.errors import StepError, import_extra
-    from opereg.base.files import is_pattern
     from opereg.base.memo import Memo
     from opereg.contracts.estimate import Bounds, Finding
     from opereg.contracts.predictions import Model
     from opereg.contracts.tags import Tags
     from opereg.data.densities import TAILS, why_no_ratio
     from opereg.data.policies.actions import action_columns, combinations, known_actions
-    from opereg.data.policies.discrete import SUM_TOLERANCE, table_policy, table_rows
-    from opereg.data.policies.partial import plain_labels
-    from opereg.data.trajectories import PROBABILITY_TOLERANCE
-    from opereg.io import recording_file
+    from opereg.data.policies.discrete import table_policy, table_rows
+    from opereg.io.export import losses
+    from opereg.io.files import File, files_of
     from opereg.io.forms import Forms, one_hot
-    from opereg.io.frames import to_table
-    from opereg.io.parquet_files import (
-        RENUMBERED,
-        File,
-        NotInBlocks,
-        Span,
-        Split,
-        batch_rows,
-        between,
-        bounds_of,
-        files_of,
-        natural,
-        survey,
-    )
-    from opereg.io.policies import array_policy
-    from opereg.io.storage import is_parquet
+    from opereg.io.sources import NotInBlocks
+    from opereg.io.spans import Spans, Split
     from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
     from opereg.stats.inference import interval, standard_error
     from opereg.stats.support import uncorrected
@@ -65,23 +49,18 @@ _HOMES = {
     "fingerprints group leaves map_leaves scramble take",
     "base.checks": "check_choice check_count check_number check_share",
     "base.errors": "StepError import_extra",
-    "base.files": "is_pattern",
     "base.memo": "Memo",
     "contracts.estimate": "Bounds Finding",
     "contracts.predictions": "Model",
     "contracts.tags": "Tags",
     "data.densities": "TAILS why_no_ratio",
     "data.policies.actions": "action_columns combinations known_actions",
-    "data.policies.discrete": "SUM_TOLERANCE table_policy table_rows",
-    "data.policies.partial": "plain_labels",
-    "data.trajectories": "PROBABILITY_TOLERANCE",
-    "io": "recording_file",
+    "data.policies.discrete": "table_policy table_rows",
+    "io.export": "losses",
+    "io.files": "File files_of",
     "io.forms": "Forms one_hot",
-    "io.frames": "to_table",
-    "io.parquet_files": "File NotInBlocks RENUMBERED Span Split batch_rows between bounds_of "
-    "files_of natural survey",
-    "io.policies": "array_policy",
-    "io.storage": "is_parquet",
+    "io.sources": "NotInBlocks",
+    "io.spans": "Spans Split",
     "stats.diagnostics": "ENOUGH_EFFECTIVE FEWEST_EFFECTIVE MOSTLY_UNSEEN",
     "stats.inference": "interval standard_error",
     "stats.support": "uncorrected",

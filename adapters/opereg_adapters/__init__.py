@@ -10,7 +10,6 @@ _ADAPTERS = [
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
     ("minari", "minari.logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
     ("policy-table", "tables.adapters:PolicyTable", "Policy: a table or .npy of probabilities"),
-    ("recording", "recordings:Recordings", "Logs: a Recorder's file, or a folder of them"),
     # Adapters are tried in order of name, so this one sees a .json file before "table" does.
     ("rllib", "rllib.logs:RllibLogs", "Logs: RLlib's JSON batches"),
     ("sb3-logs", "sb3.logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
@@ -18,8 +17,13 @@ _ADAPTERS = [
     ("sklearn-policy", "sklearn_policy:SklearnPolicy", "Policy: a scikit-learn model or pickle"),
     ("table", "tables.adapters:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
 ]
+_OWN_FORMATS = [
+    Spec("recording", "opereg.io.recording_file:Recordings", "Logs: a Recorder's files"),
+    Spec("stored", "opereg.io.stored:Stored", "Logs: files from logs.save"),
+]
 
 
 @hookimpl
 def opereg_adapters() -> list[Spec]:
-    return [Spec(name, f"opereg_adapters.{home}", summary) for name, home, summary in _ADAPTERS]
+    specs = [Spec(name, f"opereg_adapters.{home}", summary) for name, home, summary in _ADAPTERS]
+    return specs + _OWN_FORMATS

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import ContinuousPolicy, InputError, Policy
-from opereg.plugin import Array, Forms, Observations, import_extra, leaves, plain_labels
+from opereg.plugin import Array, Forms, Observations, import_extra, leaves
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class SklearnPolicy:
             with np.errstate(divide="ignore"):
                 return np.log(own(seen))
 
-        hard = Forms(name, best, action_labels=plain_labels(classes), partial=True, columns=columns)
+        hard = Forms(name, best, action_labels=classes, partial=True, columns=columns)
         return replace(hard, own=own, scores=scores) if hasattr(model, "predict_proba") else hard
 
 

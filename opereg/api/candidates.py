@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from opereg.base.errors import InputError
 from opereg.base.files import is_pattern
+from opereg.io.files import files_of
 from opereg.io.policies import as_policy, policy_adapter
 
 SHOWN = 3
@@ -77,8 +78,6 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 def _policy_files(place: Path) -> tuple[list[tuple[str, str]], list[str]]:
     """The (name, path) of each model, or with none of each table, and what was passed over."""
-    from opereg.io.parquet_files import files_of  # pyarrow is slow to import
-
     adapters = {file: policy_adapter(file.path) for file in files_of(place)}
     files = [file for file, adapter in adapters.items() if hasattr(adapter, "forms")]
     if len({type(adapters[file]) for file in files}) > 1:

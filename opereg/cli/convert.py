@@ -7,8 +7,8 @@ import click
 from opereg.base.errors import InputError
 from opereg.cli.log_files import STORED_SUFFIXES, check_folder, column_option, store, written
 from opereg.io.export import export, writer
+from opereg.io.files import files_of
 from opereg.io.loading import load
-from opereg.io.parquet_files import files_of
 
 
 @click.command("convert")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, runtime_checkable
 
@@ -34,8 +34,8 @@ class LogLocator(Protocol):
 class LogSplitter(LogAdapter, Protocol):
     """An adapter that can read Parquet files a block at a time."""
 
-    def split(self, spans: Sequence[Any], columns: Mapping[str, str], size: int) -> Any:
-        """The `Split` of these `Span`s of files into blocks of about `size` rows."""
+    def split(self, spans: Any, columns: Mapping[str, str], size: int) -> Any:
+        """The `Split` of these `Spans` of whole files into blocks of about `size` rows."""
 
 
 @runtime_checkable

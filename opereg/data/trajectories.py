@@ -5,12 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves
 from opereg.base.errors import InputError, StepError
+from opereg.components.registry import component
 
 PROBABILITY_TOLERANCE = 1e-6
 """How far above 1 rounding may leave a logged probability."""
@@ -34,7 +36,7 @@ class Trajectories:
         final_observations: what followed the last action, one for each True in `has_final`.
         has_final: (n,) which episodes have a final observation.
         initial_observations: where the target starts, if not at each episode's first step.
-            The episodes are then loose pieces of experience.
+            The episodes are then loose transitions.
         episode_ids: (n,) distinct integers or strings; 0..n-1 by default.
         units: (n,) who or what each episode belongs to, where one has many; intervals are then
             clustered by unit.
@@ -63,6 +65,8 @@ class Trajectories:
     time_limit: int | None = None
     observation_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+
+    propensity_tolerance: ClassVar[float] = PROBABILITY_TOLERANCE
 
     def __post_init__(self) -> None:
         n = len(self.offsets) - 1
@@ -118,15 +122,11 @@ class Trajectories:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the logs as one Parquet file, which `opereg.load` reads back whole."""
-        from opereg.io.storage import save
-
-        save(self, path)
+        component("adapter", "stored").save(self, Path(path))
 
     def to_frame(self) -> Any:
         """A pandas frame with one row for each step, in the layout that `opereg.load` reads."""
-        from opereg.io.frames import to_frame
-
-        return to_frame(self)
+        return component("adapter", "table").to_frame(self)
 
     def place(self, row: int) -> str:
         """Where a row is, for messages."""

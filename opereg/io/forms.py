@@ -14,7 +14,7 @@ from opereg.base.errors import InputError
 from opereg.components.options import options_of
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
-from opereg.data.policies.partial import PartialPolicy
+from opereg.data.policies.partial import PartialPolicy, plain_labels
 from opereg.io.exploration import with_exploration
 from opereg.io.policies import model_adapter
 
@@ -84,8 +84,10 @@ class Forms:
     def _policy(self, function: Callable[..., Any], name: str) -> Policy | ContinuousPolicy:
         if self.bounds:
             return ContinuousPolicy(function, name, self.bounds, columns=self.columns)
-        kind = PartialPolicy if self.partial else Policy
-        return kind(function, name, self.action_labels, columns=self.columns)
+        if self.partial and self.action_labels is not None:
+            labels = plain_labels(self.action_labels)
+            return PartialPolicy(function, name, labels, columns=self.columns)
+        return Policy(function, name, self.action_labels, columns=self.columns)
 
 
 def one_hot(columns: Array, size: int) -> Array:

@@ -11,6 +11,7 @@ from opereg.base.errors import InputError
 from opereg.base.files import is_pattern
 from opereg.contracts.adapters import LogAdapter, LogLocator
 from opereg.data.trajectories import Trajectories
+from opereg.io.files import files_of
 from opereg.io.sources import find_adapter, opening, unknown_format
 
 _LOGS = (
@@ -33,14 +34,8 @@ def load(source: Any, columns: Mapping[str, str] | None = None) -> Trajectories:
     if isinstance(source, str | os.PathLike):
         source = _locate(Path(source).expanduser())
     with opening(source):
-        if isinstance(source, Path):
-            from opereg.io import parquet_files as shards  # pyarrow is slow to import
-            from opereg.io import stored_files
-
-            if stored_files.are_stored(files := shards.files_of(source), columns):
-                return stored_files.read(files)
-            if not files and is_pattern(source):
-                raise InputError("no file matches this pattern. Check the path.")
+        if isinstance(source, Path) and is_pattern(source) and not files_of(source):
+            raise InputError("no file matches this pattern. Check the path.")
         adapter, broken = find_adapter(LogAdapter, lambda it: it.reads(source))
         if adapter is None:
             raise unknown_format(source, "logs", _LOGS + broken)

@@ -11,7 +11,8 @@ import json
 import math
 import struct
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ import numpy as np
 from opereg.base.arrays import Array, Observations, concatenate, leaves, take
 from opereg.base.errors import InputError
 from opereg.data.trajectories import Trajectories
+from opereg.io.files import files_of
+from opereg.io.nesting import filled, outline
 
 MAGIC = b"\x89opereg recording\n"
 VERSION = 1
@@ -41,7 +44,7 @@ def create(path: Path, nesting: Observations, labels: Array | None, time_limit: 
     """Start a recording of observations whose dicts and tuples are nested as in `nesting`."""
     settings = {
         "version": VERSION,
-        "observations": _outline(nesting),
+        "observations": outline(nesting, lambda array, name: None, "observations"),
         "action_labels": None if labels is None else labels.tolist(),
         "time_limit": time_limit,
     }
@@ -56,16 +59,25 @@ def append(path: Path, episode: Episode) -> None:
     _write(path, "ab", _frame({"terminated": episode.terminated}, arrays))
 
 
-def is_recording(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(MAGIC)) == MAGIC
+@dataclass(frozen=True)
+class Recordings:
+    """A file from `opereg.Recorder`, or those of a folder or pattern, run-2 before run-10."""
+
+    def reads(self, source: Any) -> bool:
+        return isinstance(source, Path) and any(it.starts_with(MAGIC) for it in files_of(source))
+
+    def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
+        if columns:
+            raise InputError("opereg recorded these logs, so leave out the column mapping.")
+        recorded = {file: file.starts_with(MAGIC) for file in files_of(source)}
+        notes = []
+        if others := [file.name for file in recorded if not recorded[file]]:
+            notes.append(f"Files left out as no recordings: {len(others)}, the first {others[0]}.")
+        return _read([file.path for file in recorded if recorded[file]], notes)
 
 
-def read(paths: Sequence[Path]) -> Trajectories:
+def _read(paths: Sequence[Path], notes: list[str]) -> Trajectories:
     """The finished episodes of recordings of one environment, in order."""
-    notes: list[str] = []
     episodes: list[Episode] = []
     shared: dict[str, Any] = {}
     try:
@@ -158,7 +170,7 @@ def _settings(own: dict[str, Any], earlier: dict[str, Any], path: Path) -> dict[
 
 def _episode(settings: dict[str, Any], facts: dict[str, Any], arrays: list[Array]) -> Episode:
     rest = iter(arrays)
-    observations = _fill(settings["observations"], rest)
+    observations = filled(settings["observations"], lambda _: next(rest))
     return Episode(observations, next(rest), next(rest), next(rest, None), facts["terminated"])
 
 
@@ -184,19 +196,3 @@ def _join(episodes: list[Episode], settings: dict[str, Any], notes: list[str]) -
         time_limit=settings["time_limit"],
         notes=tuple(notes),
     )
-
-
-def _outline(batch: Observations) -> Any:
-    """The nesting as JSON: null for an array, {"dict": [[key, part]]} or {"tuple": [part]}."""
-    if isinstance(batch, dict):
-        return {"dict": [(key, _outline(part)) for key, part in batch.items()]}
-    return {"tuple": list(map(_outline, batch))} if isinstance(batch, tuple) else None
-
-
-def _fill(outline: Any, arrays: Iterator[Array]) -> Observations:
-    if outline is None:
-        return next(arrays)
-    if "dict" in outline:
-        return {key: _fill(part, arrays) for key, part in outline["dict"]}
-    parts = [_fill(part, arrays) for part in outline["tuple"]]
-    return tuple(parts)

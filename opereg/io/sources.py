@@ -4,11 +4,22 @@ import glob
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from opereg.base.errors import InputError
 from opereg.base.files import is_pattern
 from opereg.components import registry
+
+
+class NotInBlocks(InputError):
+    """Logs that `load` may read whole, but that cannot be read a block at a time."""
+
+    @classmethod
+    def because(cls, reason: str) -> Self:
+        return cls(
+            f"{reason}, so these logs cannot be read block by block. Store them first with "
+            "opereg convert, in parts of whole episodes if they do not fit in memory."
+        )
 
 
 @contextmanager
@@ -27,7 +38,8 @@ def opening(source: Any, advice: str = "") -> Iterator[None]:
             raise InputError("the file is empty. Export it again.")
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+        kind = NotInBlocks if isinstance(error, NotInBlocks) else InputError
+        raise kind(f"{source}: {error}") from error
     except OSError as error:
         raise InputError(f"{source}: cannot be read: {error.strerror or error}") from error
 
@@ -35,7 +47,8 @@ def opening(source: Any, advice: str = "") -> Iterator[None]:
 def find_adapter(protocol: type, accepts: Callable[[Any], bool]) -> tuple[Any, str]:
     """The first adapter of a protocol that accepts, or None; and sentences on broken ones."""
     broken = ""
-    for entry in registry.specs("adapter"):
+    # Stored logs may go under any name, while most adapters judge a file by its extension.
+    for entry in sorted(registry.specs("adapter"), key=lambda it: it.name != "stored"):
         try:
             adapter = entry.load()()
         except (Exception, SystemExit) as error:  # one bad plugin must not stop the others

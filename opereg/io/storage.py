@@ -13,7 +13,9 @@ import json
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from itertools import pairwise
+from operator import itemgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -26,6 +28,8 @@ from opereg.base.arrays import Array, Observations, leaves
 from opereg.base.errors import InputError
 from opereg.base.files import atomic_path
 from opereg.data.trajectories import PER_STEP, Trajectories
+from opereg.io.files import File
+from opereg.io.nesting import filled, outline
 
 VERSION = 1
 HEADER_KEY = b"opereg"
@@ -49,13 +53,13 @@ COLUMNS = {
 """The column of each field; the arrays of nested observations add `_0`, `_1` and so on."""
 
 Layout = dict[str, Any]
-"""{"column", "dtype", "shape"} for an array; {"dict": [[key, layout]]} or {"tuple": [layout]}."""
+"""An `outline` that describes each array as {"column", "dtype", "shape"}."""
 
 
 def save(logs: Trajectories, path: str | PathLike[str]) -> None:
-    """Write `logs` so that `read` gives back every field exactly."""
+    """Write `logs` so that `decode` gives back every field exactly."""
     layouts = {
-        name: _layout(getattr(logs, name), column)
+        name: outline(getattr(logs, name), _layout, column)
         for name, column in COLUMNS.items()
         if getattr(logs, name) is not None
     }
@@ -90,37 +94,22 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         writer.add_key_value_metadata(metadata)
 
 
-def is_parquet(path: Path) -> bool:
-    """Whether a file starts as Parquet does, whatever its name."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
-
-
-def is_stored(path: Path) -> bool:
+def is_stored(file: File) -> bool:
     """Whether `save` wrote this file. A damaged Parquet file is an error."""
-    if not is_parquet(path):
+    if not file.is_parquet:
         return False
-    with _sound(), open_parquet(path) as parquet:
+    with sound(file.name), open_parquet(file.path) as parquet:
         return HEADER_KEY in (parquet.metadata.metadata or {})
-
-
-def read(path: Path) -> Trajectories:
-    """The logs that `save` wrote."""
-    header, initial = read_header(path)
-    with _sound(), open_parquet(path) as file:
-        return decode(file.read(), header, initial)
 
 
 def read_header(path: Path) -> tuple[dict[str, Any], bytes | None]:
     """A stored file's header, and its initial observations as they are encoded."""
-    with _sound(), open_parquet(path) as file:
+    with sound(), open_parquet(path) as file:
         metadata = file.metadata.metadata
         header = json.loads(metadata[HEADER_KEY])
         if header["version"] > VERSION:
             raise InputError(
-                f"a newer opereg saved this file, in format version {header['version']}; this "
+                f"a newer opereg saved {path.name}, in format version {header['version']}; this "
                 f"one reads up to version {VERSION}. Upgrade opereg."
             )
         return header, metadata.get(INITIAL_KEY)
@@ -138,14 +127,15 @@ def open_parquet(source: Path | pa.BufferReader) -> pq.ParquetFile:
 
 
 @contextmanager
-def _sound() -> Iterator[None]:
+def sound(name: str = "this Parquet file") -> Iterator[None]:
+    """Report what goes wrong in reading as damage to the file."""
     try:
         yield
     except InputError:
         raise
     except (pa.ArrowException, OSError, LookupError, TypeError, ValueError) as error:
         raise InputError(
-            f"this Parquet file is damaged or incomplete. Copy or save it again. ({error})"
+            f"{name} is damaged or incomplete. Copy or save it again. ({error})"
         ) from error
 
 
@@ -176,7 +166,7 @@ def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.T
         yield pa.table(columns)
 
 
-@_sound()
+@sound()
 def decode(
     table: pa.Table, header: Mapping[str, Any], initial: bytes | None, first_id: int | None = None
 ) -> Trajectories:
@@ -188,14 +178,16 @@ def decode(
         starts = open_parquet(pa.BufferReader(base64.b64decode(initial))).read()
         columns |= dict(zip(starts.column_names, starts.columns, strict=True))
     columns |= {name: columns[name].take(last) for name in ("episode", "unit") if name in columns}
-    layouts = dict(header["fields"])
-    if not columns.keys() >= set(_names(layouts.get("final_observations", {}))):
-        del layouts["final_observations"]  # only other files of these logs have any
-    fields = {name: _restore(layout, columns) for name, layout in layouts.items()}
+    fields = {
+        name: filled(layout, partial(_restore, columns))
+        for name, layout in header["fields"].items()
+        # Of logs in several files, only some may have final observations.
+        if name != "final_observations" or columns.keys() >= set(_names(layout))
+    }
     if first_id is not None:
         fields["episode_ids"] = first_id + np.arange(len(last))
     if "final_observations" in fields:
-        column = columns[next(_names(header["fields"]["final_observations"]))]
+        column = columns[_names(header["fields"]["final_observations"])[0]]
         fields["has_final"] = column.is_valid().to_numpy()[last]
     if header["action_labels"] is not None:
         fields["action_labels"] = _unlisted(*header["action_labels"])
@@ -223,27 +215,16 @@ def _unlisted(dtype: str, labels: list[Any]) -> Array:
     return np.array(np.char.encode(labels, "latin-1") if is_bytes else labels, dtype)
 
 
-def _layout(batch: Observations, column: str) -> Layout:
-    if isinstance(batch, Mapping | tuple):
-        parts = batch.values() if isinstance(batch, Mapping) else batch
-        layouts = [_layout(part, f"{column}_{i}") for i, part in enumerate(parts)]
-        if isinstance(batch, tuple):
-            return {"tuple": layouts}
-        if not all(isinstance(key, str | int) for key in batch):
-            raise InputError(f"cannot save {column} with the keys {list(batch)}. Use strings.")
-        return {"dict": list(zip(batch, layouts, strict=True))}
+def _layout(batch: Array, column: str) -> Layout:
     is_text = batch.dtype.kind == "O" and all(isinstance(item, str) for item in batch.flat)
     if batch.dtype.kind not in "biufUS" and not is_text:
         raise InputError(f"cannot save {column} of type {batch.dtype}. Use numbers or text.")
     return {"column": column, "dtype": batch.dtype.str, "shape": batch.shape[1:]}
 
 
-def _names(layout: Layout) -> Iterator[str]:
+def _names(layout: Layout) -> list[str]:
     """The columns of a layout, in the order of `leaves`."""
-    if "column" in layout:
-        yield layout["column"]
-    for part in layout.get("tuple") or [part for _, part in layout.get("dict", ())]:
-        yield from _names(part)
+    return list(map(str, leaves(filled(layout, itemgetter("column")))))
 
 
 def _columns(
@@ -266,12 +247,8 @@ def _columns(
     return columns
 
 
-def _restore(layout: Layout, columns: Mapping[str, pa.ChunkedArray]) -> Observations:
-    """The batch that a layout describes, from the cells of its columns that are not null."""
-    if "dict" in layout:
-        return {key: _restore(part, columns) for key, part in layout["dict"]}
-    if "tuple" in layout:
-        return tuple(_restore(part, columns) for part in layout["tuple"])
+def _restore(columns: Mapping[str, pa.ChunkedArray], layout: Layout) -> Array:
+    """The array that a layout describes, from the cells of its column that are not null."""
     cells = columns[layout["column"]].drop_null().combine_chunks()
     values = (cells.flatten() if layout["shape"] else cells).to_numpy(zero_copy_only=False)
     return values.astype(layout["dtype"], copy=False).reshape(len(cells), *layout["shape"])

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import json
+import re
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,54 +15,54 @@ import pyarrow.compute as pc
 from opereg.base.errors import InputError
 from opereg.data.trajectories import Trajectories
 from opereg.io import storage
-from opereg.io.parquet_files import RENUMBERED, File, Span, Split, bounds_of, survey
+from opereg.io.files import File
+from opereg.io.nesting import filled
+from opereg.io.spans import Spans, Split
 
 MOST_NOTES = 20
 
 
-def are_stored(files: Sequence[File], columns: Mapping[str, str] | None) -> bool:
-    """Whether opereg saved these files. It must have saved all of them or none."""
-    examples = {}
-    for file in files:
-        with _naming(file, len(files) > 1):
-            examples[storage.is_stored(file.path)] = file.name
+def read(files: Sequence[File], columns: Mapping[str, str]) -> Trajectories:
+    _check_stored(files, columns)
+    if len(files) > 1:
+        spans = Spans.of(files)
+        return split(spans, columns).read(spans, 0)
+    with storage.sound(), storage.open_parquet(files[0].path) as parquet:
+        header, initial = storage.read_header(files[0].path)
+        return storage.decode(parquet.read(), header, initial)
+
+
+def _check_stored(files: Sequence[File], columns: Mapping[str, str]) -> None:
+    examples = {storage.is_stored(file): file.name for file in files}
     if len(examples) > 1:
         raise InputError(
             f"opereg saved {examples[True]} but not {examples[False]}. Name files of one kind "
             "with a pattern, such as 'part-*.parquet'."
         )
-    if True in examples and columns:
+    if columns:
         raise InputError("opereg saved this file, so leave out the column mapping.")
-    return True in examples
 
 
-def read(files: Sequence[File]) -> Trajectories:
-    if len(files) == 1:
-        return storage.read(files[0].path)
-    spans, _ = survey(files)
-    return split(spans).read(spans, 0)
-
-
-def split(spans: Sequence[Span]) -> Split:
+def split(spans: Spans, columns: Mapping[str, str]) -> Split:
     """Whole stored files may be cut before any episode."""
-    header = _shared_header([span.file for span in spans])
+    files = [span.file for span in spans]
+    _check_stored(files, columns)
+    header = _shared_header(files)
     starts, ids = [], []
-    for span, before in zip(spans, bounds_of(spans), strict=False):
+    for span, before in zip(spans, spans.bounds, strict=False):
         for part, table in span.batches(["episode", "step"]):
             rows = np.flatnonzero(table["step"].to_numpy() == 0)
             starts.append(before + part.start + rows)
             ids.append(table.select(["episode"]).take(rows))
-    rows = np.concatenate([*starts, bounds_of(spans)[-1:]])
+    rows = np.concatenate([*starts, spans.bounds[-1:]])
     every = pa.concat_tables(ids, promote_options="permissive")["episode"]
     renumber = len(spans) > 1 and pc.count_distinct(every).as_py() < len(every)
     if renumber:
-        header["notes"].append(RENUMBERED)
+        header["notes"].append("The files use the same episode ids, so episodes are numbered anew.")
     return Split(rows, np.arange(len(rows)), partial(_read, header, renumber))
 
 
-def _read(
-    header: dict[str, Any], renumber: bool, spans: Sequence[Span], first_episode: int
-) -> Trajectories:
+def _read(header: dict[str, Any], renumber: bool, spans: Spans, first_episode: int) -> Trajectories:
     table = pa.concat_tables([span.read() for span in spans], promote_options="permissive")
     _, initial = storage.read_header(spans[0].file.path)
     return storage.decode(table, header, initial, first_episode if renumber else None)
@@ -71,20 +72,18 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
     """The header that one file of all these episodes would have."""
     shared, initial = storage.read_header(files[0].path)
     for file in files[1:]:
-        with _naming(file):
-            header, its_initial = storage.read_header(file.path)
+        header, its_initial = storage.read_header(file.path)
         ours, theirs = shared["fields"], header["fields"]
         differing = [key for key in ("action_labels", "time_limit") if header[key] != shared[key]]
         if its_initial != initial:
             differing.append("initial_observations")
+        if "final_observations" in theirs:  # episodes may lack these in one file too
+            ours.setdefault("final_observations", theirs["final_observations"])
         for name in sorted({*ours, *theirs}):
-            if name in ours and name in theirs:
-                ours[name] = _widened(ours[name], theirs[name])
-            elif name == "final_observations":  # episodes may lack these in one file too
-                ours[name] = ours.get(name) or theirs[name]
-            else:
-                ours[name] = None
-            if ours[name] is None:
+            if _without_widths(ours.get(name)) == _without_widths(theirs.get(name)):
+                for pair in zip(_arrays(ours[name]), _arrays(theirs[name]), strict=True):
+                    pair[0]["dtype"] = np.result_type(*(it["dtype"] for it in pair)).str
+            elif name in theirs or name != "final_observations":
                 differing.append(name)
         if differing:
             raise InputError(
@@ -95,26 +94,11 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
     return shared
 
 
-def _widened(ours: Any, theirs: Any) -> Any:
-    """The layout that holds both, or None if they differ in more than the width of a type."""
-    if ours == theirs:
-        return ours
-    if isinstance(ours, dict) and isinstance(theirs, dict) and ours.keys() == theirs.keys():
-        if "dtype" not in ours:
-            parts = _widened(*ours.values(), *theirs.values())
-            return parts and dict.fromkeys(ours, parts)
-        types = np.dtype(ours["dtype"]), np.dtype(theirs["dtype"])
-        if ours["shape"] == theirs["shape"] and types[0].kind == types[1].kind:
-            return ours | {"dtype": np.result_type(*types).str}
-    if isinstance(ours, list) and isinstance(theirs, list) and len(ours) == len(theirs):
-        parts = list(map(_widened, ours, theirs))
-        return None if None in parts else parts
-    return None
+def _without_widths(layout: storage.Layout | None) -> str:
+    return re.sub(r'"dtype": ".(.)\d*"', r"\1", json.dumps(layout))
 
 
-@contextmanager
-def _naming(file: File, wanted: bool = True) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{file.name}: {error}" if wanted else str(error)) from error
+def _arrays(layout: storage.Layout) -> list[storage.Layout]:
+    found: list[storage.Layout] = []
+    filled(layout, found.append)
+    return found

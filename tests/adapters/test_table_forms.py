@@ -282,7 +282,7 @@ CELLS = ["01", "0x1F", "1.10", "nan", "", "TRUE", "9" * 19, '"a,b"', ' "a"', '"a
 @pytest.mark.parametrize("cell", CELLS)
 @pytest.mark.parametrize("name", ["step", "obs", "reward", "done"])
 def test_a_ragged_or_padded_table_reads_as_a_tidy_one_does(read, name, cell):
-    """A spare comma changes the parser, and a space takes each column off its short cut."""
+    """A spare comma sets the row aside, and a space takes each column off its short cut."""
     first = {"episode": 7, "step": 0, "obs": 1, "action": 0, "reward": 1, "done": 1}
     rows = [first, first.values(), (first | {"episode": 8, name: cell}).values()]
     head, row, last = (",".join(map(str, it)) for it in rows)

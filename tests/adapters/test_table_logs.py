@@ -233,6 +233,7 @@ def test_continuous_actions_with_log_densities(read):
         (CLEAN.replace("reward", "rewards"), "no column for reward. Did you mean 'rewards'"),
         (CLEAN.replace("propensity", "Reward"), "two columns are called 'reward'"),
         (CLEAN + HEADER, "line 6, column 'step'"),
+        ('action,reward,remark\n0,1,"a\r\nb",\n\n0,x,c\n', "line 5, column 'reward'"),
         (HEADER, "no rows"),
         ('action,reward,remark\n0,1,"cut\n1,0,fine\n', "line 2 has a quote that is not closed"),
         ('action,reward\nb,1\n"a"b,0\n', "line 3 has a quote .* text after a closing one"),

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opereg import InputError
-from opereg.plugin import PROBABILITY_TOLERANCE, Array
+from opereg import InputError, Trajectories
+from opereg.plugin import Array
 from opereg_adapters import steps
 
 # A bare "prob" is left out: gymnasium's own tasks report the transition's probability under it.
@@ -53,7 +53,7 @@ class Propensities:
 
     def _alignment(self, logs: Array, padding: dict[str, Array], discrete: bool) -> str:
         """Which rows belong to the actions, where the values leave no doubt."""
-        impossible = ~np.isfinite(logs) | (discrete & (logs > PROBABILITY_TOLERANCE))
+        impossible = ~np.isfinite(logs) | (discrete & (logs > Trajectories.propensity_tolerance))
         # A certain action is a common placeholder too, but tells only if no real step has one.
         certain = logs == 0
         inner = np.delete(certain, np.concatenate(list(padding.values())))

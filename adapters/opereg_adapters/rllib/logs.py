@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.plugin import Array
+from opereg.plugin import Array, files_of
 from opereg_adapters.rllib.packed_arrays import unpack
-from opereg_adapters.tables.adapters import JSON_SUFFIXES, Table
+from opereg_adapters.tables.adapters import Table
+from opereg_adapters.tables.kinds import JSON_SUFFIXES
 
 ROLES = {
     "eps_id": "episode",
@@ -64,8 +65,6 @@ class RllibLogs:
 
 def _files(source: Path) -> dict[str, Path]:
     """The files of a path, folder or pattern, by the words that start a message about each."""
-    from opereg.plugin import files_of  # imports pyarrow
-
     return {"" if source.is_file() else f"{it.name}, ": it.path for it in files_of(source)}
 
 

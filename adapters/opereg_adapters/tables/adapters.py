@@ -2,25 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from opereg import Policy, Trajectories
-from opereg.plugin import is_pattern
+from opereg.plugin import files_of
+from opereg_adapters.tables.kinds import OTHER_ARCHIVES, kind_of
 
 if TYPE_CHECKING:
-    from opereg.plugin import Span, Split
-
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
-KINDS = {
-    **dict.fromkeys((".csv", ".tsv", ".txt"), "text"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys(JSON_SUFFIXES, "json"),
-}
-CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
-OTHER_ARCHIVES = (".zip", ".xz", ".7z", ".rar", ".tar", ".tgz")
+    from opereg.plugin import Spans, Split
 
 
 @dataclass(frozen=True)
@@ -34,12 +26,10 @@ class Table:
     """
 
     def reads(self, source: Any) -> bool:
-        if isinstance(source, Path) and (source.is_dir() or is_pattern(source)):
-            from opereg.plugin import files_of
-
-            return any(kind_of(file.path) for file in files_of(source))
-        is_archive = isinstance(source, Path) and source.suffix.lower() in OTHER_ARCHIVES
-        return is_archive or _is_table(source)
+        if not isinstance(source, Path):
+            return _is_frame(source)
+        is_archive = source.suffix.lower() in OTHER_ARCHIVES and source.is_file()
+        return is_archive or any(kind_of(file.path) for file in files_of(source))
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         from opereg_adapters.tables.logs import read_logs
@@ -50,14 +40,17 @@ class Table:
         return path.name.lower().endswith((".csv", ".csv.gz", ".csv.zst"))
 
     def write(self, logs: Trajectories, path: Path) -> None:
-        from opereg.plugin import to_table
-        from opereg_adapters.tables.streams import write_csv
+        from opereg_adapters.tables.frames import write_csv
 
-        write_csv(to_table(logs, flat=True), path)
+        write_csv(logs, path)
 
-    def split(self, spans: Sequence[Span], columns: Mapping[str, str], size: int) -> Split:
-        """How Parquet files may be read in pieces of about `size` rows."""
-        from opereg_adapters.tables.pieces import split
+    def to_frame(self, logs: Trajectories) -> Any:
+        from opereg_adapters.tables.frames import to_frame
+
+        return to_frame(logs)
+
+    def split(self, spans: Spans, columns: Mapping[str, str], size: int) -> Split:
+        from opereg_adapters.tables.blocks import split
 
         return split(spans, columns, size)
 
@@ -70,8 +63,9 @@ class PolicyTable:
     """
 
     def wraps(self, source: Any) -> bool:
-        is_array = isinstance(source, Path) and source.suffix.lower() == ".npy"
-        return is_array or _is_table(source) or _is_series(source)
+        if not isinstance(source, Path):
+            return _is_frame(source) or _is_series(source)
+        return source.suffix.lower() == ".npy" or (source.is_file() and bool(kind_of(source)))
 
     def wrap(self, source: Any) -> Policy:
         from opereg_adapters.tables.policy import read_policy, series_policy
@@ -79,26 +73,11 @@ class PolicyTable:
         return series_policy(source) if _is_series(source) else read_policy(source)
 
 
-def kind_of(path: Path) -> str | None:
-    """The table format that a file's name shows. Parquet also goes under any other name."""
-    from opereg.plugin import is_parquet
-
-    return "parquet" if is_parquet(path) else KINDS.get(_inner_suffix(path))
-
-
-def _inner_suffix(path: Path) -> str:
-    """The extension under any for compression."""
-    packed = path.suffix.lower() in (*CODECS, *OTHER_ARCHIVES)
-    return (Path(path.stem) if packed else path).suffix.lower()
-
-
 def _is_series(source: Any) -> bool:
     """Whether `source` is a pandas Series."""
     return hasattr(source, "to_frame") and hasattr(source, "index")
 
 
-def _is_table(source: Any) -> bool:
-    """Whether `source` is a table's file, or a pandas, polars or Arrow frame."""
-    if isinstance(source, Path):
-        return kind_of(source) is not None and source.is_file()
+def _is_frame(source: Any) -> bool:
+    """Whether `source` is a pandas, polars or Arrow frame."""
     return hasattr(source, "__arrow_c_stream__") and hasattr(source, "columns")

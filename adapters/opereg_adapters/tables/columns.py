@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from opereg import InputError
-from opereg.plugin import natural
 from opereg_adapters.steps import suggestion
 from opereg_adapters.tables.sheet import Sheet
 
@@ -147,7 +146,7 @@ def _mapped(names: list[str], free: list[int], role: str, wanted: str) -> list[i
         matches = [i for i in free if fnmatchcase(plain(names[i]), plain(part))]
         if part in names or not matches:
             matches = [_named(names, part, role)]
-        columns += sorted(matches, key=lambda i: natural(plain(names[i])))
+        columns += _in_natural_order(names, matches)
     _check_distinct([names[i] for i in dict.fromkeys(columns)])
     return list(dict.fromkeys(columns))
 
@@ -168,11 +167,21 @@ def _by_own_name(
             f"both {names[exact[0]]!r} and {names[family[0]]!r} could be {role}. Choose with "
             f"{how_to_map(role, f'{role}_*')}, or with a comma list of names."
         )
-    columns = exact or sorted(family, key=lambda i: natural(plain(names[i])))
+    columns = exact or _in_natural_order(names, family)
     _check_distinct([names[i] for i in columns])
     if not exact:
         suffixes.update({i: names[i][len(role) + 1 :] for i in columns})
     return columns
+
+
+def _in_natural_order(names: list[str], columns: list[int]) -> list[int]:
+    """With obs_2 before obs_10."""
+
+    def key(column: int) -> list[str | int]:
+        parts = re.split(r"(\d+)", plain(names[column]))
+        return [int(it) if it.isdecimal() else it for it in parts]
+
+    return sorted(columns, key=key)
 
 
 def _check_complete(sheet: Sheet, found: Columns) -> None:

@@ -30,13 +30,13 @@ class Episodes:
 
 @dataclass(frozen=True)
 class Whole:
-    """What a piece of a table cannot tell from its own rows.
+    """What a block of a table cannot tell from its own rows.
 
     Attributes:
         time_limit: the limit that the lengths of all episodes show.
         text_ids: the type of the ids, if any of them is text.
         continuous: whether actions are so even where they are whole numbers.
-        first_episode: how many episodes come before the piece.
+        first_episode: how many episodes come before the block.
     """
 
     time_limit: int | None
@@ -87,7 +87,7 @@ def units_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
     """(n,) each episode's unit, if the table names them."""
     if "unit" not in columns:
         return None
-    units, codes = sheet.identifiers(columns["unit"])
+    units, codes = sheet.words(columns["unit"])
     firsts = codes[offsets[:-1]]
     if (changed := codes != np.repeat(firsts, np.diff(offsets))).any():
         row = int(changed.argmax())
@@ -97,7 +97,7 @@ def units_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
             f"episode{name}. Give each episode one unit, or use {how_to_map('unit', '')}."
         )
         raise sheet.fault(row, columns["unit"], problem)
-    return units[firsts]
+    return as_labels(units)[firsts]
 
 
 def find_episodes(

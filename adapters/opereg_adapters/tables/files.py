@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from opereg import InputError
-from opereg.plugin import RENUMBERED, Array, File
-from opereg_adapters.tables.adapters import kind_of
+from opereg.plugin import Array, File
 from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
+from opereg_adapters.tables.kinds import kind_of
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import NoRows, read_sheet
 from opereg_adapters.tables.spellings import as_labels
@@ -217,4 +217,5 @@ def renumbered(sheet: Sheet, columns: Columns, numbering: Array, first: int) -> 
     fresh = pa.array(numbering * len(ids) + codes).dictionary_encode().indices.to_numpy()
     cells = [*sheet.columns]
     cells[columns["episode"]] = pa.chunked_array([first + fresh.astype(np.int64)])
-    return replace(sheet, columns=cells, notes=(*sheet.notes, RENUMBERED))
+    note = "The files use the same episode ids, so episodes are numbered anew."
+    return replace(sheet, columns=cells, notes=(*sheet.notes, note))

@@ -37,7 +37,7 @@ def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
 
 
 def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Trajectories:
-    """The logs in a table, or in a piece of the `whole` one."""
+    """The logs in a table, or in a block of the `whole` one."""
     notes = [*sheet.notes, *_describe(sheet, columns)]
     sheet, ids, ends = in_episode_order(sheet, columns, whole)
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from opereg import InputError, Policy
-from opereg.plugin import Array, Observations, array_policy
+from opereg import InputError, Policy, as_policy
+from opereg.plugin import Array, Observations, table_policy
 from opereg_adapters.tables.columns import listing, plain
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
@@ -23,7 +22,7 @@ ACTION_PREFIX = re.compile(r"(?i)(target[_ ])?((probability|prob|p|pi|action|a)[
 def read_policy(source: Any) -> Policy:
     name = source.name if isinstance(source, Path) else "table"
     if isinstance(source, Path) and source.suffix.lower() == ".npy":
-        return array_policy(_array(source), name)
+        return _array_policy(_array(source), name)
     sheet = read_sheet(source, lambda cell: plain(cell) in STATE_NAMES, _has_header)
     columns = [i for i, header in enumerate(sheet.names) if header or not sheet.blank(i).all()]
     state = next((i for i in columns if plain(sheet.names[i]) in STATE_NAMES), None)
@@ -40,15 +39,20 @@ def read_policy(source: Any) -> Policy:
     table = sheet.probabilities(columns)
     if state is not None:
         return Policy(_Lookup(_states(sheet, state), table, name), name, labels)
-    return replace(array_policy(table[0] if len(table) == 1 else table, name), action_labels=labels)
+    return _array_policy(table[0] if len(table) == 1 else table, name, labels)
 
 
 def series_policy(series: Any) -> Policy:
     """One distribution for every observation. An index other than 0, 1, ... names the actions."""
-    policy, names = array_policy(series, "table"), [str(name) for name in series.index]
-    if names == [str(column) for column in range(len(names))]:
-        return policy
-    return replace(policy, action_labels=_action_labels(names))
+    names = [str(name) for name in series.index]
+    numbered = names == [str(column) for column in range(len(names))]
+    return _array_policy(series.to_numpy(), "table", None if numbered else _action_labels(names))
+
+
+def _array_policy(table: Array, name: str, labels: Array | None = None) -> Policy:
+    is_table = table.ndim > 1 and table.dtype.kind in "biuf"
+    policy = table_policy(table, name) if is_table else as_policy(table)
+    return Policy(policy.function, name, labels)
 
 
 def _array(path: Path) -> Array:

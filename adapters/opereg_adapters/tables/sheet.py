@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from opereg import InputError
-from opereg.plugin import SUM_TOLERANCE, Array
+from opereg import InputError, Policy
+from opereg.plugin import Array
 from opereg_adapters.steps import is_whole
 from opereg_adapters.tables import spellings
-from opereg_adapters.tables.spellings import as_labels, is_text, matches
+from opereg_adapters.tables.spellings import is_text, matches
 
 GLANCE = 16
 """How many cells are tried before a whole column is."""
@@ -135,11 +135,6 @@ class Sheet:
         self.refuse(~known[codes], column, "is no flag. Use true or false.")
         return np.isin(words, spellings.TRUE)[codes]
 
-    def identifiers(self, column: int) -> tuple[Array, Array]:
-        """The distinct ids in order of appearance, and (N,) each row's position among them."""
-        words, codes = self.words(column)
-        return as_labels(words), codes
-
     def labels(self, column: int) -> Array:
         """(N,) text."""
         words, codes = self.words(column)
@@ -175,10 +170,10 @@ class Sheet:
         """(N, columns) numbers, each row of which is a distribution."""
         table = np.column_stack([self.numbers(column) for column in columns])
         for column, values in zip(columns, table.T, strict=True):
-            bad = ~((values >= 0) & (values <= 1 + SUM_TOLERANCE))
+            bad = ~((values >= 0) & (values <= 1 + Policy.sum_tolerance))
             self.refuse(bad, column, "is not a probability. Give a number from 0 to 1.")
         totals = table.sum(axis=1)
-        if (bad := np.abs(totals - 1) > SUM_TOLERANCE).any():
+        if (bad := np.abs(totals - 1) > Policy.sum_tolerance).any():
             raise InputError(
                 f"{self.place(int(bad.argmax()))}: the policy's {len(columns)} probabilities sum "
                 f"to {totals[bad.argmax()]:.6g}. Give one for every action, so that they sum to 1."

@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from opereg import InputError
-from opereg.plugin import Span
-from opereg_adapters.tables.adapters import CODECS, OTHER_ARCHIVES, kind_of
+from opereg_adapters.tables.kinds import CODECS, OTHER_ARCHIVES, kind_of
 from opereg_adapters.tables.sheet import Sheet
-from opereg_adapters.tables.streams import database, literal_path
+from opereg_adapters.tables.streams import database, literal_path, unpacked
 from opereg_adapters.tables.text import read_delimited
 
 
@@ -57,15 +56,16 @@ def read_sheet(
     elif kind_of(source) == "json":
         sheet = _json(source)
     else:
-        sheet = read_delimited(source, is_name, has_header)
+        with unpacked(source) as stream:
+            sheet = read_delimited(stream.read(), is_name, has_header)
     if len(sheet) == 0:
         raise NoRows
     return sheet
 
 
-def parquet_sheet(table: pa.Table, span: Span) -> Sheet:
-    """The sheet of some rows of a Parquet file."""
-    return _typed(table, lambda row: _frame_row(span.start + row), span.start)
+def parquet_sheet(table: pa.Table, start: int) -> Sheet:
+    """The sheet of the rows of a Parquet file from `start` on."""
+    return _typed(table, lambda row: _frame_row(start + row), start)
 
 
 def _frame_row(row: int) -> str:

@@ -1,4 +1,4 @@
-"""The bytes of a table's file, and DuckDB as their reader and writer."""
+"""The bytes of a table's file, and DuckDB as the reader of JSON and the writer of CSV."""
 
 from __future__ import annotations
 
@@ -14,8 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from opereg import InputError
-from opereg_adapters.tables.adapters import CODECS
-from opereg_adapters.tables.formulas import marked
+from opereg_adapters.tables.kinds import CODECS
 
 
 @contextmanager
@@ -34,16 +33,6 @@ def database(advice: str) -> Iterator[Any]:
         if str(error) == "Query interrupted":  # DuckDB takes Ctrl-C for itself
             raise KeyboardInterrupt from None
         raise
-
-
-def write_csv(table: pa.Table, path: Path) -> None:
-    """DuckDB writes a whole float as 2.0, so that it reads back as a float. Arrow writes 2."""
-    codec = CODECS.get(path.suffix.lower(), "none")
-    with database("cannot write these logs as CSV.") as connection:
-        connection.execute("SET threads = 1")
-        # As a bare stream: Arrow would scan a table on threads that outlive a Ctrl-C.
-        rows = connection.from_arrow(marked(table).__arrow_c_stream__())
-        rows.write_csv(str(path.absolute()), compression=codec)
 
 
 @contextmanager

@@ -3,90 +3,132 @@
 from __future__ import annotations
 
 import codecs
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator
-from itertools import islice
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from statistics import mode
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
+from pyarrow import csv
 
 from opereg import InputError
 from opereg_adapters.tables.formulas import unmarked
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.spellings import NUMBER
-from opereg_adapters.tables.streams import database, literal_path, unpacked
 
 SEPARATORS = "\t;|,"
 """In order of preference: the comma comes last, as it may be a decimal mark."""
-SAMPLE_ROWS = 200
+LINE_END = r"\r\n?|\n"
+SAMPLE = re.compile(rb"(?:[\r\n]*+[^\r\n]++){0,200}")
+"""The first lines, which show the separator, the header and the decimal mark."""
 # Neither matches 1,234 or 1.234, whose mark may group thousands.
 DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d+,\d+([eE][-+]?\d+)?")
 DECIMAL_POINT = re.compile(r"(?![-+]?[1-9]\d{0,2}\.\d{3}$)[-+]?\d+\.\d+([eE][-+]?\d+)?")
 
-Records = list[tuple[int, list[str]]]
-"""The cells of each row of a text file, beside the line on which the row ends."""
+Rows = list[list[str]]
 
 
-def _records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows of a text file, less its empty lines, as DuckDB counts them."""
-    with unpacked(path) as stream:
-        file = io.TextIOWrapper(stream, encoding="utf-8-sig", newline="")
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-        line = 0
-        try:
-            for cells in reader:
-                line = reader.line_num
-                if cells:
-                    yield line, cells
-        except UnicodeDecodeError as error:
-            raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
-        except csv.Error as error:
-            raise _bad_quote(line + 1) from error
+def read_delimited(
+    text: bytes, is_name: Callable[[str], bool], has_header: Callable[[Rows], bool]
+) -> Sheet:
+    """The table in a file's `text`. `is_name` and `has_header` are as in `read_sheet`."""
+    text = text.removeprefix(codecs.BOM_UTF8)
+    try:
+        text.isascii() or text.decode()
+    except UnicodeDecodeError as error:
+        raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
+    separator, head, sample = _sample(text)
+    start = _table_start(sample, is_name)
+    first_line, rows = _line(head, start), [cells for cells in sample[start:] if any(cells)]
+    headed = has_header(rows)
+    names = rows[0] if headed else [""] * len(rows[0])
+    _check_quotes(text, separator, first_line - 1)
+    table = _parse(text, separator, mode(map(len, rows)))
 
-
-def _bad_quote(line: int) -> InputError:
-    return InputError(
-        f"line {line} has a quote that is not closed, or text after a closing one. "
-        'Mend it; within a quoted cell, write a quote as "".'
+    notes = []
+    if any(map(any, sample[:start])):
+        notes.append(f"The table starts on line {first_line}; the text above is not read.")
+    cells = [cell for row in rows for cell in row]
+    decimal_comma = (
+        separator != ","
+        and any(map(DECIMAL_COMMA.fullmatch, cells))
+        and not any(map(DECIMAL_POINT.fullmatch, cells))
     )
+    if decimal_comma:
+        notes.append("Numbers are written with a decimal comma.")
+    sheet = Sheet(
+        names=names,
+        columns=table.columns,
+        rows=np.arange(len(table)),
+        locate=lambda row: f"line {_line(table, row)}",
+        decimal_comma=decimal_comma,
+        notes=tuple(notes),
+    )
+    sheet = _rows_with_data(sheet.slice(start + headed, len(table)))
+    return unmarked(sheet) if b"'" in text else sheet
 
 
-def _check_quotes(text: bytes, separator: str, title_lines: int) -> None:
-    """Arrow and DuckDB both read "a"b as something, and let an open quote swallow later rows."""
-    if b'"' not in text:
-        return
-    edge = re.escape(separator) + r"\r\n"
-    opening = f'(?:(?<![^{edge}])|(?<=[{edge}] ))"'
-    cell = f'{opening}(?:[^"]++|"")*+" *(?![^{edge}])'
-    title = rf"(?:[^\r\n]*+(?:\r\n?|\n)){{{title_lines}}}"
-    sound = re.match(f'{title}(?:[^"]++|{cell}|(?!{opening})")*+'.encode(), text)
-    if sound and sound.end() < len(text):
-        raise _bad_quote(len(text[: sound.end() + 1].splitlines()))
+def _parse(text: bytes, separator: str, width: int) -> pa.Table:
+    """Every row as text, empty ones too, with nulls where one is shorter than another.
+
+    Arrow reads rows of one `width` at a time, so it is quickest to start with the commonest.
+    """
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
+
+    quoted, names = b'"' in text, [str(column) for column in range(width)]
+    if quoted and separator != " " and b' "' in text:  # Arrow takes a quote after a space as text
+        cell = f'(?<![^{re.escape(separator)}\r\n]) *("(?:[^"]++|"")*+")'
+        text = re.sub(cell.encode(), rb"\1", text)
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(text),
+            csv.ReadOptions(column_names=names, use_threads=False),
+            csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+        )
+    except pa.ArrowInvalid as error:
+        raise InputError(f"cannot read this as CSV. Check its line ends. ({error})") from error
+    if not others:
+        return table
+    parts = [_parse("\n".join(it.values()).encode(), separator, n) for n, it in others.items()]
+    table = pa.concat_tables([table, *parts], promote_options="default")
+    moved = [row for rows in others.values() for row in rows]
+    return table.take(np.argsort(np.append(np.delete(np.arange(len(table)), moved), moved)))
 
 
-def _sample(path: Path) -> tuple[str, Records]:
-    """The separator that splits the most of the first rows, and those rows."""
-
-    def first_rows(separator: str) -> Records:
-        return list(islice(_records(path, separator), SAMPLE_ROWS))
-
-    def rows_split(separator: str) -> int:
-        return sum(len(cells) > 1 for _, cells in first_rows(separator))
-
-    separator = max(SEPARATORS, key=rows_split)
-    separator = separator if rows_split(separator) else " "  # as numpy.savetxt writes
-    rows = [(line, [it.strip() for it in cells]) for line, cells in first_rows(separator)]
-    return separator, rows
+def _line(table: pa.Table, row: int) -> int:
+    """The line on which a row starts. A quoted cell may span several."""
+    breaks = (pc.count_substring_regex(cells[:row], LINE_END) for cells in table.columns)
+    return 1 + row + sum(pc.sum(counts).as_py() or 0 for counts in breaks)
 
 
-def _table_start(sample: Records, is_name: Callable[[str], bool]) -> int:
+def _sample(text: bytes) -> tuple[str, pa.Table, Rows]:
+    """The separator that splits the most of the first rows, and those rows as a table and lists."""
+    head = next(SAMPLE.finditer(text)).group() + b"\n"
+    tables = {it: _parse(head, it, 1) for it in SEPARATORS if it.encode() in head}
+    split = {it: len(table["1"].drop_null()) for it, table in tables.items() if table.shape[1] > 1}
+    separator = max(split, key=split.__getitem__, default=" ")  # as numpy.savetxt writes
+    table = tables[separator] if split else _parse(head, separator, 1)
+    rows = zip(*table.to_pydict().values(), strict=True)
+    return separator, table, [[it.strip() for it in row if it is not None] for row in rows]
+
+
+def _table_start(sample: Rows, is_name: Callable[[str], bool]) -> int:
     """The position in `sample` of the table's first row."""
-    filled = [[cell for cell in cells if cell] for _, cells in sample]
+    filled = [[cell for cell in cells if cell] for cells in sample]
     for position, cells in enumerate(filled):
         if len(cells) > 1 and any(map(is_name, cells)):
             return position
@@ -96,109 +138,39 @@ def _table_start(sample: Records, is_name: Callable[[str], bool]) -> int:
     raise InputError("there is no table here. Separate the columns by commas, tabs or semicolons.")
 
 
-def read_delimited(
-    path: Path, is_name: Callable[[str], bool], has_header: Callable[[list[list[str]]], bool]
-) -> Sheet:
-    """A text file's table. `is_name` and `has_header` are as in `read_sheet`."""
-    separator, sample = _sample(path)
-    start = _table_start(sample, is_name)
-    with unpacked(path) as stream:
-        text = stream.read().removeprefix(codecs.BOM_UTF8)
-    _check_quotes(text, separator, sample[start - 1][0] if start else 0)
-    has_apostrophes = b"'" in text
-    del text  # or the file would be held twice
-    rows = [cells for _, cells in sample[start:]]
-    headed = has_header(rows)
-    names = rows[0] if headed else [""] * len(rows[0])
-    above = start + headed
-
-    def locate(row: int) -> str:
-        line, _ = next(islice(_records(path, separator), above + row, None))
-        return f"line {line}"
-
-    columns = _even_columns(path, separator, sample[above - 1][0] if above else 0, len(names))
-    if columns is None:
-        width = max(len(cells) for _, cells in sample)
-        columns = [column.slice(above) for column in _any_columns(path, separator, width)]
-
-    notes = []
-    if any(any(cells) for _, cells in sample[:start]):
-        notes.append(f"The table starts on line {sample[start][0]}; the text above is not read.")
-    cells = [cell for row in rows for cell in row]
-    decimal_comma = (
-        separator != ","
-        and any(map(DECIMAL_COMMA.fullmatch, cells))
-        and not any(map(DECIMAL_POINT.fullmatch, cells))
-    )
-    if decimal_comma:
-        notes.append("Numbers are written with a decimal comma.")
-    kept = _rows_with_data(columns, names, locate)
-    everything = np.arange(len(columns[0]))
-    sheet = Sheet(names, columns[: len(names)], everything, locate, decimal_comma, tuple(notes))
-    return (unmarked(sheet) if has_apostrophes else sheet).take(kept)
-
-
-def _even_columns(
-    path: Path, separator: str, lines_above: int, width: int
-) -> list[pa.ChunkedArray] | None:
-    """The text of a table whose rows all have `width` cells and no doubtful quote; else None.
-
-    Arrow reads these several times faster than DuckDB does, but it reads no others.
-    """
-    names = [f"c{i}" for i in range(width)]
-    try:
-        with unpacked(path) as stream:
-            table = arrow_csv.read_csv(
-                stream,
-                arrow_csv.ReadOptions(column_names=names, skip_rows=lines_above, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=separator),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-            )
-    except pa.ArrowInvalid:
-        return None
-    texts = (bytes(part.buffers()[2]) for column in table.columns for part in column.chunks)
-    return None if any(mark in text for text in texts for mark in b'"\r\n') else table.columns
-
-
-def _any_columns(path: Path, separator: str, width: int) -> list[pa.ChunkedArray]:
-    """The text of every row, with nulls where one is short, in one column more than `width`."""
-    # The dialect is fixed here because DuckDB's own guess may skip rows without a word. Its
-    # strict mode refuses mixed line ends, so a spare column catches rows that are too long.
-    advice = "cannot read this as CSV. Check that it is UTF-8, and its quotes."
-    with literal_path(path) as literal, database(advice) as connection:
-        relation = connection.sql(
-            "FROM read_csv($path, columns = $columns, delim = $separator, quote = '\"', "
-            "escape = '\"', header = false, auto_detect = false, hive_partitioning = false, "
-            "null_padding = true, nullstr = $null, parallel = false, strict_mode = false)",
-            params={
-                "path": literal,
-                "columns": {f"c{i}": "VARCHAR" for i in range(width + 1)},
-                "separator": separator,
-                "null": "\n",  # so that an empty cell differs from one that a short row lacks
-            },
+def _check_quotes(text: bytes, separator: str, title_lines: int) -> None:
+    """Arrow reads "a"b as something, and lets an open quote swallow later rows."""
+    if b'"' not in text:
+        return
+    edge = re.escape(separator) + r"\r\n"
+    opening = f'(?:(?<![^{edge}])|(?<=[{edge}] ))"'
+    cell = f'{opening}(?:[^"]++|"")*+" *(?![^{edge}])'
+    title = rf"(?:[^\r\n]*+(?:{LINE_END})){{{title_lines}}}"
+    sound = re.match(f'{title}(?:[^"]++|{cell}|(?!{opening})")*+'.encode(), text)
+    if sound and sound.end() < len(text):
+        raise InputError(
+            f"line {len(text[: sound.end() + 1].splitlines())} has a quote that is not closed, or "
+            'text after a closing one. Mend it; within a quoted cell, write a quote as "".'
         )
-        return list(pa.table(relation).columns)
 
 
-def _rows_with_data(
-    columns: list[pa.ChunkedArray], names: list[str], locate: Callable[[int], str]
-) -> np.ndarray:
+def _rows_with_data(sheet: Sheet) -> Sheet:
     """The rows that are not blank, each of which must have one cell for each name."""
 
     def filled(column: pa.ChunkedArray) -> np.ndarray:
         return pc.not_equal(pc.utf8_trim_whitespace(column), "").fill_null(False).to_numpy()
 
+    columns, width = sheet.columns, len(sheet.names)
     blank = ~filled(columns[0])
     for column in columns[1:]:
         if blank.any():
             blank &= ~filled(column)
-    needed = max((i for i, name in enumerate(names) if name), default=len(names) - 1)
+    needed = max((i for i, name in enumerate(sheet.names) if name), default=width - 1)
     short = columns[needed].is_null().to_numpy() & ~blank
-    long = np.any([filled(column) for column in columns[len(names) :]], axis=0)
-    if (uneven := short | long).any():
+    if (uneven := short | np.any([filled(column) for column in columns[width:]], axis=0)).any():
         row = int(uneven.argmax())
         raise InputError(
-            f"{locate(row)} has {'fewer' if short[row] else 'more'} cells than the {len(names)} "
+            f"{sheet.place(row)} has {'fewer' if short[row] else 'more'} cells than the {width} "
             "of the table's first row. Mend or remove it; quote any cell that holds the separator."
         )
-    return np.flatnonzero(~blank)
+    return replace(sheet, columns=columns[:width]).take(np.flatnonzero(~blank))

@@ -41,6 +41,7 @@ class Policy(BasePolicy):
     action_labels: Array | None = None
 
     gives: ClassVar[str] = "a row of probabilities"
+    sum_tolerance: ClassVar[float] = SUM_TOLERANCE
 
     def __call__(
         self, observations: Observations, step: Array | None = None, history: History | None = None

@@ -4,28 +4,39 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from opereg.base.arrays import Array, Observations
-from opereg.base.errors import InputError, import_extra
-from opereg.data.policies.actions import known_actions
-from opereg.data.trajectories import Trajectories
-from opereg.io.export import losses
-from opereg.io.loading import load
+from opereg import InputError, Trajectories
+from opereg.plugin import Array, Observations, import_extra, known_actions, losses
+from opereg_adapters.tables.formulas import marked
+from opereg_adapters.tables.kinds import CODECS
+from opereg_adapters.tables.logs import read_logs
+from opereg_adapters.tables.streams import database
 
 
 def to_frame(logs: Trajectories) -> Any:
     """A pandas frame. Warns of anything that `load` would not get back from it."""
     pandas = import_extra("pandas", "pandas")
     table = to_table(logs)
-    if lost := losses(logs, load(table)):
-        warnings.warn(f"a data frame {lost} logs.save keeps everything.", stacklevel=3)
+    if lost := losses(logs, read_logs(table, {})):
+        warnings.warn(f"a data frame {lost} logs.save keeps everything.", stacklevel=4)
     return table.to_pandas(
         types_mapper=lambda kind: pandas.ArrowDtype(kind) if pa.types.is_nested(kind) else None
     )
+
+
+def write_csv(logs: Trajectories, path: Path) -> None:
+    """DuckDB writes a whole float as 2.0, so that it reads back as a float. Arrow writes 2."""
+    table = marked(to_table(logs, flat=True))
+    with database("cannot write these logs as CSV.") as connection:
+        connection.execute("SET threads = 1")
+        # As a bare stream: Arrow would scan a table on threads that outlive a Ctrl-C.
+        rows = connection.from_arrow(table.__arrow_c_stream__())
+        rows.write_csv(str(path.absolute()), compression=CODECS.get(path.suffix.lower(), "none"))
 
 
 def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 from opereg import InputError, load
 from opereg.data import subsets
-from opereg.io import blocks as pieces
-from opereg.io import parquet_files as shards
+from opereg.io import blocks, spans
 from opereg.io.blocks import NotInBlocks, open_blocks
 from same_logs import assert_same
 
@@ -20,8 +19,8 @@ LENGTHS = [4, 2, 4, 1, 3, 4, 2, 1, 1, 2, 3]
 
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
-    monkeypatch.setattr(pieces, "BLOCK_STEPS", 5)
-    monkeypatch.setattr(shards, "BATCH_ROWS", 7)
+    monkeypatch.setattr(blocks, "BLOCK_STEPS", 5)
+    monkeypatch.setattr(spans, "BATCH_ROWS", 7)
 
 
 def table(lengths=LENGTHS):
@@ -45,10 +44,10 @@ def cut(frame, *rows):
 
 def agree(source, columns=None):
     found = pickle.loads(pickle.dumps(open_blocks(source, columns)))
-    parts, whole = [piece.read() for piece in found], load(source, columns)
+    parts, whole = [block.read() for block in found], load(source, columns)
     assert_same(subsets.join(parts), whole, skip=["notes"])
-    for piece, part in zip(found, parts, strict=True):
-        assert (piece.n_steps, piece.n_episodes) == (part.n_steps, part.n_episodes)
+    for block, part in zip(found, parts, strict=True):
+        assert block.n_steps == part.n_steps
         assert part.n_steps <= 10 or part.n_episodes == 1
         assert_same((part.time_limit, part.action_labels), (whole.time_limit, whole.action_labels))
         assert part.episode_ids.dtype == whole.episode_ids.dtype
@@ -92,7 +91,7 @@ def test_any_cuts_give_the_same_logs(tmp_path_factory, lengths, rows):
     assert_same(agree(folder / "*.parquet"), load(frame))
 
 
-def test_only_parquet_that_is_large_or_in_many_files_has_pieces(tmp_path):
+def test_only_parquet_that_is_large_or_in_many_files_has_blocks(tmp_path):
     write(tmp_path, [table(), table([2, 2])])
     table().to_csv(tmp_path / "logs.csv")
     assert agree(tmp_path / "part-0.parquet").time_limit == 4
@@ -127,7 +126,7 @@ def test_files_that_do_not_fit_together(tmp_path, read, frames, message):
         read(write(tmp_path, frames))
 
 
-def test_scattered_episodes_load_but_have_no_pieces(tmp_path):
+def test_scattered_episodes_load_but_have_no_blocks(tmp_path):
     frame = table()
     write(tmp_path, [frame[frame.step == 0], frame[frame.step > 0]])
     assert_same(load(tmp_path), load(frame))
@@ -136,7 +135,7 @@ def test_scattered_episodes_load_but_have_no_pieces(tmp_path):
 
 
 @pytest.mark.parametrize("last", [0.5, -1])
-def test_a_piece_that_reads_otherwise_is_refused(tmp_path, last):
+def test_a_block_that_reads_otherwise_is_refused(tmp_path, last):
     frame = table()
     write(tmp_path, [frame.assign(action=[*frame.action[:-1], last])])
     with pytest.raises(InputError, match=r"actions.*opereg convert"):

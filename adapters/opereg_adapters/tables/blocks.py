@@ -1,8 +1,8 @@
-"""Reading tables in Parquet files a piece at a time, with the result of reading them whole."""
+"""Reading tables in Parquet files a block at a time, with the result of reading them whole."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,18 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opereg import Trajectories
-from opereg.plugin import (
-    Array,
-    File,
-    NotInBlocks,
-    Span,
-    Split,
-    batch_rows,
-    between,
-    bounds_of,
-    map_leaves,
-    survey,
-)
+from opereg.plugin import Array, File, NotInBlocks, Spans, Split, map_leaves
 from opereg_adapters.tables.columns import FLAGS, Columns, find_columns
 from opereg_adapters.tables.episodes import Whole, likely_time_limit
 from opereg_adapters.tables.files import (
@@ -43,50 +32,47 @@ TYPED = ("observations", "final_observations", "actions", "units")
 """The fields whose types follow from the cells, and not from the columns' types alone."""
 
 
-def split(spans: Sequence[Span], mapping: Mapping[str, str], size: int) -> Split:
+def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     """Read the first rows, and of the rest only the columns that mark episodes."""
     head, table = next(spans[0].batches())
-    first = _sheet(head, table)
+    first = _sheet(head.file, 0, table)
     columns = find_columns(first, mapping)
-    empty = [
-        _sheet(Span(it.file, 0, 0), pq.read_schema(it.file.path).empty_table()) for it in spans
-    ]
+    empty = [_sheet(it.file, 0, pq.read_schema(it.file.path).empty_table()) for it in spans]
     blank = stack(empty, [span.file for span in spans])
     gaps = _with_gaps(spans, first, columns)
     types = {
         name: pa.float64() if pa.types.is_integer(cells.type) and name in gaps else cells.type
         for name, cells in zip(blank.names, blank.columns, strict=True)
     }
-    model_rows = batch_rows(survey([head.file])[1])
-    bounds, numbering, text_ids = bounds_of(spans), None, None
+    bounds, numbering, text_ids = spans.bounds, None, None
     if "episode" in columns:
         tallies: dict[File, list[Tally]] = {span.file: [] for span in spans}
         for file, before, sheet, marks in _marks(spans, first, columns):
             tallies[file].append(Tally.of(sheet, marks, before))
         found = numberings(tallies)
-        rows, episodes, lengths, ids = _blocks(tallies, found)
+        rows, episodes, lengths, ids = _cuts(tallies, found)
         _refuse_scattered(spans, rows, episodes, size)
         if any(found.values()):
             numbering = {name.name: count for name, count in found.items()}
         elif ids.dtype.kind == "U":
             text_ids = ids.dtype
     elif not any(role in columns for role in ("step", "next_obs", *FLAGS)):  # a bandit
-        rows = np.append(np.arange(0, bounds[-1], min(size, model_rows)), bounds[-1])
+        rows = np.append(np.arange(0, bounds[-1], min(size, head.batch_rows)), bounds[-1])
         episodes, lengths = rows, np.ones(1, np.int64)
     else:
         rows = np.append(_starts(spans, first, columns), bounds[-1])
         episodes, lengths = np.arange(len(rows)), np.diff(rows)
     whole = Whole(likely_time_limit(lengths), text_ids)
     reader = _Reader(dict(mapping), types, whole, numbering)
-    stop = rows[max(1, int(np.searchsorted(rows, model_rows, side="right")) - 1)]
-    return Split(rows, episodes, reader.like(reader(between(spans, bounds, 0, stop), 0)))
+    stop = rows[max(1, int(np.searchsorted(rows, head.batch_rows, side="right")) - 1)]
+    return Split(rows, episodes, reader.like(reader(spans.between(0, stop), 0)))
 
 
-def _refuse_scattered(spans: Sequence[Span], rows: Array, episodes: Array, size: int) -> None:
+def _refuse_scattered(spans: Spans, rows: Array, episodes: Array, size: int) -> None:
     counts = np.diff(episodes)
     if (bad := (counts > 1) & (np.diff(rows) > 2 * size)).any():
         block = int(bad.argmax())
-        parts = between(spans, bounds_of(spans), rows[block], rows[block + 1])
+        parts = spans.between(rows[block], rows[block + 1])
         raise NotInBlocks.because(
             f"the rows of {counts[block]:,} episodes are scattered among each other, from row "
             f"{parts[0].start:,} of {parts[0].file.name} to row {parts[-1].stop - 1:,} "
@@ -96,7 +82,7 @@ def _refuse_scattered(spans: Sequence[Span], rows: Array, episodes: Array, size:
 
 @dataclass(frozen=True, eq=False)
 class _Reader:
-    """How to read any piece. `model` holds the first rows' types, which all must share."""
+    """How to read any block. `model` holds the first rows' types, which all must share."""
 
     mapping: dict[str, str]
     types: dict[str, pa.DataType]
@@ -109,15 +95,15 @@ class _Reader:
         whole = replace(self.whole, continuous=not logs.discrete)
         return replace(self, whole=whole, model=_kinds(logs), labels=logs.action_labels)
 
-    def __call__(self, spans: Sequence[Span], first_episode: int) -> Trajectories:
+    def __call__(self, spans: Spans, first_episode: int) -> Trajectories:
         blank = pa.schema(self.types).empty_table()
         sheets = [Sheet(blank.column_names, blank.columns, np.arange(0), str)]
-        sheets += [_sheet(span, span.read()) for span in spans]
+        sheets += [_sheet(span.file, span.start, span.read()) for span in spans]
         sheet = stack(sheets, [span.file for span in (spans[0], *spans)])
         columns = find_columns(sheet, self.mapping)
         if self.numbering is not None:
             counts = [self.numbering[span.file.name] for span in spans]
-            numbering = np.repeat(counts, np.diff(bounds_of(spans)))
+            numbering = np.repeat(counts, np.diff(spans.bounds))
             sheet = renumbered(sheet, columns, numbering, first_episode)
         logs = logs_of(sheet, columns, replace(self.whole, first_episode=first_episode))
         if self.model is None:
@@ -141,11 +127,11 @@ def _kinds(logs: Trajectories) -> dict[str, Any]:
     }
 
 
-def _sheet(span: Span, table: pa.Table) -> Sheet:
-    return with_partitions(parquet_sheet(table, span), span.file)
+def _sheet(file: File, start: int, table: pa.Table) -> Sheet:
+    return with_partitions(parquet_sheet(table, start), file)
 
 
-def _with_gaps(spans: Sequence[Span], first: Sheet, columns: Columns) -> set[str]:
+def _with_gaps(spans: Spans, first: Sheet, columns: Columns) -> set[str]:
     """The observation columns with a null somewhere, whose integers must be floats everywhere."""
     names, gaps = {first.names[i] for i in columns.positions.get("obs", ())}, set()
     for span in spans:
@@ -158,21 +144,21 @@ def _with_gaps(spans: Sequence[Span], first: Sheet, columns: Columns) -> set[str
 
 
 def _marks(
-    spans: Sequence[Span], first: Sheet, columns: Columns
+    spans: Spans, first: Sheet, columns: Columns
 ) -> Iterator[tuple[File, int, Sheet, Columns]]:
-    """The id, step and flag columns in short stretches, each with its file and first row."""
+    """The id, step and flag columns in batches, each with its file and first row."""
     roles = ("episode", "step") if "step" in columns else ("episode", "time", *FLAGS)
     names = {role: first.names[columns[role]] for role in roles if role in columns}
-    for span, before in zip(spans, bounds_of(spans), strict=False):
+    for span, before in zip(spans, spans.bounds, strict=False):
         for part, table in span.batches(list(names.values())):
-            sheet = _sheet(part, table)
+            sheet = _sheet(span.file, part.start, table)
             if absent := set(names.values()).difference(sheet.names):
                 raise NotInBlocks.because(f"{span.file.name} spells {absent.pop()!r} another way")
             marks = Columns({role: [sheet.names.index(name)] for role, name in names.items()}, {})
             yield span.file, before + part.start, sheet, marks
 
 
-def _blocks(
+def _cuts(
     tallies: dict[File, list[Tally]], numbering: dict[File, int]
 ) -> tuple[Array, Array, Array, Array]:
     """The rows that no episode crosses, the episodes before each, their lengths, and the ids."""
@@ -195,9 +181,9 @@ def _blocks(
     return reached[free], free, lengths, as_labels(ids) if is_text else ids
 
 
-def _starts(spans: Sequence[Span], first: Sheet, columns: Columns) -> Array:
+def _starts(spans: Spans, first: Sheet, columns: Columns) -> Array:
     """The first row of each episode, in a table with no ids."""
-    total, starts = bounds_of(spans)[-1], [np.zeros(1, np.int64)]
+    total, starts = spans.bounds[-1], [np.zeros(1, np.int64)]
     if "step" in columns:
         lowest = first.steps(columns["step"])[0]
         for _, before, sheet, marks in _marks(spans, first, columns):
