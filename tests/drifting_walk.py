@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 
 import opereg
+from covering import covers
 
 LENGTH = 8
 
@@ -55,5 +56,9 @@ def assert_covers(report, truth, width=np.inf):
     """Within half as much again as the interval, so that chance alone all but never fails it."""
     low, high = report.interval
     slack = (high - low) / 4 + 1e-9 * abs(truth)
-    assert low - slack <= truth <= high + slack
+    assert covers((low - slack, high + slack), truth)
     assert high - low <= width
+
+
+def assert_unbounded(report):
+    assert (report.interval, report.verdict) == ((-np.inf, np.inf), "unreliable")

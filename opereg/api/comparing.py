@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import fields, replace
 from typing import Any
 
@@ -59,7 +60,10 @@ def _named(name: str | None, source: Any) -> Any:
     def make(labels: Array | None, continuous: bool) -> Any:
         try:
             given = source.make(labels, continuous) if isinstance(source, Recipe) else source
-            return replace(as_policy(given, labels, continuous), name=str(name))
+            # Not `replace`, since a subclass of a policy may have an `__init__` of its own.
+            policy = copy(as_policy(given, labels, continuous))
+            object.__setattr__(policy, "name", str(name))
+            return policy
         except InputError as error:
             problem = str(error).removeprefix(f"{name}: ")
             raise InputError(f"candidate {name}: {problem}") from error

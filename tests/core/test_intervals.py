@@ -8,6 +8,7 @@ import pytest
 
 import opereg
 import tiny_mdp as tiny
+from covering import covers
 from opereg.analyses.bootstrap import resampled
 from opereg.stats.finite_sample import BOUNDS, betting_bound
 
@@ -93,7 +94,7 @@ def test_finite_sample_differences_hold_the_truth(method, cuts):
     assert found.pair_level == pytest.approx(1 - 0.05 / 3)
     for other in None, "old":
         low, high = found.difference("new", other).interval
-        assert low < gain < high
+        assert covers((low, high), gain)
     assert found.difference("old", "new").interval == pytest.approx((-high, -low))
     assert found.to_dict()["interval_method"] == method and found.to_html()
 

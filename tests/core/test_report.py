@@ -68,6 +68,7 @@ def test_intervals_cover_the_truth():
     logs = exact_logs("random", "mixed")
     draws = np.random.default_rng(0).integers(logs.n_episodes, size=(100, 300))
     low, high = np.array([figures(run(mdp.select(logs, draw))) for draw in draws]).T[2:]
+    assert np.isfinite(high - low).all()
     assert ((low < mdp.truth()) & (mdp.truth() < high)).mean(axis=1).min() >= 0.9
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import opereg
 import tiny_mdp as tiny
+from covering import covers
 
 
 def subgroups(logs, by, policy=tiny.TARGET, **settings):
@@ -56,7 +57,7 @@ def test_clustered_intervals_cover_where_others_do_not():
         logs = replace(logs, rewards=logs.rewards + own * (logs.steps == 0))
         for index, each in enumerate([logs, replace(logs, units=units)]):
             low, high = opereg.evaluate(each, tiny.TARGET, horizon=3, estimators="dr").interval
-            hits[index] += low <= tiny.truth() <= high
+            hits[index] += covers((low, high), tiny.truth())
     assert hits[0] <= 22 and hits[1] >= 26
 
 

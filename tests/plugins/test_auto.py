@@ -8,7 +8,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import tiny_mdp as mdp
-from drifting_walk import LENGTH, assert_covers, target, walk_logs, walk_truth
+from drifting_walk import LENGTH, assert_covers, assert_unbounded, target, walk_logs, walk_truth
 from opereg import Trajectories, evaluate
 from opereg.components.registry import component
 
@@ -53,10 +53,8 @@ def test_a_broken_assumption_is_named(name, reason):
     assert_covers(report, task.truth().value)
 
 
-def test_poor_overlap_is_unreliable_and_covered():
-    report, task = on_task("poor-overlap", 200)
-    assert report.verdict == "unreliable"
-    assert_covers(report, task.truth().value)
+def test_poor_overlap_is_unbounded():
+    assert_unbounded(on_task("poor-overlap", 200)[0])
 
 
 def test_a_bandit_needs_no_model_of_dynamics():
@@ -98,7 +96,10 @@ def test_an_infinite_horizon(loose):
 def test_few_episodes(kind, n):
     report = evaluate(walk_logs(kind, n), target)
     assert report.verdict != "reliable"
-    assert_covers(report, walk_truth(kind))
+    if kind == "cells" and n < 20:  # the target goes to pairs that so few episodes never show
+        assert_unbounded(report)
+    else:
+        assert_covers(report, walk_truth(kind))
 
 
 @either_kind
@@ -172,7 +173,7 @@ def test_a_deterministic_behaviour_says_nothing_of_other_actions(kind, logged):
         log_propensities=np.zeros(logs.n_steps) if logged else None,
     )
     report = evaluate(logs, lambda x: np.where((x > 0)[:, None], [0.2, 0.8], [0.8, 0.2]))
-    assert_covers(report, LENGTH * (0.8 - 0.2))
+    assert_unbounded(report)
 
 
 def test_a_hundred_actions():

@@ -9,6 +9,7 @@ from scipy.stats import norm
 
 import opereg
 import tiny_mdp as mdp
+from covering import covers
 from opereg import ContinuousPolicy, InputError, evaluate
 from opereg.components.registry import component
 from opereg.data.policies.distributions import Normal
@@ -203,4 +204,4 @@ def test_a_kink_that_features_miss_is_in_a_bandit_s_interval(propensities):
     report = evaluate(arrays, lambda seen: 0 * seen + 0.5)
     assert report.verdict == "caution"
     assert report.value == pytest.approx(np.sin(1) + np.abs(0.5 - x).mean(), abs=0.1)
-    assert report.interval[0] < np.sin(1) + np.abs(0.5 - x).mean() < report.interval[1]
+    assert covers(report.interval, np.sin(1) + np.abs(0.5 - x).mean())

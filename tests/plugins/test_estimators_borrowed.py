@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import tiny_mdp as mdp
+from covering import covers
 from opereg import InputError, evaluate
 from opereg.components.registry import component
 from tiny_mdp import TARGET, WRONG_Q, assert_all_equal, exact_logs, sampled_logs, truth
@@ -37,7 +38,7 @@ def test_continuous_actions():
     report = evaluate(logs, task.target, estimators=names, q="kernel:features=0")
     traced = evaluate(logs, task.target, estimators="dm", q="retrace:family=kernel:features=0")
     for result in *report.estimates.values(), traced:
-        assert result.interval[0] < task.truth().value < result.interval[1]
+        assert covers(result.interval, task.truth().value)
         assert result.value == pytest.approx(task.truth().value, rel=0.15)
     with pytest.raises(InputError, match="Use retrace"):
         evaluate(logs, task.target, estimators="dm", q="tree-backup")
@@ -56,7 +57,7 @@ def test_magic_trusts_a_right_q_and_not_a_wrong_one():
     wrong = run(exact_logs(), "magic", "dm", q=WRONG_Q + 3)
     assert length(right) < 0.01 and length(wrong) > 2
     assert abs(wrong.value - truth(GAMMA)) < 0.1 * abs(wrong["dm"].value - truth(GAMMA))
-    assert wrong.interval[0] < truth(GAMMA) < wrong.interval[1]
+    assert covers(wrong.interval, truth(GAMMA))
 
 
 @pytest.mark.parametrize("gamma", [1.0, GAMMA])
@@ -148,14 +149,14 @@ def test_taming_runs_from_the_plain_estimator_to_dm(name):
     plain, switched, shrunk, direct, off = report.estimates.values()
     assert [switched.value, shrunk.value] == pytest.approx([plain.value] * 2)
     assert off.value == pytest.approx(direct.value)
-    assert off.interval[0] < truth(GAMMA) < off.interval[1]
+    assert covers(off.interval, truth(GAMMA))
 
 
 @pytest.mark.parametrize("option", ["clip=1", "switch=2", "shrink=2"])
 @pytest.mark.parametrize("name", ["pdis", "wpdis", "dr", "wdr", "drl"])
 def test_the_interval_allows_for_the_bias_of_taming(name, option):
     report = run(exact_logs(), f"{name}:{option}", q=WRONG_Q + 3)
-    assert report.interval[0] < truth(GAMMA) < report.interval[1]
+    assert covers(report.interval, truth(GAMMA))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tiny_mdp as mdp
+from covering import covers
 from opereg import InputError, evaluate
 from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs
 
@@ -63,7 +64,7 @@ def test_the_weights_solve_the_lagrangian(family, normalise, positive, dual, rew
     assert report.value == pytest.approx(best @ earned / (1 - GAMMA), rel=1e-4)
     truth = mdp.stationary(GAMMA)[0]
     assert abs(report.value - truth) > 0.01
-    assert report.interval[0] < truth < report.interval[1]
+    assert covers(report.interval, truth)
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import tiny_mdp as mdp
+from covering import covers
 from opereg import InputError, evaluate
 from tiny_mdp import ESTIMATORS, TARGET, assert_all_equal, exact_logs, true_q, true_ratio, truth
 
@@ -65,7 +66,7 @@ def test_a_plug_in_interval_allows_for_its_wrong_nuisance(name):
     q, ratio = (mdp.WRONG_Q, true_ratio()) if name == "dm" else (true_q(), mdp.WRONG_RATIO)
     report = evaluate(exact_logs(), TARGET, estimators=name, q=q, ratio=ratio)
     assert abs(report.value - truth()) > 0.1
-    assert report.interval[0] < truth() < report.interval[1]
+    assert covers(report.interval, truth())
 
 
 @cuts

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 import tiny_mdp as mdp
+from covering import covers
 from opereg import InputError, evaluate
 from tiny_mdp import MARKOV, TARGET, assert_all_equal, exact_logs, truth
 
@@ -65,7 +66,7 @@ def test_regressors_that_can_hold_the_truth_find_it(model):
 def test_regressors_cope_with_steps_that_few_episodes_reach(n, model):
     logs = mdp.sampled_logs(n, cuts="random")
     report = evaluate(logs, TARGET, horizon=3, estimators="drl", q=model, ratio=model, folds=2)
-    assert report.interval[0] < truth() < report.interval[1]
+    assert covers(report.interval, truth())
 
 
 @pytest.mark.parametrize("chained", ["false", "true"])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import opereg
+from covering import covers
 from opereg import InputError, evaluate
 from opereg.components.registry import component
 from opereg.engine import source as blocks
@@ -77,7 +78,9 @@ def test_a_hidden_parameter_is_told_from_noise_and_widens_the_interval():
         logs_of(1000, hidden=0.2), centring, estimators=names
     ).estimates.values()
     assert "hide part of the state" in " ".join(auto.reasons)
-    assert auto.interval[0] < lagged.value - lagged.stderr < lagged.value < auto.interval[1]
+    assert covers(auto.interval, lagged.value - lagged.stderr) and covers(
+        auto.interval, lagged.value
+    )
     assert "hide part" not in " ".join(evaluate(logs_of(noise=0.03), centring)["auto"].reasons)
 
 
@@ -114,7 +117,7 @@ def test_rare_endings_by_chance_are_covered_beside_those_by_rule():
     )
     report = evaluate(logs, centring, horizon=STEPS)
     assert "Chose simulated" in report.notes[0]
-    assert report.interval[0] < np.sum((1 - hazard) ** np.arange(STEPS)) < report.interval[1]
+    assert covers(report.interval, np.sum((1 - hazard) ** np.arange(STEPS)))
 
 
 def test_a_noisy_model_steadies_the_value_but_never_the_interval(monkeypatch):
@@ -168,7 +171,9 @@ def test_features_alone_are_not_trusted_far_from_the_logs():
     names = ["auto", "drl-lagged:k=8"]
     auto, lagged = evaluate(logs_of(), centring, q="kernel", estimators=names).estimates.values()
     assert auto.verdict == "caution" and "no model could be simulated" in " ".join(auto.reasons)
-    assert auto.interval[0] < lagged.value - lagged.stderr < lagged.value < auto.interval[1]
+    assert covers(auto.interval, lagged.value - lagged.stderr) and covers(
+        auto.interval, lagged.value
+    )
 
 
 def test_a_target_that_knows_only_the_logged_states_is_not_simulated():
@@ -208,7 +213,7 @@ def test_a_greedy_target_is_far_from_logs_that_follow_it_for_most_of_a_long_epis
     truth = task.collect(500, 1, swinging).returns().mean()
     report = evaluate(logs, swinging, horizon=task.horizon)
     assert "Chose simulated" in report.notes[0]
-    assert 1.2 * truth < report.interval[0] < truth < report.interval[1]
+    assert covers(report.interval, truth) and 1.2 * truth < report.interval[0]
 
 
 def test_blocks_do_not_change_it(monkeypatch):
