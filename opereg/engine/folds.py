@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from operator import add
 from typing import Any, TypeVar
@@ -18,9 +18,6 @@ from opereg.data.sample import Sample
 from opereg.engine.problem import Problem
 
 T = TypeVar("T")
-
-TARGET_FREE = ("behavior",)
-"""The roles that are fitted once for all the policies of a comparison."""
 
 
 @dataclass(frozen=True)
@@ -77,16 +74,9 @@ class TrainingFold:
         return lambda sample: split.trains(index, sample)[sample.episodes]
 
     def model(self, need: str | Need) -> Model[Any]:
-        roles = self.problem.roles
-        key = self.split, self.index, roles.key(need)
-
-        def fit() -> Model[Any]:
-            # A fresh fold, so that its copy of the training episodes goes once the fit is done.
-            return roles.fitter(need)(TrainingFold(self.problem, self.split, self.memo, self.index))
-
-        if roles.key(need)[0] in TARGET_FREE:
-            return self.shared(key, lambda: self.sample.for_all_targets(key, fit))
-        return self.shared(key, fit)
+        # A fresh fold, so that its copy of the training episodes goes once the fit is done.
+        roles, fresh = self.problem.roles, replace(self)
+        return self.shared((self.index, roles.key(need)), lambda: roles.fitter(need)(fresh))
 
     def shared(self, key: Hashable, make: Callable[[], T]) -> T:
         return self.memo.get(key, make)

@@ -46,6 +46,20 @@ def test_other_policies_change_nothing(kind, propensities):
         assert headline(together[name]) == headline(opereg.evaluate(logs, policy))
 
 
+def test_an_estimated_logger_is_fitted_with_each_target_as_a_hint():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1500, 2))
+
+    def inside(x):
+        return 0.1 + 0.8 * np.eye(2)[(np.abs(x).sum(axis=1) < 1.5) * 1]
+
+    actions = (rng.random(1500) < inside(x)[:, 1]) * 1
+    logs = {"observations": x, "actions": actions, "rewards": x[:, 0] ** 2 * actions}
+    logs["terminals"] = np.ones(1500, bool)
+    together = opereg.compare(logs, {"uniform": "uniform", "inside": inside})
+    assert headline(together["inside"]) == headline(opereg.evaluate(logs, inside))
+
+
 def test_other_policies_change_nothing_with_continuous_actions():
     task = component("environment", "linear-quadratic:horizon=4")
     logs = task.collect(80)
