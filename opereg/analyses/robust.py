@@ -164,11 +164,11 @@ class _Recursion:
                 plain = weights[earlier]
                 scale = divide(plain.sum(axis=0), (plain * tilts[earlier]).sum(axis=0), 1.0)
                 fit = self._family.regress_each_weight(states, before)
-                self._ratios[step] = fit, self._family.sway(states), before.max(axis=0), scale
+                self._ratios[step] = fit, self._family.leverage(states), before.max(axis=0), scale
             if step in self._ratios:
-                fit, sway, most, scale = self._ratios[step]
+                fit, leverage, most, scale = self._ratios[step]
                 # In a state that training never saw, a row's own weight is all there is.
-                own = 0.0 if fitting else np.reshape(sway(states), (-1, 1))
+                own = 0.0 if fitting else np.reshape(leverage(states), (-1, 1))
                 before = scale * (own * before + (1 - own) * fit(states).clip(0, most))
             weights[rows] = np.minimum(before * steps.ratios[rows, None], 1e100)
         return weights

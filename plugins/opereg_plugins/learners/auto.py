@@ -30,7 +30,7 @@ class Auto(Inputs):
         if role == "behavior" and sample.log_propensities is not None:
             return Logged()
         options: dict[str, Any] = vars(self).copy()
-        if role in Simulator.streams:
+        if Simulator.tags.streams_in(role):
             return Simulator(**options).choose(role, sample)
         recurring = sample.discrete and self.repeats_states(sample)
         wide = any(column[0].size > WIDEST for column in leaves(self.encoded(sample)))

@@ -1,4 +1,4 @@
-"""The paper's ratio learners, which average the cumulative ratio over like states."""
+"""Marginal ratio learners of Kallus and Uehara (2020): local averages of the cumulative ratio."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Histogram(Inputs):
 
 @dataclass(frozen=True)
 class Epanechnikov(Inputs):
-    """w_t(s) = the mean of nu_{t-1}, weighted by max(0, 1 - |s - s_t|^2 / h^2).
+    """w_t(s) = the mean of nu_{t-1}, weighted by max(0, 1 - |s - s_t|^2 / h^2): Nadaraya-Watson.
 
     Options: `bandwidth` multiplies h, which follows Scott's rule at each step; `chained` averages
     w_{t-1} eta_{t-1} in place of nu_{t-1}. States are merged into 128 bins, so that time is

@@ -7,10 +7,10 @@ Over a linear family the inner minimum has a closed form, in which `loss` is MWL
 
     min_w  ((1 - g) loss(w))^2 / 2 + primal (dual E[w^2] / 2 - reward E[w r])
 
-So at primal = 0 the flow alone fixes w. The penalties bias it only where `primal` meets `dual`
-or `reward`.
+So at primal = 0 the Bellman flow equation alone fixes w. The penalties bias w only if `primal` is
+combined with `dual` or `reward`.
 
-To normalise is not to make E[w] = 1, which is wrong where episodes terminate. The visits after
+The usual normalisation, E[w] = 1, is wrong where episodes terminate. Here the visits after
 termination count too: E[w] + g / (1 - g) E[w terminal] = 1.
 """
 
@@ -27,10 +27,10 @@ from scipy.sparse.linalg import aslinearoperator
 
 from opereg import Fold, InputError, Need, Sample, Weights
 from opereg.plugin import Array, Model, divide
-from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
 from opereg_plugins.learners.functions.features import Features
 from opereg_plugins.learners.least_squares import LeastSquares
+from opereg_plugins.learners.wrapper import FamilyWrapper
 
 MOST_ITERATIONS = 200
 
@@ -53,7 +53,7 @@ class _Pairs(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Dice(Borrower):
+class Dice(FamilyWrapper):
     """The stationary ratio w, from the regularised Lagrangian. The defaults are BestDICE.
 
     Options: `primal` and `dual` weigh the penalties on q and on w; `reward` keeps r in the
@@ -67,25 +67,25 @@ class Dice(Borrower):
     positive: bool = True
     normalise: bool = True
 
-    lender, lenders = LeastSquares, "tabular, linear, kernel, adaptive or neural"
+    accepts, accepted = LeastSquares, "tabular, linear, kernel, adaptive or neural"
 
     def __post_init__(self) -> None:
         if not (0 <= self.primal < math.inf and 0 <= self.dual < math.inf):
             raise InputError("primal and dual weigh penalties. Give finite numbers, 0 or more.")
 
     def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
-        family, gamma = self.lent.family(fold), fold.sample.gamma
+        family, gamma = self.base.family(fold), fold.sample.gamma
         key = "sums", family  # a network gives each fold a family of its own
         sums, start = fold.total(key, family.sums), fold.total(key, family.sums, True).start
         alpha = family.minimax_weights(sums, gamma, start)[0]
         if self.positive or self.normalise or self.primal:
             alpha = self._solve(family, sums, start, alpha, fold.train)
-        unconstrained = fold.model(Need("stationary_ratio", self.lent))
+        unconstrained = fold.model(Need("stationary_ratio", self.base))
 
         def predict(sample: Sample) -> Weights:
             w = sums.count * (1 - gamma) * at_rows(family, alpha, sample)
             w = w.clip(0) if self.positive else w
-            # Where the target leaves the logs does not depend on the setting.
+            # The support diagnostics do not depend on the penalties, so MWL's are reused.
             return replace(unconstrained(sample), action=w, state=w, loss=None)
 
         return predict
@@ -93,7 +93,7 @@ class Dice(Borrower):
     def _solve(
         self, family: LinearFamily, sums: Sums, start: Array, alpha: Array, train: Sample
     ) -> Array:
-        """The best alpha, from MWL's. Here u = w / (N (1 - g)), and the objective is rescaled."""
+        """Minimise from MWL's alpha. Here u = w / (N (1 - g)), and the objective is rescaled."""
         pairs, inverse, n = _pairs(family, sums, train), family.inverse(sums), sums.count
         ridge = self.primal * self.dual * pairs.counts
         gain = self.primal * self.reward * pairs.rewards / (n * (1 - train.gamma))
@@ -109,11 +109,11 @@ class Dice(Borrower):
         def objective(z: Array) -> tuple[float, Array]:
             _, u, active, total = weights(z)
             q = inverse.T @ (start + pairs.flow.T @ u)
-            weighed = family.apply_gram(sums, q)
-            slope = pairs.flow @ (inverse @ weighed) + ridge * u - gain
-            slope = active * (slope - self.normalise * (slope @ u) * masses) / total
-            value = q @ weighed / 2 + u @ (ridge * u / 2 - gain)
-            return n * value, math.sqrt(n) * (pairs.root.T @ (pairs.features.T @ slope))
+            weighted = family.apply_gram(sums, q)
+            gradient = pairs.flow @ (inverse @ weighted) + ridge * u - gain
+            gradient = active * (gradient - self.normalise * (gradient @ u) * masses) / total
+            value = q @ weighted / 2 + u @ (ridge * u / 2 - gain)
+            return n * value, math.sqrt(n) * (pairs.root.T @ (pairs.features.T @ gradient))
 
         options = {"maxiter": MOST_ITERATIONS, "ftol": 1e-12, "gtol": 1e-7}
         found = minimize(objective, 0 * alpha, jac=True, method="L-BFGS-B", options=options)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Fold, InputError, Sample, Values, Weights
-from opereg.plugin import Array, Model, table_rows, take
+from opereg.plugin import Array, Model, Tags, table_rows, take
 from opereg_plugins.learners.solvers.forward import log_action_ratio
 
 
@@ -26,8 +26,9 @@ class Given:
     known: Any = None
 
     @property
-    def streams(self) -> tuple[str, ...]:
-        return ("q", "ratio", "stationary_q", "stationary_ratio") * callable(self.known)
+    def tags(self) -> Tags:
+        roles = "q", "ratio", "stationary_q", "stationary_ratio"
+        return Tags(streams=roles if callable(self.known) else ())
 
     def choose(self, role: str, sample: Sample) -> Given:
         if not (callable(self.known) or (sample.discrete and _is_table(self.known))):
@@ -77,7 +78,7 @@ class Given:
         return set(inspect.signature(self.known).parameters)
 
     def _logged(self, sample: Sample, on_menu: Any, role: str) -> Array:
-        """(N,) at the logged actions, which a menu of discrete ones holds."""
+        """(N,) the values at the logged actions. Discrete ones are looked up in `on_menu`."""
         rows = np.arange(sample.n_steps)
         if sample.discrete:
             return on_menu[rows, sample.actions]

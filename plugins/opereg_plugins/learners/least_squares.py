@@ -1,4 +1,8 @@
-"""Learners that are linear in features of the state and action."""
+"""Learners that are linear in features of the state and action.
+
+At a finite horizon q is fitted Q evaluation (FQE). At an infinite one it is LSTDQ (least-squares
+temporal difference learning, LSTD, for q), which is also linear MQL.
+"""
 
 from __future__ import annotations
 
@@ -9,20 +13,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Claims, Fold, InputError, PooledValues, Sample, Values, Weights
-from opereg.plugin import Array, Model, why_no_ratio
-from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
-from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
-from opereg_plugins.learners.functions.cells import Cells
-from opereg_plugins.learners.functions.families import Sums
-from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
-from opereg_plugins.learners.functions.tuning import (
+from opereg.plugin import Array, Model, Tags, why_no_ratio
+from opereg_plugins.learners.feature_selection import (
     balancing_features,
     ratio_features,
     tuned_features,
 )
+from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_rbf
+from opereg_plugins.learners.functions.cells import Cells
+from opereg_plugins.learners.functions.families import Sums
+from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.observations.catalog import (
+    HEADROOM,
     MOST_CELLS,
-    UNFORESEEN,
     Catalog,
     check_cells,
 )
@@ -37,21 +41,22 @@ from opereg_plugins.learners.solvers.pooling import (
     pooled_steps,
 )
 from opereg_plugins.learners.stepwise import StepwiseLearner
-from opereg_plugins.learners.subsamples import typical
+from opereg_plugins.learners.subsamples import draw_values
 
-MOST_BUMPS = 5000
+MOST_RBF = 5000
 
 
 @dataclass(frozen=True)
 class LeastSquares(StepwiseLearner):
-    """With `pool`, each step's q borrows the other steps' transitions where its own agree."""
+    """With `pool`, each step's q is fitted on all steps' transitions, unless they show drift."""
 
     pool: bool = False
 
     @property
-    def streams(self) -> tuple[str, ...]:
-        """The pooled fits read only sums. The ratio is fitted on a pilot, and q corrects it."""
-        return "pooled_q", "stationary_q", "stationary_ratio", "ratio", *["q"] * self.pool
+    def tags(self) -> Tags:
+        """The pooled fits read only sums. The ratio is fitted on a subsample; q corrects it."""
+        roles = "pooled_q", "stationary_q", "stationary_ratio", "ratio", *["q"] * self.pool
+        return replace(super().tags, streams=roles)
 
     def can_pool(self, sample: Sample) -> bool:
         """Whether the sums of all steps can serve each step."""
@@ -64,10 +69,10 @@ class LeastSquares(StepwiseLearner):
                 "the observation, or with the tabular learner the step as well."
             )
         steps = pooled_steps(sample)
-        outlasting = sample.census.unlogged ** (steps / sample.census.length) * (
+        still_running = sample.census.unlogged ** (steps / sample.census.length) * (
             steps < sample.horizon
         )
-        if role == "pooled_q" and outlasting > 0.01:
+        if role == "pooled_q" and still_running > 0.01:
             raise InputError(
                 f"the horizon lies more than {MOST_EXTRA_STEPS:,} steps past the longest episode, "
                 "with episodes still running. Shorten it, or discount."
@@ -75,7 +80,7 @@ class LeastSquares(StepwiseLearner):
         return self._for_ratio(role, sample) if role in ("ratio", "squared_ratio") else self
 
     def _for_ratio(self, role: str, sample: Sample) -> LeastSquares:
-        """Where there are no action ratios to regress, it balances."""
+        """Without action ratios to regress, fall back on balancing weights."""
         if role == "ratio" and (self.regress == "balanced" or why_no_ratio(sample)):
             return replace(self, regress="balanced")
         super().choose(role, sample)
@@ -119,7 +124,7 @@ class LeastSquares(StepwiseLearner):
         return fold.shared(key, lambda: Pooled(self.family(fold), self._sums(fold), fold.sample))
 
     def _drift(self, fold: Fold) -> Drift:
-        """One test for all folds: a single yes or no leaks nothing that matters."""
+        """One test serves all folds: a single yes or no leaks too little to bias them."""
         family, pooled = self.family(fold), self._pooled(fold)
         key = "drift", self.family_key
         return fold.shared(key, lambda: find_drift(family, fold.sample, pooled.theta(0), key))
@@ -132,8 +137,8 @@ class LeastSquares(StepwiseLearner):
 class Tabular(LeastSquares):
     """A mean for each state and action, where a state is any distinct observation.
 
-    Options: `history` adds that many earlier steps to the state; `pool` lends each step's q the
-    other steps' transitions; `regress` fits the ratio step after step, or from the cumulative one.
+    Options: `history` adds that many earlier steps to the state; `pool` fits each step's q on all
+    steps' transitions; `regress` fits the ratio step after step, or from the cumulative one.
     """
 
     @property
@@ -158,7 +163,7 @@ class Tabular(LeastSquares):
     def make_family(self, fold: Fold) -> Cells:
         catalog, sample = Catalog.of(self.inputs, fold), fold.sample
         if sample.horizon < math.inf:
-            check_cells(pooled_steps(sample) * catalog.probabilities.size, UNFORESEEN * MOST_CELLS)
+            check_cells(pooled_steps(sample) * catalog.probabilities.size, HEADROOM * MOST_CELLS)
         return Cells(catalog)
 
 
@@ -181,7 +186,7 @@ class Linear(LeastSquares):
     def make_family(self, fold: Fold) -> Features:
         inputs = self.encoding(fold.sample)
         basis, code = self.bases(
-            typical(inputs.of_block(fold.sample), fold.sample, fold.seed), fold
+            draw_values(inputs.of_block(fold.sample), fold.sample, fold.seed), fold
         )
         return Features(inputs, basis, code, self.ridge, MOST_INTERACTIONS * self.interactions)
 
@@ -191,10 +196,10 @@ class Linear(LeastSquares):
 
 @dataclass(frozen=True)
 class Kernel(Linear):
-    """Ridge regression on linear and quadratic terms, and Gaussian bumps placed on the data.
+    """Ridge regression on linear and quadratic terms, and Gaussian RBF features at k-means centres.
 
-    Options: `features`, the number of bumps; `bandwidth`, their width over their spacing; and
-    those of linear.
+    Options: `features`, the number of RBF features; `bandwidth`, their width over their spacing;
+    and those of linear.
     """
 
     ridge: float = 0.1
@@ -203,13 +208,13 @@ class Kernel(Linear):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not (0 <= self.features <= MOST_BUMPS and self.bandwidth > 0):
-            raise InputError(f"give 0 to {MOST_BUMPS:,} features, and a positive bandwidth.")
+        if not (0 <= self.features <= MOST_RBF and self.bandwidth > 0):
+            raise InputError(f"give 0 to {MOST_RBF:,} features, and a positive bandwidth.")
 
     def bases(self, points: Array, fold: Fold) -> tuple[Basis, ActionCode]:
         plain = np.eye(points.shape[1])
-        basis = with_bumps(quadratic_basis(points), points, plain, self.features, self.bandwidth)
-        return basis, action_code(fold.sample, "bumps" if self.features else "quadratic", fold.seed)
+        basis = with_rbf(quadratic_basis(points), points, plain, self.features, self.bandwidth)
+        return basis, action_code(fold.sample, "rbf" if self.features else "quadratic", fold.seed)
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
-"""The q that minimises the variance of dr, for the estimator mrdr.
+"""The q that minimises the variance of dr, for the more robust doubly robust estimator (MRDR).
 
-Adding f . delta to q takes sum_t x_t . delta from dr's score, where
+Adding f . delta to q subtracts sum_t x_t . delta from dr's score, where
 
     x_t = g^t (nu_t f(s_t, a_t) - nu_{t-1} F(s_t))
 
 has mean 0 given the past. So the steps' x are uncorrelated, and the variance is least where delta
-is the regression of what the score has yet to add, sum_{k >= t} g^k nu_k e_k, on x_t. That
-needs only the logged action's propensity, and so serves continuous actions too.
+is the regression of the score's remaining terms, sum_{k >= t} g^k nu_k e_k, on x_t. That needs
+only the logged action's propensity, and so serves continuous actions too.
 """
 
 from __future__ import annotations
@@ -19,23 +19,23 @@ from sklearn.linear_model import RidgeCV
 from opereg import Fold, Sample, Values
 from opereg.plugin import Model
 from opereg.score import chained, residuals
-from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.functions.families import at_rows, under_target
 from opereg_plugins.learners.least_squares import Adaptive, Linear
 from opereg_plugins.learners.solvers.forward import log_action_ratio
+from opereg_plugins.learners.wrapper import FamilyWrapper
 
 RIDGES = np.logspace(-6, 3, 10)
-"""The penalties to choose from by leaving one row out, for x whose squares sum to 1."""
+"""The penalties that leave-one-out cross-validation chooses from, for x whose squares sum to 1."""
 
 
 @dataclass(frozen=True)
-class LeastVariance(Borrower):
+class LeastVariance(FamilyWrapper):
     """The evaluation's own q, plus one function of the `family` for all steps."""
 
-    lender, lenders = Linear | Adaptive, "linear, kernel or adaptive"
+    accepts, accepted = Linear | Adaptive, "linear, kernel or adaptive"
 
     def fit_q(self, fold: Fold) -> Model[Values]:
-        family, train, plain = self.lent.family(fold), fold.train, fold.model("q")
+        family, train, plain = self.base.family(fold), fold.train, fold.model("q")
         nu = chained(train, train.cumulative(log_action_ratio(fold)(train)))
         scale = train.discounts / train.censoring_survival
         terms = scale * nu.action * residuals(train, plain(train))

@@ -39,7 +39,7 @@ class StepwiseLearner(Inputs, ABC):
 
     @property
     def family_key(self) -> Hashable:
-        """Equal for learners that have one family."""
+        """Equal for learners that can share one family."""
         return id(self)
 
     def family(self, fold: Fold) -> Any:
@@ -53,7 +53,7 @@ class StepwiseLearner(Inputs, ABC):
         return fit_backward(family, fold.train, lambda step, *data: family.fit(*data))
 
     def fit_family_q(self, fold: Fold) -> Family:
-        """The regressions themselves, for a recursion other than the plain one."""
+        """The function class itself, for an analysis that runs its own Bellman recursion."""
         return self.family(fold)
 
     def fit_squared_ratio(self, fold: Fold) -> Model[Weights]:

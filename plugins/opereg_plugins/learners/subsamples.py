@@ -7,12 +7,12 @@ import numpy as np
 from opereg import Sample
 from opereg.plugin import Array
 
-CANDIDATES = 4096
+SUBSAMPLE_SIZE = 4096
 
 
-def typical(values: Array, sample: Sample, seed: int) -> Array:
-    """Some of the values at the sample's rows or points, enough to place features by."""
-    drawn = np.random.default_rng(seed).integers(len(values), size=CANDIDATES)
+def draw_values(values: Array, sample: Sample, seed: int) -> Array:
+    """A draw, with replacement, of the values at the sample's rows or points."""
+    drawn = np.random.default_rng(seed).integers(len(values), size=SUBSAMPLE_SIZE)
     return values[_by_id(sample)[drawn]]
 
 
@@ -22,7 +22,7 @@ def evenly(sample: Sample, most: int) -> Array:
 
 
 def at_random(sample: Sample, eligible: Array, most: int, seed: int) -> Array:
-    """Up to `most` of the rows that an (N,) mask marks, in the order of their ids."""
+    """Up to `most` of the rows that an (N,) mask selects, in the order of their ids."""
     rows = _by_id(sample)[: sample.n_steps]
     rows = rows[eligible[rows]]
     return rows[np.sort(np.random.default_rng(seed).permutation(len(rows))[:most])]
@@ -39,7 +39,7 @@ def _ranks(sample: Sample) -> Array:
 
 
 def _by_id(sample: Sample) -> Array:
-    """(M,) the rows and then the other points, each as they would come were the ids in order."""
+    """(M,) the rows sorted by episode id, and then the other points sorted likewise."""
     places = _ranks(sample)[sample.point_episodes]
     places[sample.n_steps :] += sample.n_episodes
     return np.argsort(places, kind="stable")

@@ -3,7 +3,7 @@
     y_t = r_t + g v_{t+1}(s_{t+1}) + g c_{t+1} (y_{t+1} - q_{t+1}(s_{t+1}, a_{t+1}))
 
 on (s_t, a_t). The added term has mean 0 where q_{t+1} is right, and elsewhere it undoes part of
-the error, at a cost in variance. With c = 0 this is the plain backward fit.
+the error, at a cost in variance. With c = 0 this is fitted Q evaluation.
 """
 
 from __future__ import annotations
@@ -16,29 +16,29 @@ import numpy as np
 
 from opereg import Fold, InputError, Sample, Values
 from opereg.plugin import Array, Model, why_no_ratio
-from opereg_plugins.learners.borrowing import Borrower
 from opereg_plugins.learners.solvers.backward import fit_backward
 from opereg_plugins.learners.solvers.forward import log_action_ratio
 from opereg_plugins.learners.stepwise import StepwiseLearner
+from opereg_plugins.learners.wrapper import FamilyWrapper
 
 
 @dataclass(frozen=True)
-class _Traced(Borrower, ABC):
+class _Traced(FamilyWrapper, ABC):
     trace: float = 0.9
 
-    lender, lenders = StepwiseLearner, "a learner that fits q step by step, such as linear"
+    accepts, accepted = StepwiseLearner, "a learner that fits q step by step, such as linear"
 
     def __post_init__(self) -> None:
         if not 0 <= self.trace <= 1:
             raise InputError(f"trace is {self.trace}. Give a lambda from 0 to 1.")
 
     @abstractmethod
-    def log_cuts(self, fold: Fold) -> Array:
+    def log_traces(self, fold: Fold) -> Array:
         """(N,) log(c_t / lambda) at the training rows."""
 
     def fit_q(self, fold: Fold) -> Model[Values]:
-        family, train = self.lent.family(fold), fold.train
-        cuts = self.trace * np.exp(self.log_cuts(fold))
+        family, train = self.base.family(fold), fold.train
+        traces = self.trace * np.exp(self.log_traces(fold))
         carried = np.zeros(len(train.points))  # c (y - q), and 0 where no action was logged
 
         def fit(step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
@@ -47,7 +47,7 @@ class _Traced(Borrower, ABC):
             returns = targets + train.gamma * ahead
             parameters = family.fit(states, actions, returns, later)
             q = family.at(parameters, states, actions).clip(*train.census.limits[:, step])
-            carried[rows] = cuts[rows] * (returns - q)
+            carried[rows] = traces[rows] * (returns - q)
             return parameters
 
         return fit_backward(family, train, fit)
@@ -65,7 +65,7 @@ class Retrace(_Traced):
             raise InputError(f"retrace cuts its returns by action ratios, but {why}.")
         return super().choose(role, sample)
 
-    def log_cuts(self, fold: Fold) -> Array:
+    def log_traces(self, fold: Fold) -> Array:
         return np.minimum(log_action_ratio(fold)(fold.train), 0.0)
 
 
@@ -84,5 +84,5 @@ class TreeBackup(_Traced):
             )
         return super().choose(role, sample)
 
-    def log_cuts(self, fold: Fold) -> Array:
+    def log_traces(self, fold: Fold) -> Array:
         return np.asarray(fold.train.target.log_probabilities)

@@ -13,7 +13,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.plugin import Array, Model, distinct
-from opereg_plugins.learners.behavior.softened import Choices, Softened
+from opereg_plugins.learners.behavior.epsilon_softmax import Choices, EpsilonSoftmax
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
 from opereg_plugins.learners.subsamples import shuffled_episodes
@@ -26,10 +26,10 @@ FEW_INPUTS = 12
 """Past this many, their products are not tried."""
 GIVEN_SPLITS = 3
 """The copies of a given classifier in each fold."""
-SPARE_ONE_IN = 4
+VALIDATE_ONE_IN = 4
 """The default keeps one training episode in this many to choose and calibrate on."""
 
-Chances: TypeAlias = Callable[[Choices], Array]
+Propensities: TypeAlias = Callable[[Choices], Array]
 """A fitted model: (n,) its probability of each row's action."""
 Transform: TypeAlias = Callable[[Array], Array]
 """From (d, n) inputs to features, or to (actions, n) logits."""
@@ -72,7 +72,7 @@ class Classifier(Inputs):
         if self.model is not None:
             probabilities = _cross_predicted(self.model, rows, trained, fold.seed)
         elif (fits := _DefaultFits(rows[trained], fold.seed)).possible:
-            # One choice of model serves every fold, so that the others need not fit its rivals.
+            # One choice of model serves every fold, so that the others need not fit the rest.
             probabilities = fold.shared(("default classifier", id(self)), fits.choose)(fits)(rows)
         else:
             probabilities = fits.constant()(rows)
@@ -101,52 +101,57 @@ def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Ar
         scored = rows.episodes % GIVEN_SPLITS == split
         logits[:, scored] = scores(rows.inputs[:, scored])
     rows = rows.mapped(lambda _: logits)
-    return Softened.calibration(rows[trained], train.frequencies)(rows)
+    return EpsilonSoftmax.calibration(rows[trained], train.frequencies)(rows)
 
 
 class _DefaultFits:
-    """The ways to fit one fold's training rows, of which some episodes are spare."""
+    """The ways to fit one fold's training rows, of which some episodes are kept for validation."""
 
     def __init__(self, rows: Choices, seed: int) -> None:
-        spare = distinct(rows.episodes)[1] % SPARE_ONE_IN == 0
-        self._all, self._train, self._spare, self._seed = rows, rows[~spare], rows[spare], seed
-        self._fitted: dict[Transform, Softened] = {}
+        validation = distinct(rows.episodes)[1] % VALIDATE_ONE_IN == 0
+        self._all, self._train, self._validation, self._seed = (
+            rows,
+            rows[~validation],
+            rows[validation],
+            seed,
+        )
+        self._fitted: dict[Transform, EpsilonSoftmax] = {}
 
     @property
     def possible(self) -> bool:
-        return len(self._spare) >= FEWEST_ROWS and len(_learnable(self._train)) > 0
+        return len(self._validation) >= FEWEST_ROWS and len(_learnable(self._train)) > 0
 
-    def choose(self) -> Callable[[_DefaultFits], Chances]:
-        """The simplest way, unless another clearly beats it on the spare episodes."""
+    def choose(self) -> Callable[[_DefaultFits], Propensities]:
+        """The simplest way, unless another clearly beats it on the validation episodes."""
         features, plain = _linear, self._score(self._uncalibrated(_linear))
         few_actions = self._all.n_actions <= FEW_ACTIONS
         if few_actions and len(self._all.inputs) <= FEW_INPUTS:
             curved = self._score(self._uncalibrated(_quadratic))
             features, plain = (_quadratic, curved) if _beats(curved, plain) else (features, plain)
-        rivals = [(partial(_DefaultFits.logistic, features=features), plain)]
+        challengers = [(partial(_DefaultFits.logistic, features=features), plain)]
         ways = [_DefaultFits.calibrated_logistic, _DefaultFits.trees]
         for way in ways if few_actions else ways[:1]:
-            # Each parameter of a calibration on the spare rows flatters its score by about 1/2.
-            flattery = (self._all.n_actions + 2) / 2 / len(self._spare)
-            rival = self._score(way(self, features)) - flattery
-            rivals.append((partial(way, features=features), rival))
+            # Each parameter fitted on the validation rows inflates their score by about 1/2.
+            optimism = (self._all.n_actions + 2) / 2 / len(self._validation)
+            challenger = self._score(way(self, features)) - optimism
+            challengers.append((partial(way, features=features), challenger))
         best, score = _DefaultFits.constant, self._score(_frequencies(self._train))
-        for candidate, rival in rivals:
-            if _beats(rival, score):
-                best, score = candidate, rival
+        for candidate, challenger in challengers:
+            if _beats(challenger, score):
+                best, score = candidate, challenger
         return best
 
-    def constant(self) -> Chances:
+    def constant(self) -> Propensities:
         return _frequencies(self._all)
 
-    def logistic(self, features: Transform) -> Chances:
-        """Refitted on every row, since the spare ones showed that it needs no calibration."""
+    def logistic(self, features: Transform) -> Propensities:
+        """Refitted on every row, since the validation ones showed that it needs no calibration."""
         return _on(features, self._logistic(features).fit(self._all.mapped(features)))
 
-    def calibrated_logistic(self, features: Transform) -> Chances:
+    def calibrated_logistic(self, features: Transform) -> Propensities:
         return self._calibrated(lambda inputs: self._logistic(features).logits(features(inputs)))
 
-    def trees(self, features: Transform) -> Chances:
+    def trees(self, features: Transform) -> Propensities:
         def with_margins(inputs: Array) -> Array:
             """Each of the logistic model's boundaries is where a margin crosses 0."""
             logits = self._logistic(features).logits(features(inputs))
@@ -164,26 +169,27 @@ class _DefaultFits:
         scores = _scores(model, self._train.mapped(with_margins))
         return self._calibrated(lambda inputs: scores(with_margins(inputs)))
 
-    def _logistic(self, features: Transform) -> Softened:
+    def _logistic(self, features: Transform) -> EpsilonSoftmax:
         if features not in self._fitted:
-            self._fitted[features] = Softened.logistic(self._train.mapped(features))
+            self._fitted[features] = EpsilonSoftmax.logistic(self._train.mapped(features))
         return self._fitted[features]
 
-    def _uncalibrated(self, features: Transform) -> Chances:
+    def _uncalibrated(self, features: Transform) -> Propensities:
         return _on(features, self._logistic(features))
 
-    def _calibrated(self, scores: Transform) -> Chances:
+    def _calibrated(self, scores: Transform) -> Propensities:
         return _on(
-            scores, Softened.calibration(self._spare.mapped(scores), self._train.frequencies)
+            scores,
+            EpsilonSoftmax.calibration(self._validation.mapped(scores), self._train.frequencies),
         )
 
-    def _score(self, probabilities: Chances) -> Array:
-        return _log(probabilities(self._spare), len(self._train))
+    def _score(self, probabilities: Propensities) -> Array:
+        return _log(probabilities(self._validation), len(self._train))
 
 
-def _beats(rival: Array, holder: Array) -> bool:
+def _beats(challenger: Array, incumbent: Array) -> bool:
     """Whether the rows' log-likelihoods gain more than a standard error, and more than 1."""
-    gain = rival - holder
+    gain = challenger - incumbent
     return bool(gain.sum() > 1 + np.sqrt(len(gain)) * gain.std())
 
 
@@ -200,12 +206,12 @@ def _quadratic(inputs: Array) -> Array:
     return np.vstack([inputs, *(inputs[i] * inputs[i:] for i in range(len(inputs)))])
 
 
-def _on(transform: Transform, probabilities: Chances) -> Chances:
+def _on(transform: Transform, probabilities: Propensities) -> Propensities:
     return lambda rows: probabilities(rows.mapped(transform))
 
 
-def _frequencies(train: Choices) -> Chances:
-    """Shrunk towards uniform by the share of their chi-squared that chance alone would give."""
+def _frequencies(train: Choices) -> Propensities:
+    """Shrunk towards uniform by the share of their chi-squared that noise alone would give."""
     excess = train.frequencies - 1 / train.n_actions
     chi_squared = len(train) * train.n_actions * excess @ excess
     noise = train.n_actions - 1

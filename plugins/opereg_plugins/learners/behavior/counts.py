@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.plugin import Array, Model, distinct, scramble
+from opereg.plugin import Array, Model, Tags, distinct, scramble
 from opereg_plugins.learners.observations.catalog import Tally
 from opereg_plugins.learners.observations.inputs import Inputs
 
@@ -36,7 +36,9 @@ class Counts(Inputs):
     def claims(self) -> Claims:
         return Claims(exact=not self.encoder)
 
-    streams = ("behavior",)
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, streams=("behavior",))
 
     def choose(self, role: str, sample: Sample) -> Counts:
         if not sample.discrete:
@@ -54,21 +56,23 @@ class Counts(Inputs):
                 rows, codes = distinct(
                     _pairs(_pairs(self.codes(block)[: block.n_steps], steps), block.actions)
                 )
-                cells = scramble(self.marks(block)[rows], steps[rows])
+                cells = scramble(self.hashes(block)[rows], steps[rows])
                 return np.array([scramble(cells, block.actions[rows]), cells]), codes
 
-            marks, codes = sample.of_block((self, by_step), of_block)
-            return marks, codes[sample.points[: sample.n_steps]]
+            hashes, codes = sample.of_block((self, by_step), of_block)
+            return hashes, codes[sample.points[: sample.n_steps]]
 
         def count(sample: Sample) -> Tally:
-            marks, codes = keys(sample)
-            return Tally.of(marks.ravel(), np.tile(np.bincount(codes, minlength=len(marks[0])), 2))
+            hashes, codes = keys(sample)
+            return Tally.of(
+                hashes.ravel(), np.tile(np.bincount(codes, minlength=len(hashes[0])), 2)
+            )
 
         tally = fold.total((self, "tally"), count)
 
         def predict(sample: Sample) -> Behavior:
-            marks, codes = keys(sample)
-            taken, visits = tally[marks][:, codes] + ~trained_on(sample)
+            hashes, codes = keys(sample)
+            taken, visits = tally[hashes][:, codes] + ~trained_on(sample)
             return Behavior(np.log(taken / visits))
 
         return predict

@@ -11,15 +11,15 @@ import numpy as np
 from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.plugin import Array, Memo, Model, divide
 from opereg_plugins.learners.behavior.density_mixture import Mixture, Rows
-from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_rbf
 from opereg_plugins.learners.observations.inputs import Inputs
-from opereg_plugins.learners.subsamples import CANDIDATES, shuffled_episodes
+from opereg_plugins.learners.subsamples import SUBSAMPLE_SIZE, shuffled_episodes
 
 ROWS_TO_CHOOSE, ROWS_TO_FIT = 9000, 100_000
-SPARE_ONE_IN = 3
+VALIDATE_ONE_IN = 3
 FEWEST_ROWS = 60
 """Fewer cannot choose between shapes, and get a linear Gaussian."""
-BUMPS, KNOTS, MOST_HINGES = 40, 9, 100
+N_RBF, KNOTS, MOST_HINGES = 40, 9, 100
 SIGNIFICANT = 1.5
 """The standard errors by which a richer shape must raise the held-out log-likelihood."""
 
@@ -31,14 +31,14 @@ class Shape:
     Attributes:
         mean: the features of the state.
         tanh: the bounds that actions are squashed into: the logged extremes, or round numbers.
-        parts: the number of Gaussians; with none, actions are uniform.
+        components: the number of Gaussians; with none, actions are uniform.
         varying: whether the spread depends on the state.
         uniform: whether some actions are uniform.
     """
 
-    mean: Literal["constant", "linear", "quadratic", "splines", "bumps", "trees"] = "linear"
+    mean: Literal["constant", "linear", "quadratic", "splines", "rbf", "trees"] = "linear"
     tanh: Literal["extremes", "round"] | None = None
-    parts: int = 1
+    components: int = 1
     varying: bool = False
     uniform: bool = False
 
@@ -51,9 +51,9 @@ _CHANGES: list[dict[str, Any]] = [
     {"uniform": True, "tanh": None},
     {"mean": "quadratic"},
     {"varying": True},
-    {"parts": 2},
+    {"components": 2},
     {"mean": "splines"},
-    {"mean": "bumps"},
+    {"mean": "rbf"},
     {"mean": "trees"},
 ]
 _SIMPLER: list[dict[str, Any]] = [{"tanh": None}, {"uniform": False}, {"varying": False}]
@@ -66,7 +66,7 @@ class Density(Inputs):
     Held-out episodes choose between uniform actions and Gaussians: with a linear, quadratic,
     spline, kernel or boosted mean, a constant or varying spread, and with or without a tanh, a
     second or third mode, and uniform exploration. The mean may also read the target's mean action,
-    since the two policies often have one shape.
+    since the two policies are often alike.
     """
 
     claims = Claims(any_order=False)
@@ -79,7 +79,7 @@ class Density(Inputs):
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         key, sample = ("density", id(self)), fold.sample
         logs = fold.shared(key, lambda: _Logs(self.matrix(sample), sample, fold.seed))
-        # One shape serves every fold: so small a choice, made without rewards, leaks nothing.
+        # One shape serves every fold. The choice reads no rewards, so it leaks no outcome.
         shape = fold.shared((key, "shape"), logs.choose)
         trained = logs.order[fold.trained_on(sample)[logs.order]][:ROWS_TO_FIT]
         logged = logs.log_density(shape, trained, np.arange(sample.n_steps))
@@ -106,19 +106,19 @@ class _Logs:
         }
 
     def choose(self) -> Shape:
-        """From the simplest shape, make each change that clearly helps, and undo needless ones."""
+        """Stepwise selection: make each change that clearly helps, and undo needless ones."""
         rows = self.order[:ROWS_TO_CHOOSE]
-        spare = self._episodes[rows] % SPARE_ONE_IN == 0
-        if len(rows) < FEWEST_ROWS or spare.all() or not spare.any():
+        validation = self._episodes[rows] % VALIDATE_ONE_IN == 0
+        if len(rows) < FEWEST_ROWS or validation.all() or not validation.any():
             return Shape()
         scores: dict[Shape, Array] = {}
 
-        def better(rival: Shape, holder: Shape) -> Shape:
-            for shape in {rival, holder} - scores.keys():
-                scores[shape] = self.log_density(shape, rows[~spare], rows[spare])
-            gain = scores[rival] - scores[holder]
+        def better(challenger: Shape, incumbent: Shape) -> Shape:
+            for shape in {challenger, incumbent} - scores.keys():
+                scores[shape] = self.log_density(shape, rows[~validation], rows[validation])
+            gain = scores[challenger] - scores[incumbent]
             clear = gain.sum() > 1 + SIGNIFICANT * np.sqrt(len(gain)) * gain.std()
-            return rival if clear else holder
+            return challenger if clear else incumbent
 
         best = Shape(mean="constant")
         for _ in range(2):  # one change, such as exploration, can hide the need for another
@@ -126,13 +126,13 @@ class _Logs:
                 best = better(replace(best, **change), best)
             for change in _SIMPLER:
                 best = better(best, replace(best, **change))
-        if best.parts == 2:
-            best = better(replace(best, parts=3), best)
-        return better(best, Shape(parts=0))
+        if best.components == 2:
+            best = better(replace(best, components=3), best)
+        return better(best, Shape(components=0))
 
     def log_density(self, shape: Shape, train: Array, at: Array) -> Array:
         """At the rows `at`, of the shape as fitted to the rows `train`."""
-        if shape.parts == 0:
+        if shape.components == 0:
             return np.full(len(at), self._flat)
         inputs, z, log_slope = self._memo.get(shape.tanh, lambda: self._unsquashed(shape.tanh))
         both = np.append(train, at)
@@ -147,7 +147,9 @@ class _Logs:
             )
             phi = basis(inputs[both])
         rows, fitted = Rows(phi, z[both], log_slope[both], self._flat), np.arange(len(both))
-        mixture = Mixture.fit(rows[fitted[: len(train)]], shape.parts, shape.varying, shape.uniform)
+        mixture = Mixture.fit(
+            rows[fitted[: len(train)]], shape.components, shape.varying, shape.uniform
+        )
         return mixture.log_density(rows[fitted[len(train) :]])
 
     @property
@@ -171,10 +173,10 @@ class _Logs:
     def _basis(self, inputs: Array, mean: str) -> Callable[[Array], Array]:
         if mean == "linear":
             return Basis(inputs.shape[1])
-        points = inputs[self.order[:CANDIDATES]]
+        points = inputs[self.order[:SUBSAMPLE_SIZE]]
         quadratic = quadratic_basis(points)
-        if mean == "bumps":
-            return with_bumps(quadratic, points, np.eye(inputs.shape[1]), BUMPS, bandwidth=1.5)
+        if mean == "rbf":
+            return with_rbf(quadratic, points, np.eye(inputs.shape[1]), N_RBF, bandwidth=1.5)
         count = min(KNOTS, MOST_HINGES // max(inputs.shape[1], 1)) * (mean == "splines")
         low, high = np.quantile(points, [0.01, 0.99], axis=0)
         knots = np.linspace(low, high, count)

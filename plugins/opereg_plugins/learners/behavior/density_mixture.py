@@ -15,11 +15,11 @@ from scipy.special import gammaln
 
 from opereg.plugin import Array
 
-FREEDOM, WIDER = 3, 2.0
+STUDENT_DF, STUDENT_SCALE = 3, 2.0
 """The Student t's degrees of freedom, and its scale over the first Gaussian's."""
 LEAST_ROWS = 2.0
-"""Each part's weight is worth at least this many rows."""
-MOST_STEPS, SETTLED = 25, 2e-4
+"""Each component's weight is worth at least this many rows."""
+MOST_STEPS, TOLERANCE = 25, 2e-4
 RIDGE, LEAST_VARIANCE = 1e-2, 1e-10
 
 
@@ -64,16 +64,16 @@ class Gaussian:
             precise = weights * np.exp(-levels.mean(axis=1))
             slopes = _regress(phi, rows.z, precise * weights.sum() / precise.sum())
             errors = rows.z - phi @ slopes
-            surprise = errors**2 * np.exp(-levels)
-            surprise /= np.average(surprise, axis=0, weights=weights) + LEAST_VARIANCE
-            spreads = _regress(phi, levels + (surprise - 1).clip(max=12), weights, ridge=5.0)
+            relative = errors**2 * np.exp(-levels)
+            relative /= np.average(relative, axis=0, weights=weights) + LEAST_VARIANCE
+            spreads = _regress(phi, levels + (relative - 1).clip(max=12), weights, ridge=5.0)
             levels = phi @ spreads
             limits = np.quantile(levels, [0.002, 0.998], axis=0)
             errors *= np.exp(-levels.clip(*limits) / 2)
         else:
             slopes = _regress(phi, rows.z, weights)
             errors, spreads, limits = rows.z - phi @ slopes, 0 * slopes, np.zeros((2, d))
-        # A few rows can be fitted exactly, so each part also gets one row of typical error.
+        # A few rows can be fitted exactly, so each component also gets one row of typical error.
         typical = np.mean(errors**2, axis=0) + LEAST_VARIANCE
         scatter = (errors.T * weights) @ errors + np.diag(typical)
         covariance = scatter / max(weights.sum() - 2 * len(slopes), weights.sum() / 4, 1.0)
@@ -94,25 +94,27 @@ class Gaussian:
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """`weights` are those of the Gaussians, the t, and then the uniform part if there is one."""
+    """`weights` are those of the Gaussians, the t, and then any uniform component."""
 
     gaussians: list[Gaussian]
     weights: Array
 
     @classmethod
-    def fit(cls, rows: Rows, parts: int, varying: bool, uniform: bool) -> Mixture:
+    def fit(cls, rows: Rows, components: int, varying: bool, uniform: bool) -> Mixture:
         n = len(rows.z)
         first = Gaussian.fit(rows, np.ones(n), False, None)
-        # The parts start on slices of the errors, which separates modes.
+        # The components start on slices of the errors, which separates modes.
         errors = first.whitened(rows)[0]
         order = errors[:, np.mean(errors**4, axis=0).argmin()].argsort().argsort()
-        slices = [0.05 + (order * parts // n == k) for k in range(parts)]
-        gaussians = [Gaussian.fit(rows, it, False, None) for it in slices] if parts > 1 else [first]
-        weights = np.array([1 / parts] * parts + [0.002] + [0.3] * uniform)
+        slices = [0.05 + (order * components // n == k) for k in range(components)]
+        gaussians = (
+            [Gaussian.fit(rows, it, False, None) for it in slices] if components > 1 else [first]
+        )
+        weights = np.array([1 / components] * components + [0.002] + [0.3] * uniform)
         mixture, reached = cls(gaussians, weights / weights.sum()), -np.inf
         for _ in range(MOST_STEPS):
-            shares, logs = mixture._shares(rows)
-            if logs.mean() < reached + SETTLED:
+            shares, logs = mixture._responsibilities(rows)
+            if logs.mean() < reached + TOLERANCE:
                 break
             reached, weights = logs.mean(), shares.sum(axis=1) + LEAST_ROWS
             gaussians = [
@@ -124,18 +126,22 @@ class Mixture:
 
     def log_density(self, rows: Rows) -> Array:
         """(n,) in the actions' units."""
-        return self._shares(rows)[1]
+        return self._responsibilities(rows)[1]
 
-    def _shares(self, rows: Rows) -> tuple[Array, Array]:
-        """(parts, n) the probability that each part gave each action, and (n,) the log density."""
-        d, parts = rows.z.shape[1], len(self.gaussians)
+    def _responsibilities(self, rows: Rows) -> tuple[Array, Array]:
+        """(components, n) each component's posterior probability, and (n,) the log density."""
+        d, components = rows.z.shape[1], len(self.gaussians)
         logs = np.full((len(self.weights), len(rows.z)), rows.log_uniform)
         for k, gaussian in enumerate(self.gaussians):
             errors, log_slope = gaussian.whitened(rows)
             squares = np.einsum("nd,nd->n", errors, errors)
             logs[k] = log_slope - (squares + d * np.log(2 * np.pi)) / 2
             if k == 0:
-                logs[parts] = log_slope + _log_student(squares / WIDER**2, d) - d * np.log(WIDER)
+                logs[components] = (
+                    log_slope
+                    + _log_student(squares / STUDENT_SCALE**2, d)
+                    - d * np.log(STUDENT_SCALE)
+                )
         logs += np.log(self.weights)[:, None]
         top = logs.max(axis=0)
         shares = np.exp((logs - top).clip(-60))
@@ -144,9 +150,9 @@ class Mixture:
 
 
 def _log_student(squares: Array, d: int) -> Array:
-    power = (FREEDOM + d) / 2
-    constant = gammaln(power) - gammaln(FREEDOM / 2) - d / 2 * np.log(FREEDOM * np.pi)
-    return constant - power * np.log1p(squares / FREEDOM)
+    power = (STUDENT_DF + d) / 2
+    constant = gammaln(power) - gammaln(STUDENT_DF / 2) - d / 2 * np.log(STUDENT_DF * np.pi)
+    return constant - power * np.log1p(squares / STUDENT_DF)
 
 
 def _regress(phi: Array, targets: Array, weights: Array, ridge: float = RIDGE) -> Array:

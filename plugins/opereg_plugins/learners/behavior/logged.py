@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.plugin import Model
+from opereg.plugin import Model, Tags
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Logged:
     """The propensities that came with the logs, or from the behaviour policy that was given."""
 
     claims = Claims(exact=True)
-    streams = ("behavior",)
+    tags = Tags(streams=("behavior",))
 
     def choose(self, role: str, sample: Sample) -> Logged:
         if role == "behavior" and sample.log_propensities is None:

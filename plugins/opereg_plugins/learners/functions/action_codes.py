@@ -11,21 +11,21 @@ from scipy import linalg
 
 from opereg import Sample
 from opereg.plugin import Array, divide
-from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_bumps
-from opereg_plugins.learners.subsamples import typical
+from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_rbf
+from opereg_plugins.learners.subsamples import draw_values
 
-BUMPS_AN_AXIS, MOST_BUMPS = 6, 24
+RBF_PER_AXIS, MOST_RBF = 6, 24
 MOST_CONTRASTED = 32
 
 
 @dataclass(frozen=True, eq=False)
 class ActionCode:
-    """Contrasts between discrete actions, or a basis over continuous ones.
+    """Helmert contrasts between discrete actions, or a basis over continuous ones.
 
     Attributes:
         of: from actions (...) or (..., d) to their codes (..., c).
-        leading: how many of the c come first in importance: contrasts, or linear terms.
-        examples: a menu of typical actions; where they are discrete, of all.
+        leading: how many of the c are contrasts or linear terms, which come first.
+        examples: (1, k) every discrete action, or (1, k, d) a few logged continuous ones.
     """
 
     of: Callable[[Array], Array]
@@ -64,7 +64,7 @@ class Indicators(ActionCode):
 
 
 def action_code(
-    sample: Sample, shape: Literal["linear", "quadratic", "bumps"], seed: int = 0
+    sample: Sample, shape: Literal["linear", "quadratic", "rbf"], seed: int = 0
 ) -> ActionCode:
     """`shape` says how rich a basis continuous actions get."""
     every = np.arange(sample.n_actions)
@@ -75,13 +75,13 @@ def action_code(
     if sample.discrete:
         contrasts = linalg.helmert(sample.n_actions).T
         return ActionCode(contrasts.__getitem__, sample.n_actions - 1, every[None])
-    actions = typical(sample.actions, sample, seed)
+    actions = draw_values(sample.actions, sample, seed)
     mean, width = actions.mean(axis=0), actions.shape[1]
     scale = divide(np.ones(width), actions.std(axis=0))
     points = (actions - mean) * scale
     basis = Basis(width) if shape == "linear" else quadratic_basis(points)
-    if shape == "bumps":
-        basis = with_bumps(basis, points, np.eye(width), min(BUMPS_AN_AXIS**width, MOST_BUMPS), 1.0)
+    if shape == "rbf":
+        basis = with_rbf(basis, points, np.eye(width), min(RBF_PER_AXIS**width, MOST_RBF), 1.0)
 
     def code(actions: Array) -> Array:
         terms = basis(((actions - mean) * scale).reshape(-1, width))[:, 1:]

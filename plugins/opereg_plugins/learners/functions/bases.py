@@ -14,9 +14,9 @@ LLOYD_STEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """phi(x) = (1, x, products x_i x_j, Gaussian bumps exp(-|x metric - centre|^2)).
+    """phi(x) = (1, x, products x_i x_j, RBF features exp(-|x metric - centre|^2)).
 
-    Away from the data the bumps fade, and the polynomial terms extrapolate.
+    Away from the data the RBF features fade, and the polynomial terms extrapolate.
     """
 
     n_inputs: int
@@ -25,14 +25,14 @@ class Basis:
     centres: Array = field(default_factory=lambda: np.empty((0, 0)))
 
     @property
-    def blocks(self) -> list[int]:
+    def ends(self) -> list[int]:
         """Where each kind of term ends."""
         linear = 1 + self.n_inputs
         quadratic = linear + self.products.shape[1]
         return [1, linear, quadratic, quadratic + len(self.centres)]
 
     def __call__(self, x: Array) -> Array:
-        _, linear, quadratic, size = self.blocks
+        _, linear, quadratic, size = self.ends
         phi = np.empty((len(x), size))
         phi[:, 0], phi[:, 1:linear] = 1, x
         phi[:, linear:quadratic] = x[:, self.products[0]] * x[:, self.products[1]]
@@ -44,7 +44,7 @@ class Basis:
 
 
 def quadratic_basis(points: Array) -> Basis:
-    """With all products of two inputs; where those are too many, of numeric ones, or squares."""
+    """All products of two inputs. If too many, only those of non-binary inputs, or only squares."""
     numeric = np.array([len(np.unique(column)) > 2 for column in points.T], bool)
     pairs = np.array(np.triu_indices(len(numeric)))
     squares, both = pairs[0] == pairs[1], numeric[pairs].all(axis=0)
@@ -53,29 +53,29 @@ def quadratic_basis(points: Array) -> Basis:
     return Basis(points.shape[1], products)
 
 
-def with_bumps(basis: Basis, points: Array, metric: Array, count: int, bandwidth: float) -> Basis:
-    """Add bumps that cover `points`, each `bandwidth` times as wide as they are apart."""
+def with_rbf(basis: Basis, points: Array, metric: Array, count: int, bandwidth: float) -> Basis:
+    """Add RBF features at k-means centres, `bandwidth` times as wide as they are apart."""
     points = points @ metric
-    centres = spread_out(points, count)
+    centres = kmeans_plus_plus(points, count)
     if len(centres) < 2:
         return basis
     for _ in range(LLOYD_STEPS):  # k-means evens out the gaps between them
-        owners = squared_distances(points, centres).argmin(axis=1)
-        totals = np.column_stack([np.bincount(owners, axis, len(centres)) for axis in points.T])
-        centres = divide(totals, np.bincount(owners, minlength=len(centres))[:, None], centres)
+        labels = squared_distances(points, centres).argmin(axis=1)
+        totals = np.column_stack([np.bincount(labels, axis, len(centres)) for axis in points.T])
+        centres = divide(totals, np.bincount(labels, minlength=len(centres))[:, None], centres)
     nearest = np.sort(squared_distances(centres, centres), axis=1)[:, 1]
     width = bandwidth * np.sqrt(2 * np.median(nearest))
     return replace(basis, metric=metric / width, centres=centres / width)
 
 
-def stretching(spread: Array, power: float, floor: float) -> Array:
+def spectral_metric(spread: Array, power: float, floor: float) -> Array:
     """The metric that scales each axis of a symmetric matrix by its eigenvalue to a power."""
     eigenvalues, axes = np.linalg.eigh(spread)
     return axes * (eigenvalues.clip(0) + floor * (eigenvalues.max(initial=0) or 1)) ** power
 
 
-def spread_out(points: Array, count: int) -> Array:
-    """Up to `count` distinct points, each drawn by its squared distance from those before it."""
+def kmeans_plus_plus(points: Array, count: int) -> Array:
+    """Up to `count` distinct points, each drawn in proportion to its squared gap to the others."""
     rng, gaps = np.random.default_rng(0), np.full(len(points), 1e12)
     chosen: list[int] = []
     while len(chosen) < count and gaps.max() > 1e-9:

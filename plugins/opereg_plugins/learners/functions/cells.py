@@ -24,7 +24,7 @@ class Cells(Family):
     of all the data if the state has none.
     """
 
-    roughness, rows_to_test = 0.0, 200_000
+    approximation_error, rows_to_test = 0.0, 200_000
 
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._shape = catalog, catalog.probabilities.shape
@@ -41,7 +41,7 @@ class Cells(Family):
         mean = targets.mean()
         return _by_key(states, self._shape[0], targets, lambda sums, n: divide(sums, n, mean))
 
-    def sway(self, states: Array) -> Callable[[Array], Array]:
+    def leverage(self, states: Array) -> Callable[[Array], Array]:
         return _by_key(states, self._shape[0], None, lambda _, counts: 1 / (1 + counts))
 
     def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
@@ -63,7 +63,7 @@ class Cells(Family):
         return parameters[self._cells(states[:, None], menu)]
 
     def sums(self, sample: Sample) -> Sums:
-        """It counts next states, which `successors` spreads over their actions."""
+        """The counts are of next states, which `successors` spreads over the target's actions."""
         starts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
         counted = sample.for_all_targets(
             (Cells, self._catalog.inputs, self._shape), lambda: self._counted(sample)
@@ -100,16 +100,19 @@ class Cells(Family):
         return sample.transitions * (weights * sample.rewards + sample.gamma * v - q)
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
-        """By Good and Turing's rule, chance hides about as much as the logs show just once.
+        """Good-Turing: the mass that sampling missed is about that of the pairs seen just once.
 
-        It does not excuse a pair where a tenth of the target's episodes rest on each transition.
+        A pair counts as out of support, even if seen, where each of its few transitions stands for
+        over a tenth of the target's episodes.
         """
         totals = reduce(np.add, (span.sum(axis=0) for span in visits))
         thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
         never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
-        # A pair that draws no more than a few episodes' worth of visits is missed by chance too.
-        excused = 2 * totals @ once + totals @ (never & (totals * sample.census.n_episodes < 3))
-        rare = min(excused, totals @ never)
+        # Sampling may also miss a pair that the target would visit under three times in all.
+        missing_mass = 2 * totals @ once + totals @ (
+            never & (totals * sample.census.n_episodes < 3)
+        )
+        rare = min(missing_mass, totals @ never)
         return rare, totals @ (never | thin) - rare
 
     def novel(self, sums: Sums, sample: Sample) -> Array:
@@ -141,7 +144,7 @@ class Cells(Family):
         )
 
     def _pairs(self, sample: Sample) -> tuple[tuple[Array, Array], Array]:
-        """Each distinct cell and state that follows or stands in, and where each row's are."""
+        """The distinct (cell, next state) pairs, and each row's index among them."""
         states = self.encode(sample, np.arange(sample.n_steps))
         cells, ahead = self._cells(states, sample.actions), self.encode(sample, sample.successors)
         after = np.append(ahead, states) if sample.stand_in.any() else ahead
@@ -184,17 +187,17 @@ def _worth_a_table(size: int, keys: Array) -> bool:
 
 
 def _by_key(
-    keys: Array, size: int, targets: Array | None, figure: Callable[[Array, Array], Array]
+    keys: Array, size: int, targets: Array | None, statistic: Callable[[Array, Array], Array]
 ) -> Callable[[Array], Array]:
-    """A figure of each key's sum and count. Of many keys, only those seen are held."""
+    """A statistic of each key's sum and count. Of many keys, only those seen are held."""
     if _worth_a_table(size, keys):
-        return figure(np.bincount(keys, targets, size), np.bincount(keys, None, size)).take
+        return statistic(np.bincount(keys, targets, size), np.bincount(keys, None, size)).take
     seen, codes = np.unique(keys, return_inverse=True)
-    figures = figure(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
+    statistics = statistic(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
 
     def look_up(keys: Array) -> Array:
         places = seen.searchsorted(keys)
-        return figures[np.where(seen.take(places, mode="clip") == keys, places, -1)]
+        return statistics[np.where(seen.take(places, mode="clip") == keys, places, -1)]
 
     return look_up
 
@@ -209,7 +212,7 @@ class _Map(LinearOperator):
         self._apply, self._back = apply, back
 
     def __matmul__(self, other: Any) -> Any:
-        """A recursion calls this at every step, so a vector goes past scipy's checks."""
+        """A recursion calls this at every step, so a vector skips scipy's checks."""
         vector = isinstance(other, np.ndarray) and other.ndim == 1
         return self._apply(other) if vector else super().__matmul__(other)
 
@@ -244,8 +247,8 @@ class _Means:
     def transposed(self, visits: Array) -> Array:
         spread = visits.ravel() * self._per_cell
         if len(self._empty):
-            stray = np.bincount(self._owners, visits.ravel()[self._empty], self._shape[0])
-            shared = stray * self._per_state + stray[self._unvisited].sum() / self._total
+            unfilled = np.bincount(self._owners, visits.ravel()[self._empty], self._shape[0])
+            shared = unfilled * self._per_state + unfilled[self._unvisited].sum() / self._total
             spread += (shared[:, None] * self._filled).ravel()
         return spread
 

@@ -18,8 +18,8 @@ CHUNK, MENU_NUMBERS = 16_384, 2**20
 class StateFamily(Protocol):
     """Functions of the state."""
 
-    roughness: float = 0.02
-    """The share of an outcome's variance that it may miss; 0 if it holds every function."""
+    approximation_error: float = 0.02
+    """The share of an outcome's variance that it may miss; 0 for a table, which is exact."""
 
     def encode(self, sample: Sample, points: Array) -> Array:
         """The family's own form of the states at `points`, one row each."""
@@ -31,8 +31,8 @@ class StateFamily(Protocol):
         """The same for targets that are never negative, in whatever form suits them best."""
         return self.regress(states, weights)
 
-    def sway(self, states: Array) -> Callable[[Array], Array | float]:
-        """The share that a new row would have in its own fitted value, beside these states."""
+    def leverage(self, states: Array) -> Callable[[Array], Array | float]:
+        """The weight that a new row would have in its own fitted value, if added to `states`."""
         return lambda _: 0.0
 
 
@@ -40,7 +40,7 @@ class Family(StateFamily, Protocol):
     """Functions of the state, and of the state and action."""
 
     def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
-        """The parameters of E[target | state, action]; where the data are silent, `guess`'s."""
+        """The parameters of E[target | state, action]; `guess`'s where there is no data."""
 
     def predict(self, parameters: Any, states: Array, menu: Array) -> Array:
         """(n, k) a fitted function at each row's k actions, or at the k of a menu of one row."""
@@ -65,7 +65,7 @@ class Family(StateFamily, Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Sums(Additive):
-    """All that a linear family needs of the transitions. They add over episodes.
+    """The sufficient statistics of LSTDQ, which add over episodes.
 
     With f the features of (s, a), and F their mean under the target:
 
@@ -98,7 +98,7 @@ class LinearFamily(Family, Protocol):
     examples: Array
     """A menu of typical actions."""
     rows_to_test: int
-    """How many rows a test of drift can afford."""
+    """The most rows that the test for drift uses."""
 
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
         """The theta that fits `residuals`, and the degrees of freedom it spends."""
@@ -121,13 +121,16 @@ class LinearFamily(Family, Protocol):
         """
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
-        """Of spans of (steps, d) `visits`, what `sums` miss by chance, and what lies beyond."""
+        """The target's visits that `sums` lack by sampling error, and those out of support.
+
+        `visits` holds a (steps, d) array for each span of steps.
+        """
 
     def novel(self, sums: Sums, sample: Sample) -> Array:
         """(N,) True where the family knows nothing of the row's pair (s, a) from `sums`."""
 
     def minimax_q(self, sums: Sums, gamma: float) -> Array:
-        """The theta that minimises |b + g C theta - G theta| in the norm of P."""
+        """LSTDQ: the theta that minimises |b + g C theta - G theta| in the norm of P."""
 
     def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, Array]:
         """The alpha that minimises |m - G alpha| in the norm of P, and m = start + g C^T alpha."""
@@ -135,11 +138,11 @@ class LinearFamily(Family, Protocol):
 
 def at_rows(family: Family, parameters: Any, sample: Sample) -> Array:
     """(N,) one fitted function at every logged step."""
-    pieces = chunks(np.arange(sample.n_steps), CHUNK)
+    batches = chunks(np.arange(sample.n_steps), CHUNK)
     return np.concatenate(
         [
             family.at(parameters, family.encode(sample, rows), sample.actions[rows])
-            for rows in pieces
+            for rows in batches
         ]
     )
 

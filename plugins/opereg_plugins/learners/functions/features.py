@@ -19,7 +19,7 @@ from opereg.plugin import Array, Memo, chunks, group
 from opereg_plugins.learners.functions.action_codes import ActionCode
 from opereg_plugins.learners.functions.bases import Basis
 from opereg_plugins.learners.functions.families import Family, Sums
-from opereg_plugins.learners.functions.strays import ever_strays
+from opereg_plugins.learners.functions.out_of_support import out_of_support_risk
 from opereg_plugins.learners.observations.inputs import Encoding
 from opereg_plugins.learners.subsamples import evenly
 
@@ -50,11 +50,11 @@ class Features(Family):
 
     def __post_init__(self) -> None:
         def width(count: int, room: int) -> int:
-            return max(size for size in self.basis.blocks if size <= max(room // max(count, 1), 1))
+            return max(size for size in self.basis.ends if size <= max(room // max(count, 1), 1))
 
         leading, size, room = self.code.leading, self.code.size, self.interactions
-        self._shared, self.examples = self.basis.blocks[-1], self.code.examples
-        # Each run of c multiplies its own leading part of phi.
+        self._shared, self.examples = self.basis.ends[-1], self.code.examples
+        # The leading codes, and the rest, each multiply the first `width` terms of phi.
         self._runs = [(slice(leading), width(leading, room))]
         if size > leading:
             self._runs.append((slice(leading, size), width(size - leading, room // 2)))
@@ -78,13 +78,13 @@ class Features(Family):
         return lambda phi: phi @ theta
 
     def regress_weights(self, states: Array, weights: Array) -> Callable[[Array], Array]:
-        """Log-linear, by Poisson likelihood: it has the weights' moments, and stays positive."""
+        """Poisson regression, which matches the weights' moments and stays positive."""
         scale = weights.mean()
         if scale == 0:
             return self.regress(states, weights)
         relative, theta = weights / scale, np.zeros(states.shape[1])
         ceiling, penalties = np.log(relative.max()), self._penalties(len(theta))
-        # As in any generalised linear model, Newton's method starts from the softened targets.
+        # As in any generalised linear model, Newton's method starts from smoothed targets.
         linear = np.log((relative + 0.5) / 1.5)
         for _ in range(NEWTON_STEPS):
             fitted = np.exp(linear)
@@ -119,8 +119,8 @@ class Features(Family):
         return lambda phi: fit(phi @ span)
 
     def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
-        """It spends none on the bumps, which one step's rows could not pin down."""
-        polynomial = self.basis.blocks[2]
+        """Only the polynomial terms are refitted: one step has too few rows for the RBF ones."""
+        polynomial = self.basis.ends[2]
         f = self.logged(states[:, :polynomial], actions)
         gram = f.T @ f
         inverse, theta = self._inverse(gram), 0 * self.one
@@ -155,15 +155,15 @@ class Features(Family):
     def sums(self, sample: Sample) -> Sums:
         size = len(self.one)
         gram, successors, rewards = np.zeros((size, size)), np.zeros((size, size)), np.zeros(size)
-        for terms, factors, pieces in self._alike(sample):
-            own, onward, earned = np.zeros((terms.max() + 1,) * 2), 0.0, 0.0
-            for rows, short in pieces:
-                own += short.T @ short
-                onward += short.T @ self.following(sample, rows)
-                earned += sample.rewards[rows] @ short
+        for terms, factors, batches in self._by_action(sample):
+            own, with_next, with_reward = np.zeros((terms.max() + 1,) * 2), 0.0, 0.0
+            for rows, x in batches:
+                own += x.T @ x
+                with_next += x.T @ self.following(sample, rows)
+                with_reward += sample.rewards[rows] @ x
             gram += np.outer(factors, factors) * own[terms][:, terms]
-            successors += factors[:, None] * np.take(onward, terms, axis=0)
-            rewards += factors * np.take(earned, terms)
+            successors += factors[:, None] * np.take(with_next, terms, axis=0)
+            rewards += factors * np.take(with_reward, terms)
         count = int(sample.transitions.sum())
         return Sums(gram, successors, rewards, count, self.start(sample), len(sample.starts))
 
@@ -186,29 +186,29 @@ class Features(Family):
         return np.sum([self._weighted(sample, *span) for span in spans], axis=0)
 
     def _weighted(self, sample: Sample, alphas: Array, thetas: Array) -> Array:
-        # The alphas change slowly, so a few singular vectors fold the sum over t.
+        # The alphas change slowly, so a truncated SVD shortens the sum over t.
         times, sizes, directions = linalg.svd(alphas, full_matrices=False)
         kept = sizes > 1e-7 * sizes[0]
         times, directions = (times * sizes)[:, kept], directions[kept].T
         now, later = thetas[:-1].T @ times, sample.gamma * thetas[1:].T @ times
         weighted = np.zeros(sample.n_steps)
-        for terms, factors, pieces in self._alike(sample):
-            on_short = np.zeros((terms.max() + 1, 2 * len(now.T)))
-            np.add.at(on_short, terms, factors[:, None] * np.hstack([directions, now]))
-            for rows, short in pieces:
-                weights, q = np.split(short @ on_short, 2, axis=1)
+        for terms, factors, batches in self._by_action(sample):
+            on_x = np.zeros((terms.max() + 1, 2 * len(now.T)))
+            np.add.at(on_x, terms, factors[:, None] * np.hstack([directions, now]))
+            for rows, x in batches:
+                weights, q = np.split(x @ on_x, 2, axis=1)
                 residuals = self.following(sample, rows) @ later - q
                 residuals += np.outer(sample.rewards[rows], times.sum(axis=0))
                 weighted[rows] = np.einsum("nk,nk->n", weights, residuals)
         return weighted
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
-        """Visits are beyond the logs when even their mean is stranger than 99% of logged rows."""
+        """Visits are out of support if their mean has more leverage than 99% of logged rows."""
         inverse = self._inverse(sums.gram)
         rows = evenly(sample, 1000)
         f = self.logged(self.encode(sample, rows), sample.actions[rows])
         edge = np.quantile(np.einsum("nd,nd->n", f @ inverse, f), 0.99)
-        most = ever_strays(self.encode, sample)
+        most = out_of_support_risk(self.encode, sample)
         for span in visits:
             mass = span[:, 0].clip(0)
             outside = np.einsum("td,td->t", span @ inverse, span) > edge * mass**2
@@ -251,15 +251,15 @@ class Features(Family):
             at = end
         return f
 
-    def _alike(
+    def _by_action(
         self, sample: Sample
     ) -> Iterator[tuple[Array, Array, Iterator[tuple[Array, Array]]]]:
-        """Groups of transitions, each in pieces of (rows, x) such that f = x[terms] * factors.
+        """Groups of transitions, each in batches of (rows, x) such that f = x[terms] * factors.
 
         Among the rows of one discrete action, x is phi, which is shorter than f.
         """
 
-        def pieces(rows: Array) -> Iterator[tuple[Array, Array]]:
+        def batches(rows: Array) -> Iterator[tuple[Array, Array]]:
             for at in chunks(rows, CHUNK):
                 phi = self.encode(sample, at)
                 yield at, phi if self.code.discrete else self.logged(phi, sample.actions[at])
@@ -270,9 +270,9 @@ class Features(Family):
                 continue
             if self.code.discrete:
                 factors = self.logged(np.ones((1, self._shared)), np.array([action]))[0]
-                yield self._terms, factors, pieces(rows)
+                yield self._terms, factors, batches(rows)
             else:
-                yield np.arange(len(self.one)), np.ones(len(self.one)), pieces(rows)
+                yield np.arange(len(self.one)), np.ones(len(self.one)), batches(rows)
 
     def _penalties(self, size: int) -> Array:
         return self.ridge * (np.arange(size) > 0)
@@ -282,7 +282,7 @@ class Features(Family):
 
 
 def _row_span(rows: Array) -> Array:
-    """(d, at most n + 1) the intercept and the directions of n rows, which hold any ridge fit."""
+    """(d, at most n + 1) a basis of the intercept and the rows' span, where ridge fits lie."""
     if len(rows) + 1 >= rows.shape[1]:
         return np.eye(rows.shape[1])
     directions = np.linalg.qr(rows[:, 1:].T)[0]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, PooledValues, Sample, Values, Weights
-from opereg.plugin import Array, Model, divide, import_extra, leaves
+from opereg.plugin import Array, Model, Tags, divide, import_extra, leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
 from opereg_plugins.learners.functions.bases import Basis
@@ -40,6 +40,7 @@ class Neural(LeastSquares):
     device: str = "cpu"
 
     claims = Claims(any_order=False)
+    tags = Tags()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -47,10 +48,6 @@ class Neural(LeastSquares):
             raise InputError(f"give a width of 1 to {MOST_WIDTH}, and 1 or more epochs.")
         if self.history:
             raise InputError("the neural learner reads no history. Log stacked frames instead.")
-
-    @property
-    def streams(self) -> tuple[str, ...]:
-        return ()
 
     def choose(self, role: str, sample: Sample) -> LeastSquares:
         if find_spec("torch") is None:  # torch takes seconds to load, so only a fit loads it
@@ -76,7 +73,7 @@ class Neural(LeastSquares):
         rows, learner = fold.train, Classifier if fold.sample.discrete else Density
         actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)
         hidden = self._learn(fold, actions[:, :0], lambda *_: (actions, actions[:, :0]))
-        # Kept, since these learners share their work by their own identity.
+        # These learners cache their work under their id, so the instance must stay alive.
         key = "neural behavior", self, fold.index
         return fold.shared(key, lambda: learner(encoder=lambda _: hidden)).fit_behavior(fold)
 
@@ -145,7 +142,7 @@ def _centred(hidden: Array) -> Array:
 
 
 def _backups(family: Features, sample: Sample, fitted: Sample) -> Array:
-    """(N,) r + g v(s'), by fitted Q on these features, within what the rewards allow."""
+    """(N,) r + g v(s'), by fitted Q evaluation on these features, within what the rewards allow."""
     if not fitted.transitions.any():  # one-step episodes
         return sample.rewards
     steps = min((sample.census.length + 1) // 2, MOST_BACKUPS)

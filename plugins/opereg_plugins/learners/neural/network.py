@@ -40,13 +40,13 @@ class Network:
 
     def __call__(self, points: Array) -> Any:
         """The (len(points), width) tensor of the last hidden layer."""
-        return self._last(self._bend(sum(stem(points) for stem in self._stems))).tanh()
+        return self._last(self._activation(sum(stem(points) for stem in self._stems))).tanh()
 
     def hidden(self, points: Array) -> Array:
         """The same as an array."""
         with self.torch.no_grad():
-            pieces = [self(at).cpu().numpy() for at in chunks(points, self._batch)]
-        return np.concatenate(pieces, dtype=float)
+            batches = [self(at).cpu().numpy() for at in chunks(points, self._batch)]
+        return np.concatenate(batches, dtype=float)
 
     def tensor(self, values: Array) -> Any:
         return self.torch.from_numpy(np.ascontiguousarray(values, np.float32)).to(self._device)
@@ -55,11 +55,11 @@ class Network:
         weight, bias = self._draw((outputs, inputs), gain)
         return lambda x: self.torch.nn.functional.linear(x, weight, bias)
 
-    def _halving(self, inputs: int, outputs: int) -> Layer:
+    def _convolution(self, inputs: int, outputs: int) -> Layer:
         weight, bias = self._draw((outputs, inputs, 3, 3), gain=1.4)
-        return lambda x: self._bend(self.torch.conv2d(x, weight, bias, stride=2, padding=1))
+        return lambda x: self._activation(self.torch.conv2d(x, weight, bias, stride=2, padding=1))
 
-    def _bend(self, x: Any) -> Any:
+    def _activation(self, x: Any) -> Any:
         return self.torch.nn.functional.silu(x)
 
     def _draw(self, shape: tuple[int, ...], gain: float) -> list[Any]:
@@ -84,7 +84,7 @@ class Network:
         layers: list[Layer] = []
         while size.max() > LARGEST_MAP:
             outputs = min(8 * 2 ** len(layers), MOST_CHANNELS)
-            layers.append(self._halving(channels, outputs))
+            layers.append(self._convolution(channels, outputs))
             channels, size = outputs, (size + 1) // 2
         dense = self.dense(channels * int(size.prod()), HIDDEN)
 

@@ -1,4 +1,4 @@
-"""Train a network by squared loss, and stop when spare episodes no longer gain.
+"""Train a network by squared loss, with early stopping on validation episodes.
 
 Each outcome is predicted as h(s) W c(a), with h the last hidden layer. That is the form that least
 squares then fits, so the layer learns what least squares needs.
@@ -16,7 +16,7 @@ from opereg.plugin import Array, chunks, divide
 from opereg_plugins.learners.neural.network import Network
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
-SPARE_ONE_IN = 5
+VALIDATE_ONE_IN = 5
 PATIENCE, PROGRESS = 3, 1e-3
 """Training stops after this many epochs that explain no further such share of the variance."""
 LEARNING_RATE, DECAY = 2e-3, 0.05
@@ -24,22 +24,25 @@ BATCHES, SMALLEST_BATCH, LARGEST_BATCH = 32, 16, 256
 
 Outcomes: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
 """From the hidden layer at the points, and a mask of the episodes that may be fitted, to (N, j)
-outcomes that decide when to stop, and (N, k) others that only shape the layer."""
+outcomes that decide when to stop, and (N, k) auxiliary ones that only shape the layer."""
 
 
 def train(network: Network, sample: Sample, codes: Array, outcomes: Outcomes, epochs: int) -> None:
     """Leave `network` at its best epoch. `codes` is (N, c), and outcomes are renewed each epoch."""
     torch = network.torch
-    spare = shuffled_episodes(sample) % SPARE_ONE_IN == 1
-    fitted, judged = np.flatnonzero(~spare), spare if spare.any() else ~spare
+    validation = shuffled_episodes(sample) % VALIDATE_ONE_IN == 1
+    fitted, judged = np.flatnonzero(~validation), validation if validation.any() else ~validation
     size = int(np.clip(len(fitted) // BATCHES, SMALLEST_BATCH, LARGEST_BATCH))
 
     def renewed() -> tuple[Array, Array, int]:
         hidden = network.hidden(sample.points)
-        main, further = outcomes(hidden, ~spare[sample.first])
-        main, further = main - main[fitted].mean(axis=0), further - further[fitted].mean(axis=0)
-        total = np.sqrt(np.square(further[fitted]).sum() / len(fitted))
-        scaled = np.hstack([divide(main, main[fitted].std(axis=0)), divide(further, total)])
+        main, auxiliary = outcomes(hidden, ~validation[sample.first])
+        main, auxiliary = (
+            main - main[fitted].mean(axis=0),
+            auxiliary - auxiliary[fitted].mean(axis=0),
+        )
+        total = np.sqrt(np.square(auxiliary[fitted]).sum() / len(fitted))
+        scaled = np.hstack([divide(main, main[fitted].std(axis=0)), divide(auxiliary, total)])
         return hidden[: sample.n_steps], scaled, main.shape[1]
 
     _, targets, n_main = renewed()

@@ -12,8 +12,8 @@ from opereg_plugins.learners.observations.inputs import Inputs
 
 MOST_CELLS = 50_000_000
 """The most steps x states x actions in a table, as far as the episodes at hand show."""
-UNFORESEEN = 10
-"""How many times more is put up with, once the whole of long logs shows more states."""
+HEADROOM = 10
+"""The factor by which that limit is relaxed once every block's states are known."""
 
 
 def check_cells(cells: int, most: int = MOST_CELLS) -> None:
@@ -34,7 +34,7 @@ class Catalog:
     """
 
     inputs: Inputs
-    marks: Array
+    hashes: Array
     probabilities: Array
     policy: Policy | None
     examples: Observations | None
@@ -45,31 +45,31 @@ class Catalog:
             points = sample.for_all_targets(
                 ("catalog", inputs), lambda: distinct(inputs.codes(sample))[0]
             )
-            codes, marks = inputs.states(sample)
-            marks, policy = marks[codes[sample.points[points]]], sample.target.policy
+            codes, hashes = inputs.states(sample)
+            hashes, policy = hashes[codes[sample.points[points]]], sample.target.policy
             check_cells(len(points) * sample.n_actions)
             probabilities = sample.target.probabilities(points)
             if sample.target.depends_on != "step" or not isinstance(policy, Policy):
-                return cls(inputs, marks, probabilities, None, None)._sorted()
+                return cls(inputs, hashes, probabilities, None, None)._sorted()
             examples = take(sample.source, sample.points[points])
-            return cls(inputs, marks, probabilities, policy, examples)._sorted()
+            return cls(inputs, hashes, probabilities, policy, examples)._sorted()
 
         return fold.total(("catalog", inputs), of_part, held_out=True)
 
     def __len__(self) -> int:
-        return len(self.marks)
+        return len(self.hashes)
 
     def __add__(self, other: Catalog) -> Catalog:
-        marks, probabilities = concatenate([(it.marks, it.probabilities) for it in (self, other)])
+        hashes, probabilities = concatenate([(it.hashes, it.probabilities) for it in (self, other)])
         examples = self.policy and concatenate([self.examples, other.examples])
-        return Catalog(self.inputs, marks, probabilities, self.policy, examples)._sorted()
+        return Catalog(self.inputs, hashes, probabilities, self.policy, examples)._sorted()
 
     def states(self, sample: Sample, points: Array | slice) -> Array:
         """The place in the catalog of the state at each of `points`."""
 
         def of_block(block: Sample) -> Array:
-            codes, marks = self.inputs.states(block)
-            return self.marks.searchsorted(marks)[codes]
+            codes, hashes = self.inputs.states(block)
+            return self.hashes.searchsorted(hashes)[codes]
 
         key = Catalog, self.inputs, len(self)
         return sample.of_block(key, of_block)[sample.points[points]]
@@ -81,10 +81,10 @@ class Catalog:
         return self.policy(self.examples, np.full(len(self), step))
 
     def _sorted(self) -> Catalog:
-        marks, kept = np.unique(self.marks, return_index=True)
+        hashes, kept = np.unique(self.hashes, return_index=True)
         examples = self.policy and take(self.examples, kept)
         check_cells(len(kept) * self.probabilities.shape[1])
-        return Catalog(self.inputs, marks, self.probabilities[kept], self.policy, examples)
+        return Catalog(self.inputs, hashes, self.probabilities[kept], self.policy, examples)
 
 
 @dataclass(frozen=True, eq=False)

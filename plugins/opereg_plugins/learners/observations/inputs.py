@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Sample
-from opereg.plugin import Array, Observations, count, distinct, fingerprints, leaves, scramble
+from opereg.plugin import Array, Observations, Tags, count, distinct, fingerprints, leaves, scramble
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
 
 FEW_LEVELS = 16
@@ -32,6 +32,10 @@ class Inputs:
             raise InputError(f"history is {self.history}. Give a number of earlier steps, or 0.")
 
     @property
+    def tags(self) -> Tags:
+        return Tags(history=self.history > 0)
+
+    @property
     def inputs(self) -> Inputs:
         """These options alone, which are equal for learners that see the same."""
         return Inputs(self.history, self.encoder)
@@ -44,7 +48,7 @@ class Inputs:
         """(M,) each point's state, numbered within its block."""
         return self.states(sample)[0][sample.points]
 
-    def marks(self, sample: Sample) -> Array:
+    def hashes(self, sample: Sample) -> Array:
         """(M,) each point's state, as a number that is the same in every block."""
         return self.states(sample)[1][self.codes(sample)]
 
@@ -103,14 +107,14 @@ class Inputs:
                     yield column[rows], rows >= 0
 
     def _states(self, block: Sample) -> tuple[Array, Array]:
-        codes, marks = np.zeros(len(block.points), np.intp), np.zeros(1, np.uint64)
+        codes, hashes = np.zeros(len(block.points), np.intp), np.zeros(1, np.uint64)
         for column, known in self.columns(block):
             positions, part = distinct(column)
             own = np.append(np.uint64(0), fingerprints(column[positions]))
             part = np.where(known, part + 1, 0)
             examples, joint = distinct(codes * len(own) + part)
-            codes, marks = joint, scramble(marks[codes[examples]], own[part[examples]])
-        return codes, marks
+            codes, hashes = joint, scramble(hashes[codes[examples]], own[part[examples]])
+        return codes, hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,10 +132,10 @@ class Encoding:
         """The same at every point of the sample's block."""
 
         def encode(block: Sample) -> Array:
-            blocks = []
+            parts = []
             for code, (column, known) in zip(self.coders, self.inputs.columns(block), strict=True):
-                blocks.append(code(column))
-                blocks[-1][~known] = 0
-            return np.hstack(blocks) if len(blocks) > 1 else blocks[0]
+                parts.append(code(column))
+                parts[-1][~known] = 0
+            return np.hstack(parts) if len(parts) > 1 else parts[0]
 
         return sample.of_block(self, encode)

@@ -17,35 +17,35 @@ from opereg_plugins.learners.subsamples import at_random, shuffled_episodes
 
 MOST_ROWS, MOST_TERMS, HIGHEST_DEGREE = 40_000, 250, 7
 FEWEST_TESTED = 200
-AMPLE = 0.003
+GOOD_ENOUGH = 0.003
 """The held-out error, as a share of a step's usual change, that needs no higher degree."""
 COLLISIONS = 0.01
-"""The share of changes of state that the test forgives, since a wall makes a process rough."""
-REACH = 4.0
-"""How many times as far from the logs as 99% of held-out steps a step may be, and count as seen."""
+"""The share of the largest errors that the test trims, since collisions are not smooth."""
+RADIUS = 4.0
+"""The support's radius, in multiples of held-out steps' 99th percentile distance to the logs."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """The model of all the steps, and a `rival` of another degree, on the training steps alone.
+    """A model fitted on all steps, and an `alternative` of another degree on the training steps.
 
     Attributes:
         inputs: from states and actions to a surface's inputs.
         spread: (d,) the unit of its changes of state.
         error: the worst held-out error of a coordinate.
         flaw: why the model cannot pass for the process itself, or None if it can.
-        persistent: whether a flawed model errs alike throughout an episode.
-        reach: the distance past which a step is unlike any logged one.
+        persistent: whether a flawed model's errors are autocorrelated within episodes.
+        support_radius: a step further than this from every logged one is out of support.
     """
 
     inputs: Callable[[Array, Array], Array]
     spread: Array
     surface: Surface
-    rival: Surface
+    alternative: Surface
     error: float
     flaw: str | None
     persistent: bool
-    reach: float
+    support_radius: float
 
     @classmethod
     def fit(cls, sample: Sample, states: Array) -> Dynamics:
@@ -75,7 +75,7 @@ class Dynamics:
             raise InputError("the logs hold too few transitions for so many numbers. Log more.")
 
         surface, flaw = Surface(steps, best.degree), flaws.find_flaw(best, test, error)
-        if not flaw and flaws.jolted_at_random(surface):
+        if not flaw and flaws.has_random_outliers(surface):
             flaw = "rare events move the state at random."
         # Without a final observation the last step cannot be fitted, yet it may pay a bonus.
         last = at_random(sample, ~known, MOST_ROWS, seed=0)
@@ -85,21 +85,23 @@ class Dynamics:
                 flaw = "the last step of an episode is rewarded unlike the others."
 
         persistent = flaw is not None and flaws.errors_persist(best, test)
-        reach = REACH * float(np.quantile(best(test.inputs).distances, 0.99))
+        support_radius = RADIUS * float(np.quantile(best(test.inputs).distances, 0.99))
         other = best.degree + (1 if _affordable(train, best.degree + 1) else -1)
-        return cls(inputs, spread, surface, Surface(train, other), error, flaw, persistent, reach)
+        return cls(
+            inputs, spread, surface, Surface(train, other), error, flaw, persistent, support_radius
+        )
 
 
 def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:
-    """The surface that is ample or that higher degrees hardly better, and its error."""
+    """The lowest degree that is good enough or that higher ones hardly beat, and its error."""
     best, least, typical, idle = None, math.inf, math.inf, 0
     for degree in range(1, HIGHEST_DEGREE + 1):
-        if least < AMPLE or idle == 2 or not _affordable(train, degree):
+        if least < GOOD_ENOUGH or idle == 2 or not _affordable(train, degree):
             break
         surface = Surface(train, degree)
         errors = _errors(surface, test)
         # Noise in one coordinate must not hide what a higher degree does for the others.
-        overall = np.exp(np.log(errors.clip(AMPLE / 3)).mean())
+        overall = np.exp(np.log(errors.clip(GOOD_ENOUGH / 3)).mean())
         idle = 0 if overall < 0.85 * typical or errors.max() < 0.7 * least else idle + 1
         if not idle:
             best, least, typical = surface, float(errors.max()), overall
@@ -107,7 +109,7 @@ def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:
 
 
 def _errors(surface: Surface, test: Steps) -> Array:
-    """(d + 1,) root mean square errors as shares of the usual, the worst changes of state aside."""
+    """(d + 1,) trimmed root mean square errors, as shares of the usual change."""
     squares = (surface(test.inputs, ended=test.ended).outputs - test.outputs) ** 2
     moves = np.sort(squares[~test.ended, :-1], axis=0)
     kept = moves[: math.ceil((1 - COLLISIONS) * len(moves))]

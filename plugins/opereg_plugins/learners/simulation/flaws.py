@@ -1,4 +1,4 @@
-"""Why a model that fits on the whole still cannot pass for the process itself."""
+"""Specification tests of the fitted dynamics, on held-out steps."""
 
 from __future__ import annotations
 
@@ -11,12 +11,13 @@ TOLERANCE = 0.03
 """The held-out error that passes, as a share of a step's usual change."""
 MISJUDGED_ENDS = 0.1
 """The most endings that may be missed or invented, as a share of the held-out ones."""
-JOLT, FEWEST_JOLTS, CLUSTERED = 0.5, 4, 0.25
-"""A jolt is a residual of this many usual changes. At a wall, this share lie beside another."""
+OUTLYING, FEWEST_OUTLIERS, CLUSTERED = 0.5, 4, 0.25
+"""An outlying residual exceeds this many usual changes. Where collisions cause them, at least the
+share CLUSTERED have another as their nearest neighbour."""
 DRIFT, ROUNDING = 0.25, 1e-4
 """The share of the errors that the step may explain, unless they are as small as rounding."""
 PERSISTENT = 0.2
-"""The correlation between the signs of successive errors that tells of a hidden state."""
+"""The correlation between the signs of successive errors that suggests a hidden state."""
 STEP_MATTERS = "rewards or dynamics change with the step."
 
 
@@ -31,17 +32,19 @@ def find_flaw(surface: Surface, test: Steps, error: float) -> str | None:
     return None
 
 
-def jolted_at_random(surface: Surface) -> bool:
-    """Whether the few changes of state that the test forgives are scattered, unlike a wall's."""
+def has_random_outliers(surface: Surface) -> bool:
+    """Whether outlying residuals are scattered, as from rare events, and not from collisions."""
     steps = surface.steps
     residuals = divide(surface.residuals, steps.usual)[:, :-1]
-    large = np.flatnonzero(np.abs(residuals).max(axis=1) > JOLT)
+    large = np.flatnonzero(np.abs(residuals).max(axis=1) > OUTLYING)
     others = steps.tree.query(steps.inputs[large], [2, 3, 4], eps=1.0)[1]
     # A large residual that its neighbours share is only a curve that the polynomials lack.
-    jolts = np.abs(residuals[large] - np.median(residuals[others], axis=1)).max(axis=1) > JOLT
-    if jolts.sum() < FEWEST_JOLTS:
+    outliers = (
+        np.abs(residuals[large] - np.median(residuals[others], axis=1)).max(axis=1) > OUTLYING
+    )
+    if outliers.sum() < FEWEST_OUTLIERS:
         return False
-    return bool(np.isin(others[jolts, 0], large).mean() < CLUSTERED)
+    return bool(np.isin(others[outliers, 0], large).mean() < CLUSTERED)
 
 
 def misses_rewards(surface: Surface, inputs: Array, rewards: Array) -> bool:
@@ -51,7 +54,7 @@ def misses_rewards(surface: Surface, inputs: Array, rewards: Array) -> bool:
 
 
 def errors_persist(surface: Surface, test: Steps) -> bool:
-    """Whether an episode's errors are alike from step to step, as fresh noise is not."""
+    """Whether errors are autocorrelated within episodes, as independent noise is not."""
     errors = np.sign(np.nan_to_num(_errors(surface, test)).round(2))  # under 0.5% is no error
     successive = np.diff(test.times) == 1
     products = (errors[1:] * errors[:-1])[successive]

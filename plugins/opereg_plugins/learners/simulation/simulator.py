@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg import Claims, Fold, InputError, Sample
-from opereg.plugin import Array, Model, Observations, leaves, map_leaves, scramble
+from opereg.plugin import Array, Model, Observations, Tags, leaves, map_leaves, scramble
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.simulation.dynamics import Dynamics
 from opereg_plugins.learners.simulation.flaws import STEP_MATTERS
@@ -19,8 +19,8 @@ STEPS, FEWEST_RUNS = 2**18, 500
 """The steps to simulate, or as many as the logs hold; but at least this many episodes."""
 NEIGHBOURS = 8
 """Where the process is taken to be noisy, a residual is drawn from this many logged steps."""
-RIVAL_ONE_IN = 8
-"""This share of that many episodes is run again, in the model and in its rival."""
+RERUN_ONE_IN = 8
+"""One simulated episode in this many is run again, in the model and in the alternative."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,11 @@ class Rollouts:
 
     Attributes:
         scores: (N,) at each episode's first row, a number whose mean is the simulated return's.
-        gap: how far the return moves in a rival model, of less data and another degree, that
-            takes whatever it cannot predict for noise.
-        unseen: the discounted share of simulated episodes that leave the logs' reach.
-        at_stake: the most that those could earn there, less the least; and likewise for the
-            three episodes in n that may differ, where n runs all earn the same.
+        gap: how far the return moves in an alternative model, of less data and another degree,
+            that treats its residuals as noise.
+        unseen: the discounted share of simulated episodes that leave the logs' support.
+        at_stake: the range of what those could earn from there on. Where n runs all earn the same,
+            it adds the range for 3 / n of the episodes (the rule of three).
         error: the model's held-out error, as a share of a step's usual change.
         drifts: whether its errors show that rewards or dynamics change with the step.
         persistent: whether they last through an episode, as if a state were hidden.
@@ -57,7 +57,7 @@ class Simulator(Inputs):
     """
 
     claims = Claims(cross_fitted=False)
-    streams = ("simulated_q", "rough_q")
+    tags = Tags(streams=("simulated_q", "rough_q"))
 
     def choose(self, role: str, sample: Sample) -> Simulator:
         target = sample.target
@@ -137,8 +137,8 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     size = max(FEWEST_RUNS, max(STEPS, sample.n_steps) // steps)
     chosen = order[np.sort(np.argsort(scramble(sample.ids[order], seed))[:size])]
     starts = sample.starts[chosen]
-    returns, left = _run(dynamics, sample, starts, steps, seed, rival=False)
-    gap = _gap(dynamics, sample, np.resize(starts, size // RIVAL_ONE_IN), steps, seed)
+    returns, left = _run(dynamics, sample, starts, steps, seed, alternative=False)
+    gap = _gap(dynamics, sample, np.resize(starts, size // RERUN_ONE_IN), steps, seed)
 
     leaving = sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], minlength=steps)
     leaving /= len(left)
@@ -147,7 +147,7 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     at_stake = float(leaving @ (most - least) + unshown * (most[0] - least[0]))
     unseen, drifts = float(leaving.sum()), dynamics.flaw == STEP_MATTERS
 
-    # An episode that was not simulated scores the mean, and those that were stand for it.
+    # An episode that was not simulated scores the mean; the others' deviations are scaled up.
     ids, mean = sample.ids[chosen], returns.mean()
     deviations = (returns - mean) * census.n_episodes / len(chosen)
 
@@ -160,19 +160,19 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
 
 
 def _gap(dynamics: Dynamics, sample: Sample, starts: Array, steps: int, seed: int) -> float:
-    """How far the rival moves the mean return. Where rare events do, few runs show how far."""
-    own, _ = _run(dynamics, sample, starts, steps, seed, rival=False)
-    rivals, _ = _run(dynamics, sample, starts, steps, seed, rival=True)
-    gaps = own - rivals
+    """How far the alternative model moves the mean return, plus two standard errors."""
+    own, _ = _run(dynamics, sample, starts, steps, seed, alternative=False)
+    others, _ = _run(dynamics, sample, starts, steps, seed, alternative=True)
+    gaps = own - others
     return float(abs(gaps.mean()) + 2 * gaps.std() / math.sqrt(len(gaps)))
 
 
 def _run(
-    dynamics: Dynamics, sample: Sample, starts: Array, steps: int, seed: int, rival: bool
+    dynamics: Dynamics, sample: Sample, starts: Array, steps: int, seed: int, alternative: bool
 ) -> tuple[Array, Array]:
-    """Each episode's return, and the step at which it left the logs' reach, or -1."""
-    surface = dynamics.rival if rival else dynamics.surface
-    candidates = NEIGHBOURS if rival or dynamics.flaw else 1
+    """Each episode's return, and the step at which it left the logs' support, or -1."""
+    surface = dynamics.alternative if alternative else dynamics.surface
+    candidates = NEIGHBOURS if alternative or dynamics.flaw else 1
     logged, policy, n = _states(sample), sample.target.policy, len(starts)
     assert policy is not None
     lowest, highest = logged.min(axis=0), logged.max(axis=0)
@@ -182,15 +182,15 @@ def _run(
     for step in range(steps):
         seen = _observations(states, sample)
         choice, rng = policy(seen, np.full(len(live), step)), np.random.default_rng([seed, step])
-        luck = rng.random((n, 3))[live]
+        uniforms = rng.random((n, 3))[live]
         if isinstance(choice, np.ndarray):
-            actions = (choice.cumsum(axis=1)[:, :-1] < luck[:, :1]).sum(axis=1)
+            actions = (choice.cumsum(axis=1)[:, :-1] < uniforms[:, :1]).sum(axis=1)
         else:
             actions = choice.draw(rng, 1)[:, 0]
         inputs = dynamics.inputs(states, actions)
-        outputs, ended, distances = surface(inputs, luck[:, 1:], candidates)
+        outputs, ended, distances = surface(inputs, uniforms[:, 1:], candidates)
         returns[live] += sample.gamma**step * outputs[:, -1].clip(*rewards)
-        left[live[(distances > dynamics.reach) & (left[live] < 0)]] = step
+        left[live[(distances > dynamics.support_radius) & (left[live] < 0)]] = step
         states = (states + dynamics.spread * outputs[:, :-1]).clip(*box)
         states, live = states[~ended], live[~ended]
         if len(live) == 0:

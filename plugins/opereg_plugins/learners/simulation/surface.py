@@ -1,4 +1,4 @@
-"""What follows a step: polynomials in the state and action, plus a nearby logged residual.
+"""A response surface for one step: polynomials in state and action, plus a nearby residual.
 
 A small tree on the predicted state says when an episode ends.
 """
@@ -58,41 +58,43 @@ class Outcome(NamedTuple):
 
 
 class Surface:
-    """The model of one degree. `residuals` (n, d + 1) is what its polynomials leave of `steps`."""
+    """The model of one degree. `residuals` (n, d + 1) are its polynomials' errors on `steps`."""
 
     def __init__(self, steps: Steps, degree: int) -> None:
         self.degree, self.steps = degree, steps
         terms, moved = monomials(steps.inputs, degree), ~steps.ended
-        self._motion = _ridge(terms[moved], steps.outputs[moved, :-1])
+        self._state_weights = _ridge(terms[moved], steps.outputs[moved, :-1])
         # An ending may bring a reward of its own.
-        self._payment = _ridge(np.column_stack([terms, steps.ended]), steps.outputs[:, -1])
-        changes = terms @ self._motion
+        self._reward_weights = _ridge(np.column_stack([terms, steps.ended]), steps.outputs[:, -1])
+        changes = terms @ self._state_weights
         self.residuals = np.nan_to_num(steps.outputs - self._outputs(terms, changes, steps.ended))
         self._after = steps.inputs[:, : changes.shape[1]] + changes
 
     def __call__(
         self,
         inputs: Array,
-        luck: Array | None = None,
+        uniforms: Array | None = None,
         candidates: int = 1,
         ended: Array | None = None,
     ) -> Outcome:
-        """The likeliest outcome, or with (n, 2) uniform `luck` a random one.
+        """The likeliest outcome, or with (n, 2) `uniforms` a random one.
 
         Its residual is drawn from the `candidates` nearest logged steps. `ended` may be known.
         """
         distances, near = self.steps.tree.query(inputs, range(1, candidates + 1), eps=1.0)
-        luck = np.full((len(inputs), 2), 0.5) if luck is None else luck
-        nearest = near[np.arange(len(near)), (luck[:, 0] * candidates).astype(int)]
+        uniforms = np.full((len(inputs), 2), 0.5) if uniforms is None else uniforms
+        nearest = near[np.arange(len(near)), (uniforms[:, 0] * candidates).astype(int)]
         terms = monomials(inputs, self.degree)
-        changes = terms @ self._motion
+        changes = terms @ self._state_weights
         if ended is None:
-            ended = luck[:, 1] < self._ends(inputs[:, : changes.shape[1]] + changes)
+            ended = uniforms[:, 1] < self._ends(inputs[:, : changes.shape[1]] + changes)
         outputs = self._outputs(terms, changes, ended) + self.residuals[nearest]
         return Outcome(outputs, ended, distances[:, 0])
 
     def _outputs(self, terms: Array, changes: Array, ended: Array) -> Array:
-        return np.column_stack([changes, terms @ self._payment[:-1] + self._payment[-1] * ended])
+        return np.column_stack(
+            [changes, terms @ self._reward_weights[:-1] + self._reward_weights[-1] * ended]
+        )
 
     @cached_property
     def _ends(self) -> Callable[[Array], Array]:

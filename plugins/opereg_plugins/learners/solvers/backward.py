@@ -1,4 +1,4 @@
-"""q by backward recursion: q_t is the regression of r_t + g v_{t+1}(s_{t+1}) on (s_t, a_t)."""
+"""Fitted Q evaluation (FQE): q_t is the regression of r_t + g v_{t+1}(s_{t+1}) on (s_t, a_t)."""
 
 from __future__ import annotations
 
@@ -39,19 +39,19 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
 class _Fitted:
     """Each step's parameters, added from the last step and read from the first.
 
-    A table for each step would take steps x states numbers. So where a step's data are the
-    smaller, they are kept in its place and fitted again, from a table kept now and then.
+    A table for each step would take steps x states numbers. So where a step's data are smaller
+    than its table, the data are kept, and refitted on reading from the nearest checkpoint.
     """
 
     def __init__(self, fit: StepFit, beyond: Any, length: int) -> None:
-        self._fit, self._small, self._stretch = fit, SMALL // length, 2 * math.isqrt(length)
+        self._fit, self._small, self._segment = fit, SMALL // length, 2 * math.isqrt(length)
         self._runs: list[tuple[Any, list[Any]]] = [] if beyond is None else [(beyond, [])]
 
     def add(self, step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
         parameters = self._fit(step, states, actions, targets, later)
         size = parameters.size if isinstance(parameters, np.ndarray) else 0
         large = size > max(self._small, 8 * states.size)
-        if large and self._runs and len(self._runs[-1][1]) < self._stretch:
+        if large and self._runs and len(self._runs[-1][1]) < self._segment:
             self._runs[-1][1].append((step, states, actions, targets))
         else:
             self._runs.append((parameters, []))

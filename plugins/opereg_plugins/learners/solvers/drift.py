@@ -1,4 +1,4 @@
-"""Do rewards or dynamics change with the step? Then the step predicts what a pooled fit leaves."""
+"""A test of whether rewards or dynamics change with the step: if so, it predicts the residuals."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from opereg_plugins.learners.subsamples import shuffled_episodes
 
 PERIODS, MOST_ACTIONS = 4, 8
 SIGNIFICANT = 4.0
-GLARING = 0.3
+LARGE_EFFECT = 0.3
 
 
 class Drift(NamedTuple):
@@ -28,7 +28,7 @@ class Drift(NamedTuple):
 def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable) -> Drift:
     """The strongest change in the reward, or in the change of value that a transition brings.
 
-    The value is a smoothed `theta`, so that a rough spot in q is not taken for drift.
+    The value is a smoothed `theta`, so that a local error in q is not taken for drift.
     `key` is equal for families that hold the same functions.
     """
     stride = -(-sample.n_steps // family.rows_to_test)
@@ -54,12 +54,12 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
         if not errors[kept].var() > 1e-10 * np.mean(outcome**2):
             return []
         steps = sample.steps[rows][kept]
-        found = [_glaring(errors[kept], steps, outcome[kept].var())]
+        found = [_anova(errors[kept], steps, outcome[kept].var())]
         periods = np.quantile(steps, np.arange(1, PERIODS) / PERIODS).searchsorted(steps)
         # Single steps show sudden changes, and long periods slow ones.
-        for blocks in steps, periods:
+        for labels in steps, periods:
             data = states[kept], actions[kept], errors[kept]
-            terms = _held_out_products(family, *data, blocks, halves[kept])
+            terms = _held_out_products(family, *data, labels, halves[kept])
             if terms.any():
                 share = terms.mean() / outcome[kept].var()
                 found.append(Drift(terms.sum() / np.linalg.norm(terms), share))
@@ -69,22 +69,28 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
         return tests(sample.rewards[rows], slice(None))
 
     # Only tables are the same for every target.
-    of_rewards = test_rewards() if family.roughness else sample.for_all_targets(key, test_rewards)
+    of_rewards = (
+        test_rewards() if family.approximation_error else sample.for_all_targets(key, test_rewards)
+    )
     found = [Drift(), *of_rewards, *tests(gains, moves)]
-    clear = [drift for drift in found if drift.z > SIGNIFICANT and drift.share > family.roughness]
+    clear = [
+        drift
+        for drift in found
+        if drift.z > SIGNIFICANT and drift.share > family.approximation_error
+    ]
     return max(clear) if clear else Drift(max(found).z, 0.0)
 
 
-def _glaring(errors: Array, steps: Array, variance: float) -> Drift:
+def _anova(errors: Array, steps: Array, variance: float) -> Drift:
     """The F test of the steps' mean errors, for logs too small to halve.
 
-    Rare outcomes fool it, so only a large effect counts.
+    Rare outcomes inflate its false positives, so only a large effect counts.
     """
     counts, errors = np.bincount(steps), errors - errors.mean()
     between = divide(np.bincount(steps, errors) ** 2, counts).sum()
     within, groups = errors @ errors - between, np.count_nonzero(counts)
     share = between / (len(errors) * variance)
-    if not (share > GLARING and 1 < groups < len(errors) / 3):
+    if not (share > LARGE_EFFECT and 1 < groups < len(errors) / 3):
         return Drift()
     free = groups - 1, len(errors) - groups
     p_value = fdtrc(*free, between * free[1] / (free[0] * max(within, 1e-12 * between)))
@@ -92,12 +98,12 @@ def _glaring(errors: Array, steps: Array, variance: float) -> Drift:
 
 
 def _held_out_products(
-    family: LinearFamily, states: Array, actions: Array, errors: Array, blocks: Array, halves: Array
+    family: LinearFamily, states: Array, actions: Array, errors: Array, labels: Array, halves: Array
 ) -> Array:
-    """One half's errors, times their prediction from the other half's in the same block."""
+    """One half's errors, times their prediction from the other half's with the same label."""
     products = [np.empty(0)]
-    for block in group(blocks, blocks.max() + 1):
-        fit, test = block[halves[block] == 0], block[halves[block] == 1]
+    for rows in group(labels, labels.max() + 1):
+        fit, test = rows[halves[rows] == 0], rows[halves[rows] == 1]
         if min(len(fit), len(test)) >= 10:
             theta, _ = family.refit(states[fit], actions[fit], errors[fit])
             predicted = family.at(theta, states[test], actions[test])

@@ -23,8 +23,8 @@ StateRatio: TypeAlias = Callable[[Array], Array]
 def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weights]:
     """Regress w_{t-1} eta_{t-1} on s_t, step after step, which avoids the variance of nu.
 
-    A held-out row's own w_{t-1} eta_{t-1} joins the regression. In a state that training never
-    saw, where q is least sure, it is then the whole weight, and the correction is unbiased.
+    A held-out row's own w_{t-1} eta_{t-1} enters its prediction with its leverage. In a state that
+    training never saw, where q is least sure, that is 1, so the correction is unbiased.
     With `power` 2, the same recursion gives E[nu_t^2 | s_t, a_t].
     """
     train, log_eta, trained_on = fold.train, log_action_ratio(fold), fold.trained_on
@@ -33,7 +33,7 @@ def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weight
     for step, rows in enumerate(train.rows_by_step[:-1]):
         states = family.encode(train, rows)
         w = _nonnegative_regression(family, states, mu[rows - 1]) if step else _one
-        fitted.append((w, family.sway(states)))
+        fitted.append((w, family.leverage(states)))
         before = w(states)
         after = before * eta[rows]
         if power == 1:  # eta averages 1 in every state, so choosing actions keeps the total weight
@@ -46,10 +46,10 @@ def fit_chained(family: StateFamily, fold: Fold, power: int = 1) -> Model[Weight
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
             w[rows] = np.minimum(w[rows - 1] * eta[rows - 1], HUGE)
             if step < len(fitted):
-                (regression, sway), states = fitted[step], family.encode(sample, rows)
-                own = sway(states) * new[rows]
+                (regression, leverage), states = fitted[step], family.encode(sample, rows)
+                own = leverage(states) * new[rows]
                 w[rows] = own * w[rows] + (1 - own) * regression(states)
-        return Weights(action=w * eta, state=w, approximate=family.roughness > 0)
+        return Weights(action=w * eta, state=w, approximate=family.approximation_error > 0)
 
     return predict
 

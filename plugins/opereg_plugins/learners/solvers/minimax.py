@@ -1,4 +1,7 @@
-"""MQL and MWL over a linear family, whose unit ball {w: E[w^2] <= 1} is also the adversary's class.
+"""Minimax Q-function and weight learning, MQL and MWL (Uehara, Huang and Jiang, 2020).
+
+The family is linear, and the adversary's class is its unit ball {w: E[w^2] <= 1}. MQL is then
+LSTDQ, and MWL's w is the Riesz representer of the target's value.
 
 With G = sum f f^T, C = sum f F^T, b = sum f r, m the mean of F at the start, and N transitions,
 the inner maximum has a closed form:
@@ -57,8 +60,8 @@ def fit_minimax_weights(
         inflow = gamma * (family.successors(own).T @ alpha) - family.apply_gram(own, alpha)
         gap = start + inflow * sums.count / max(own.count, 1)
         w = sums.count * (1 - gamma) * at_rows(family, alpha, sample)
-        loss, rough = _largest(family, sums, gap), family.roughness > 0
-        return Weights(w, w, loss=loss, approximate=rough, rare=rare, unseen=min(beyond, 1.0))
+        loss, inexact = _largest(family, sums, gap), family.approximation_error > 0
+        return Weights(w, w, loss=loss, approximate=inexact, rare=rare, unseen=min(beyond, 1.0))
 
     return predict
 

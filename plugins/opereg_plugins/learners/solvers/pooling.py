@@ -1,4 +1,4 @@
-"""Pooling over time: with fixed dynamics, every transition informs every step.
+"""Pooled fitted Q evaluation: with fixed dynamics, every transition informs every step.
 
 backward:  theta_t = P (b + g C theta_{t+1})            q_t = f . theta_t
 forward:   m_{t+1} = g C^T P^T m_t                      g^t d_t / D = n f . P^T m_t
@@ -23,19 +23,19 @@ from opereg_plugins.learners.subsamples import evenly
 
 PROBES = 256
 SPAN_NUMBERS = 2**20
-"""The most numbers, over steps and features, that are held at once. The rest are made again."""
-SETTLED, BETWEEN_LOOKS = 1e-14, 64
+"""The most numbers, over steps and features, that are held at once. The rest are recomputed."""
+TOLERANCE, CHECK_EVERY = 1e-14, 64
 """A backup that moves theta by less than this share has reached its fixed point."""
-VANISHED = 1e-170
+UNDERFLOW = 1e-170
 """The square of a smaller number is 0."""
 MOST_EXTRA_STEPS = 2000
 """How far past the longest episode the recursion goes, if the horizon lies further still."""
 
 
 def pooled_steps(sample: Sample) -> int:
-    """The steps of the recursion: up to the horizon, or until the discount has forgotten them."""
-    forgotten = math.log(1e-6) / math.log(sample.gamma) if 0 < sample.gamma < 1 else math.inf
-    return int(min(sample.horizon, sample.census.length + min(forgotten, MOST_EXTRA_STEPS)))
+    """The steps of the recursion: up to the horizon, or until the discount is negligible."""
+    effective = math.log(1e-6) / math.log(sample.gamma) if 0 < sample.gamma < 1 else math.inf
+    return int(min(sample.horizon, sample.census.length + min(effective, MOST_EXTRA_STEPS)))
 
 
 class Pooled:
@@ -50,9 +50,9 @@ class Pooled:
         self._changing = sample.target.depends_on == "step"
         self.steps = pooled_steps(sample)
         self.span = max(SPAN_NUMBERS // len(family.one), 1)
-        # Every fold keeps a theta for each stretch, and one fold at a time those within it.
+        # Checkpointing: only each segment's first theta is kept, and the others are recomputed.
         size = max(self.span, 2 * math.isqrt(self.steps))
-        self._stretches = list(pairwise([*range(0, self.steps, size), self.steps]))
+        self._segments = list(pairwise([*range(0, self.steps, size), self.steps]))
         self.diverged = False
 
     def backup(self, step: int, later: Array | None) -> Array:
@@ -61,7 +61,7 @@ class Pooled:
         theta = self._solve @ (
             self.sums.rewards + self._gamma * (self._successors(step + 1) @ later)
         )
-        if not self._family.roughness:  # a table averages, so it cannot diverge
+        if not self._family.approximation_error:  # a table averages, so it cannot diverge
             return theta
         probed = self._family.predict(theta, self._probes, self._family.examples)
         if np.abs(probed).max() <= self._limit:
@@ -74,23 +74,23 @@ class Pooled:
         thetas = [0 * self._family.one if last is None else last]
         for step in reversed(range(start, stop)):
             thetas.append(theta := self.backup(step, later := thetas[-1]))
-            looks = len(thetas) % BETWEEN_LOOKS == 0 and not self._changing
-            if looks and np.abs(theta - later).max() <= SETTLED * np.abs(theta).max():
+            checked = len(thetas) % CHECK_EVERY == 0 and not self._changing
+            if checked and np.abs(theta - later).max() <= TOLERANCE * np.abs(theta).max():
                 thetas += [theta] * (step - start)
                 break
         return thetas[::-1]
 
     def theta(self, step: int) -> Array:
-        return self._kept[0][0] if step == 0 else next(islice(self.backward(), step, None))
+        return self._checkpoints[0][0] if step == 0 else next(islice(self.backward(), step, None))
 
     def values(self, sample: Sample) -> Values:
         return sample.remember(self, lambda: predict_values(self._family, self.backward(), sample))
 
     def backward(self) -> Iterator[Array]:
         """theta_t at each step from the first, and then 0."""
-        for stretch, kept in zip(self._stretches, self._kept[1:], strict=True):
+        for segment, kept in zip(self._segments, self._checkpoints[1:], strict=True):
             whole = self.steps <= self.span
-            waiting = (self._kept[0] if whole else self.thetas(*stretch, kept[0]))[-2::-1]
+            waiting = (self._checkpoints[0] if whole else self.thetas(*segment, kept[0]))[-2::-1]
             while waiting:
                 yield waiting.pop()
         yield 0 * self._family.one
@@ -107,18 +107,18 @@ class Pooled:
                 visits[step - first] = current
                 onward = self._successors(step + 1).T if self._changing else onward
                 current = self._gamma * (onward @ (spread @ current))
-                if not VANISHED < (largest := np.abs(current).max()) <= 1e6:
+                if not UNDERFLOW < (largest := np.abs(current).max()) <= 1e6:
                     self.diverged |= bool(largest > 1e6)
                     yield visits[: step + 1 - first]
                     return
             yield visits
 
     @cached_property
-    def _kept(self) -> list[list[Array]]:
-        """The first theta of each stretch, or all if they are few; and then the 0 that follows."""
+    def _checkpoints(self) -> list[list[Array]]:
+        """The first theta of each segment, or all if they are few; and then the 0 that follows."""
         kept, count = [[0 * self._family.one]], None if self.steps <= self.span else 1
-        for stretch in self._stretches[::-1]:
-            kept.append(self.thetas(*stretch, kept[-1][0])[:count])
+        for segment in self._segments[::-1]:
+            kept.append(self.thetas(*segment, kept[-1][0])[:count])
         return kept[::-1]
 
     def fit_step(
@@ -129,12 +129,14 @@ class Pooled:
         residuals = targets - family.at(theta, states, actions)
         shift = residuals.mean()
         residuals = residuals - shift
-        theta = theta + shift * _believed(n * shift**2, 1, residuals, n - 1) * family.one
+        theta = theta + shift * _shrinkage(n * shift**2, 1, residuals, n - 1) * family.one
         if n <= 4:
             return theta
-        shape, spent = family.refit(states, actions, residuals)
+        shape, used_df = family.refit(states, actions, residuals)
         fitted = family.at(shape, states, actions)
-        return theta + shape * _believed(fitted @ residuals, spent, residuals - fitted, n - spent)
+        return theta + shape * _shrinkage(
+            fitted @ residuals, used_df, residuals - fitted, n - used_df
+        )
 
     def _successors(self, step: int) -> Any:
         """C, for the target as it acts at `step`. Past the last step it meets only theta = 0."""
@@ -152,7 +154,7 @@ def fit_pooled(
     add up to its visits, however few they are and in whichever folds.
     """
     census, spread = fold.sample.census, family.inverse(whole).T
-    pooled.theta(0)  # so that it has met any divergence
+    pooled.theta(0)  # runs the recursion, which sets `diverged`
 
     def weigh() -> Iterator[tuple[Array, Array]]:
         """For each span, m_t and alpha_t, such that g^t d_t / D = f . alpha_t."""
@@ -165,9 +167,9 @@ def fit_pooled(
 
     def tallied() -> Iterator[Array]:
         for visits, alphas in few or weigh():
-            weighed = family.apply_gram(whole, alphas)
+            weighted = family.apply_gram(whole, alphas)
             sizes.extend(
-                divide((weighed @ family.one) ** 2, np.einsum("td,td->t", weighed, alphas))
+                divide((weighted @ family.one) ** 2, np.einsum("td,td->t", weighted, alphas))
             )
             running.append(visits[-1] @ family.one)
             np.add(total, alphas.sum(axis=0), out=total)
@@ -180,7 +182,7 @@ def fit_pooled(
 
     def predict(sample: Sample) -> PooledValues:
         values = pooled.values(sample)
-        spans = _beside((alphas for _, alphas in few or weigh()), pooled.backward())
+        spans = _with_thetas((alphas for _, alphas in few or weigh()), pooled.backward())
         return PooledValues(
             q=values.q,
             v=values.v,
@@ -192,13 +194,13 @@ def fit_pooled(
             sizes=tuple(sizes),
             drift=drift.share,
             drift_z=drift.z,
-            approximate=family.roughness > 0,
+            approximate=family.approximation_error > 0,
         )
 
     return predict
 
 
-def _beside(spans: Iterable[Array], thetas: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
+def _with_thetas(spans: Iterable[Array], thetas: Iterator[Array]) -> Iterator[tuple[Array, Array]]:
     """Each span, with the thetas of its steps and of the one after."""
     own = [next(thetas)]
     for span in spans:
@@ -206,9 +208,9 @@ def _beside(spans: Iterable[Array], thetas: Iterator[Array]) -> Iterator[tuple[A
         yield span, np.array(own)
 
 
-def _believed(explained: float, spent: float, rest: Array, free: float) -> float:
-    """The James-Stein factor: the share of a sum of squares that chance would hardly explain."""
-    if free < 4 or explained <= 0:
+def _shrinkage(explained: float, used_df: float, rest: Array, residual_df: float) -> float:
+    """The James-Stein factor: the share of a sum of squares that exceeds what noise gives."""
+    if residual_df < 4 or explained <= 0:
         return 0.0
-    by_chance = (spent + 2 * math.sqrt(2 * spent)) * (rest @ rest) / (free - 2)
-    return max(0.0, 1 - by_chance / explained)
+    from_noise = (used_df + 2 * math.sqrt(2 * used_df)) * (rest @ rest) / (residual_df - 2)
+    return max(0.0, 1 - from_noise / explained)

@@ -1,6 +1,6 @@
 """Choose features for continuous observations, by held-out Bellman residuals.
 
-The classes run from linear to quadratic with Gaussian bumps. The choice is the simplest one whose
+The classes run from linear to quadratic with RBF features. The choice is the simplest one whose
 residuals no richer class can predict on held-out episodes, so a linear truth stays linear.
 """
 
@@ -13,59 +13,67 @@ import numpy as np
 from opereg import Sample
 from opereg.plugin import Array
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
-from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, stretching, with_bumps
+from opereg_plugins.learners.functions.bases import (
+    Basis,
+    quadratic_basis,
+    spectral_metric,
+    with_rbf,
+)
 from opereg_plugins.learners.functions.families import Sums
 from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.observations.inputs import Encoding
 from opereg_plugins.learners.solvers.pooling import Pooled
-from opereg_plugins.learners.subsamples import at_random, shuffled_episodes, typical
+from opereg_plugins.learners.subsamples import at_random, draw_values, shuffled_episodes
 
 MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
 MOST_CODES = 2**21
 """Or fewer, so that those times the actions are at most this many."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
-PILOT_BUMPS, MOST_BUMPS, ROWS_PER_FEATURE = 48, 190, 40
-RATIO_BUMPS = 64
+INITIAL_RBF, MOST_RBF, ROWS_PER_FEATURE = 48, 190, 40
+RATIO_RBF = 64
 BANDWIDTH = 2.0
-"""Bumps twice as wide as they are apart overlap enough to follow a smooth q closely."""
+"""RBF features twice as wide as they are apart overlap enough to follow a smooth q closely."""
 NEGLIGIBLE = 1e-6
-"""A gain under this share of the squared rewards is only what the ridge left."""
+"""A gain under this share of the squared rewards is only the ridge's bias."""
 SIGNIFICANT = 2.0
 """The standard errors by which a richer class must do better."""
 
 
 def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
-    telling = sample.transitions | (sample.steps + 1 == sample.horizon)
-    rows = at_random(sample, telling, min(MOST_ROWS, MOST_CODES // sample.n_actions), seed)
-    points = typical(inputs.of_block(sample), sample, seed)
+    usable = sample.transitions | (sample.steps + 1 == sample.horizon)
+    rows = at_random(sample, usable, min(MOST_ROWS, MOST_CODES // sample.n_actions), seed)
+    points = draw_values(inputs.of_block(sample), sample, seed)
     linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
     plain, curved = (action_code(sample, shape, seed) for shape in ("linear", "quadratic"))
 
-    def trial(basis: Basis, code: ActionCode = curved, room: int = MOST_INTERACTIONS) -> Trial:
-        return Trial(Features(inputs, basis, code, 0.1, room, keep=False), sample, rows)
+    def candidate(
+        basis: Basis, code: ActionCode = curved, room: int = MOST_INTERACTIONS
+    ) -> Candidate:
+        return Candidate(Features(inputs, basis, code, 0.1, room, keep=False), sample, rows)
 
-    ladder = [trial(linear, plain, room=0), trial(linear), trial(quadratic)]
-    if (
-        not sample.discrete
-    ):  # before any higher powers, a quadratic in the state and action together
-        ladder.insert(2, trial(quadratic, room=_bilinear(linear, plain)))
-    polynomials = len(ladder)
-    room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.blocks[-1]
-    bumps = min(MOST_BUMPS, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))
-    bumps = min(bumps, room) if room >= PILOT_BUMPS else bumps
-    if quadratic.products.size and bumps >= 4:
-        # A pilot fit shows along which directions q changes; the bumps are narrow along those.
-        whitening = stretching(points.T @ points / len(points), -0.5, 0.01)
-        pilot = trial(with_bumps(quadratic, points, whitening, min(bumps, PILOT_BUMPS), 1.5))
-        metric = stretching(pilot.settled().gradient_spread(points[:512]), 0.5, 1e-4)
-        ladder.append(trial(with_bumps(quadratic, points, metric, bumps, BANDWIDTH)))
+    candidates = [candidate(linear, plain, room=0), candidate(linear), candidate(quadratic)]
     if not sample.discrete:
-        ladder.append(trial(ladder[-1].family.basis, action_code(sample, "bumps", seed)))
-    for rung, chosen in enumerate(ladder):
-        if rung >= polynomials or rung + 1 == len(ladder):
-            chosen.settled()
-        if not any(richer.predicts(chosen.residuals()) for richer in ladder[rung + 1 :]):
+        # Before any higher powers, try a quadratic in the state and action together.
+        candidates.insert(2, candidate(quadratic, room=_bilinear(linear, plain)))
+    polynomials = len(candidates)
+    room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.ends[-1]
+    n_rbf = min(MOST_RBF, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))
+    n_rbf = min(n_rbf, room) if room >= INITIAL_RBF else n_rbf
+    if quadratic.products.size and n_rbf >= 4:
+        # A first fit shows along which directions q changes, and the RBFs are narrowed along those.
+        whitening = spectral_metric(points.T @ points / len(points), -0.5, 0.01)
+        initial = candidate(with_rbf(quadratic, points, whitening, min(n_rbf, INITIAL_RBF), 1.5))
+        metric = spectral_metric(
+            initial.tune_ridge().gradient_outer_product(points[:512]), 0.5, 1e-4
+        )
+        candidates.append(candidate(with_rbf(quadratic, points, metric, n_rbf, BANDWIDTH)))
+    if not sample.discrete:
+        candidates.append(candidate(candidates[-1].family.basis, action_code(sample, "rbf", seed)))
+    for rank, chosen in enumerate(candidates):
+        if rank >= polynomials or rank + 1 == len(candidates):
+            chosen.tune_ridge()
+        if not any(richer.predicts(chosen.residuals()) for richer in candidates[rank + 1 :]):
             break
     return replace(chosen.family, keep=True)
 
@@ -73,28 +81,28 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
 def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
     """Features for a log-linear ratio, which is fitted on one step's rows at a time.
 
-    Quadratic terms give the ratio of two Gaussians. Where q needed bumps, the ratio gets fewer
-    and sharper ones, to correct what q's still miss.
+    Quadratic terms give the ratio of two Gaussians. Where q needed RBF features, the ratio gets
+    fewer and narrower ones, to correct what q's still miss.
     """
-    points = typical(of_q.inputs.of_block(sample), sample, seed)
+    points = draw_values(of_q.inputs.of_block(sample), sample, seed)
     basis, ridge = quadratic_basis(points), 1.0
     if len(of_q.basis.centres):
-        bumps = min(RATIO_BUMPS, sample.n_episodes // 8)
-        basis, ridge = with_bumps(basis, points, of_q.basis.metric, bumps, bandwidth=1.0), 0.01
+        n_rbf = min(RATIO_RBF, sample.n_episodes // 8)
+        basis, ridge = with_rbf(basis, points, of_q.basis.metric, n_rbf, bandwidth=1.0), 0.01
     return Features(of_q.inputs, basis, action_code(sample, "quadratic", seed), ridge, 0)
 
 
 def balancing_features(of_ratio: Features) -> Features:
-    """The same states for linear weights, which must also follow the target's choice of action."""
+    """The ratio's features plus state-action products, for weights that balance actions too."""
     return replace(of_ratio, ridge=1.0, interactions=_bilinear(of_ratio.basis, of_ratio.code))
 
 
 def _bilinear(basis: Basis, code: ActionCode) -> int:
     """The number of products of a linear term in the state and one in the action."""
-    return basis.blocks[1] * code.leading
+    return basis.ends[1] * code.leading
 
 
-class Trial:
+class Candidate:
     """One class of features on a sample of transitions, in two halves of whole episodes."""
 
     def __init__(self, family: Features, sample: Sample, rows: Array) -> None:
@@ -115,13 +123,13 @@ class Trial:
         return self.targets() - self._features @ self._theta
 
     def predicts(self, residuals: Array) -> bool:
-        """Whether this class lowers their held-out squared error beyond chance."""
+        """Whether this class lowers their held-out squared error significantly."""
         gains = (residuals**2 - self._errors(residuals, ridge) for ridge in RIDGES[1:])
         floor = NEGLIGIBLE * self._rewards @ self._rewards
         return any(gain.sum() > SIGNIFICANT * np.linalg.norm(gain) + floor for gain in gains)
 
-    def settled(self) -> Trial:
-        """With the least ridge that is about as good as the best, and whose backup is stable."""
+    def tune_ridge(self) -> Candidate:
+        """Take the least ridge that is about as good as the best, and whose backup is stable."""
         ridges, family = np.array(RIDGES), self.family
         errors = np.array([self._errors(self.targets(), ridge).sum() for ridge in ridges])
         for ridge in ridges[np.argmax(errors <= 1.1 * errors.min()) :]:
@@ -130,7 +138,7 @@ class Trial:
                 break
         return self
 
-    def gradient_spread(self, points: Array) -> Array:
+    def gradient_outer_product(self, points: Array) -> Array:
         """The mean outer product of the gradients of q, over `points` and actions."""
 
         def q(inputs: Array) -> Array:

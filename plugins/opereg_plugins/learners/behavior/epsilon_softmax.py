@@ -12,7 +12,7 @@ from scipy.special import softmax
 
 from opereg.plugin import Array
 
-BLOCK = 2**15
+BATCH = 2**15
 """The (action, row) pairs handled at once: few enough to stay in the processor's cache."""
 FIRST_MIXING = np.array([2.0, 0.0, 0.0])
 
@@ -42,9 +42,9 @@ class Choices:
         return np.bincount(self.actions, minlength=self.n_actions) / len(self)
 
     @cached_property
-    def blocks(self) -> list[tuple[Array, Array, Array]]:
+    def batches(self) -> list[tuple[Array, Array, Array]]:
         """Inputs, actions, and those actions' places in a flat (actions, rows) array."""
-        count = -(-len(self) // max(BLOCK // self.n_actions, 256))
+        count = -(-len(self) // max(BATCH // self.n_actions, 256))
         parts = zip(
             np.array_split(self.inputs, count, axis=1),
             np.array_split(self.actions, count),
@@ -54,7 +54,7 @@ class Choices:
 
 
 @dataclass(frozen=True, eq=False)
-class Softened:
+class EpsilonSoftmax:
     """p(a | x) = s_0 softmax(W x + b)_a + s_1 / actions + s_2 frequency_a, s = softmax(mixing).
 
     It holds softmax policies, and epsilon-greedy ones as W grows. Where W is one number and x
@@ -67,7 +67,7 @@ class Softened:
     frequencies: Array
 
     @classmethod
-    def logistic(cls, rows: Choices) -> Softened:
+    def logistic(cls, rows: Choices) -> EpsilonSoftmax:
         """Fitted to the rows' inputs."""
         # From equal biases, the frequencies would take the whole mixture before W had moved.
         biases = np.log(rows.frequencies + 1 / len(rows))
@@ -75,7 +75,7 @@ class Softened:
         return cls(weights, biases - biases.mean(), FIRST_MIXING, rows.frequencies).fit(rows)
 
     @classmethod
-    def calibration(cls, rows: Choices, frequencies: Array) -> Softened:
+    def calibration(cls, rows: Choices, frequencies: Array) -> EpsilonSoftmax:
         """Fitted to rows whose inputs are a classifier's logits."""
         return cls(np.array(1.0), np.zeros(rows.n_actions), FIRST_MIXING, frequencies).fit(rows)
 
@@ -87,15 +87,17 @@ class Softened:
     def __call__(self, rows: Choices) -> Array:
         share, floor = self._mixture
         return np.concatenate(
-            [share * self._softmax(x).take(at) + floor[a] for x, a, at in rows.blocks]
+            [share * self._softmax(x).take(at) + floor[a] for x, a, at in rows.batches]
         )
 
-    def fit(self, rows: Choices) -> Softened:
+    def fit(self, rows: Choices) -> EpsilonSoftmax:
         """The penalised maximum of the likelihood, searched for from this model."""
 
-        def unpack(theta: Array) -> Softened:
+        def unpack(theta: Array) -> EpsilonSoftmax:
             weights, biases, mixing = np.split(theta, [self.weights.size, -len(self.mixing)])
-            return Softened(weights.reshape(self.weights.shape), biases, mixing, self.frequencies)
+            return EpsilonSoftmax(
+                weights.reshape(self.weights.shape), biases, mixing, self.frequencies
+            )
 
         start = np.concatenate([self.weights.ravel(), self.biases, self.mixing])
         options = {"maxfun": 100, "ftol": 0.01 / len(rows), "gtol": 0}
@@ -131,7 +133,7 @@ class Softened:
             self.biases / spread,
         )
         (share, floor), inverses = self._mixture, np.zeros(len(self.biases))
-        for inputs, actions, at in rows.blocks:
+        for inputs, actions, at in rows.batches:
             slope = self._softmax(inputs)
             own = share * slope.take(at)
             probabilities = own + floor[actions]
@@ -142,10 +144,10 @@ class Softened:
             slope.ravel()[at] -= explained
             weights += slope @ inputs.T if self.weights.ndim else np.vdot(slope, inputs)
             biases += slope.sum(axis=1)
-        # Each part of the mixture gets half an imagined row, so that none vanishes.
+        # Each part of the mixture gets a pseudo-count of 1/2, so that none vanishes.
         shares = softmax(self.mixing)
         random = shares[1:] * [inverses.mean(), inverses @ self.frequencies]
-        owned = np.append(len(rows) - random.sum(), random) + 0.5
+        counts = np.append(len(rows) - random.sum(), random) + 0.5
         loss -= 0.5 * np.log(shares).sum()
-        gradient = np.concatenate([np.ravel(weights), biases, owned.sum() * shares - owned])
+        gradient = np.concatenate([np.ravel(weights), biases, counts.sum() * shares - counts])
         return loss / len(rows), gradient / len(rows)
