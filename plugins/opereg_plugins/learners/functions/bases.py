@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import warnings
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from opereg.plugin import Array, divide
+from opereg.plugin import Array
 
 MOST_PRODUCTS = 80
 LLOYD_STEPS = 5
@@ -35,6 +36,7 @@ class Basis:
         _, linear, quadratic, size = self.ends
         phi = np.empty((len(x), size))
         phi[:, 0], phi[:, 1:linear] = 1, x
+        # PolynomialFeatures takes 6 times as long on a batch of 1,024 rows of 4 inputs.
         phi[:, linear:quadratic] = x[:, self.products[0]] * x[:, self.products[1]]
         if len(self.centres):
             # Single precision is several times quicker, and any fixed features would do.
@@ -59,10 +61,11 @@ def with_rbf(basis: Basis, points: Array, metric: Array, count: int, bandwidth: 
     centres = kmeans_plus_plus(points, count)
     if len(centres) < 2:
         return basis
-    for _ in range(LLOYD_STEPS):  # k-means evens out the gaps between them
-        labels = squared_distances(points, centres).argmin(axis=1)
-        totals = np.column_stack([np.bincount(labels, axis, len(centres)) for axis in points.T])
-        centres = divide(totals, np.bincount(labels, minlength=len(centres))[:, None], centres)
+    from scipy.cluster.vq import kmeans2  # scikit-learn's KMeans takes 0.5 s to import
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "One of the clusters is empty")  # its centre stays put
+        centres = kmeans2(points, centres, LLOYD_STEPS, minit="matrix")[0]
     nearest = np.sort(squared_distances(centres, centres), axis=1)[:, 1]
     width = bandwidth * np.sqrt(2 * np.median(nearest))
     return replace(basis, metric=metric / width, centres=centres / width)
