@@ -25,13 +25,12 @@ if TYPE_CHECKING:
         scramble,
         take,
     )
-    from opereg.base.checks import check_choice, check_count, check_number, check_share
     from opereg.base.errors import StepError, import_extra
     from opereg.base.memo import Memo
     from opereg.contracts.estimate import Bounds, Finding
     from opereg.contracts.predictions import Model
     from opereg.contracts.tags import Tags
-    from opereg.data.densities import TAILS, why_no_ratio
+    from opereg.data.densities import why_no_ratio
     from opereg.data.policies.actions import action_columns, combinations, known_actions
     from opereg.data.policies.discrete import table_policy, table_rows
     from opereg.io.export import losses
@@ -41,19 +40,17 @@ if TYPE_CHECKING:
     from opereg.io.spans import Spans, Split
     from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
     from opereg.stats.inference import interval, standard_error
-    from opereg.stats.support import uncorrected
 
 _HOMES = {
     "analyses.base": "Analysis",
     "base.arrays": "Additive Array Observations chunks concatenate count distinct divide "
     "fingerprints group leaves map_leaves scramble take",
-    "base.checks": "check_choice check_count check_number check_share",
     "base.errors": "StepError import_extra",
     "base.memo": "Memo",
     "contracts.estimate": "Bounds Finding",
     "contracts.predictions": "Model",
     "contracts.tags": "Tags",
-    "data.densities": "TAILS why_no_ratio",
+    "data.densities": "why_no_ratio",
     "data.policies.actions": "action_columns combinations known_actions",
     "data.policies.discrete": "table_policy table_rows",
     "io.export": "losses",
@@ -63,7 +60,6 @@ _HOMES = {
     "io.spans": "Spans Split",
     "stats.diagnostics": "ENOUGH_EFFECTIVE FEWEST_EFFECTIVE MOSTLY_UNSEEN",
     "stats.inference": "interval standard_error",
-    "stats.support": "uncorrected",
 }
 
 __all__, __getattr__ = lazy_exports(__name__, _HOMES)

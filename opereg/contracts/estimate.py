@@ -108,6 +108,11 @@ class Estimate:
         """Whether one of its findings has this code."""
         return any(finding.code == code for finding in self.findings)
 
+    def uncorrected(self) -> Estimate:
+        """The direct method's mean of v_0, with the spread of this estimate that corrects it."""
+        value = self.fit.initial / self.fit.starts if self.fit else self.value
+        return Estimate(value, self.influence)
+
     def doubted(self, *findings: Finding) -> Estimate:
         """The same estimate, with these findings too."""
         return replace(self, findings=tuple(dict.fromkeys((*self.findings, *findings))))

@@ -13,6 +13,8 @@ from opereg.data.episodes import Episodes
 
 MOST_UNLOGGED = 0.05
 """The discounted share of episodes that may outlast the logs before the horizon."""
+ACTION_TAILS = 1e-3
+"""The share of continuous actions that may lie past the logged ones, as no log has a whole tail."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -137,10 +139,12 @@ class Census:
         """The least and most that the value may be."""
         return float(self.limits[0, 0]), float(self.limits[1, 0])
 
-    def ever(self, probability: float) -> float:
-        """The discounted probability, within the horizon, of an event with this hazard."""
-        stay = self.gamma * (1 - probability)
-        return float(probability * (1 - stay**self.horizon) / (1 - stay))
+    def out_of_support_risk(self, hazard: float) -> float:
+        """The discounted risk of an out-of-support action within the horizon, from a step's."""
+        if not hazard > (0 if self.action_range is None else ACTION_TAILS):
+            return 0.0
+        stay = self.gamma * (1 - hazard)
+        return float(hazard * (1 - stay**self.horizon) / (1 - stay))
 
     def value_range(self, steps: Array | int = 0, tails: Array | float = 0) -> tuple[Array, Array]:
         """The least and most that the logged rewards allow an episode to earn from a step on."""

@@ -10,8 +10,6 @@ from opereg.data.sample import Sample
 
 PILED = 0.01
 """The share of actions on a bound that counts as a point mass."""
-TAILS = 1e-3
-"""The share of actions that may lie past the logged ones just because no log has a whole tail."""
 CLEAR = 4.0
 """The standard errors by which weights must miss a point mass to count as wrong."""
 

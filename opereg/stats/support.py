@@ -69,7 +69,7 @@ class StepSupport(Additive):
         sizes = np.fmax(divide(self.total**2, self.squares), 0)
         visits = census.discounts * divide(self.mass, self.total, 1.0)
         # An approximate ratio's correction to v_0 may be as wrong as it is large.
-        doubted = (uncorrected(estimate),) if estimate.approximate else ()
+        doubted = (estimate.uncorrected(),) if estimate.approximate else ()
         estimate = replace(
             estimate,
             allowance=estimate.allowance + allowance,
@@ -112,9 +112,3 @@ def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
     squares -= drop
     squares *= drop
     return sample.step_sum(drop), sample.step_sum(squares)
-
-
-def uncorrected(estimate: Estimate) -> Estimate:
-    """The mean of v_0 alone, with the spread of the estimate that corrected it."""
-    fit = estimate.fit
-    return Estimate(fit.initial / fit.starts if fit else estimate.value, estimate.influence)

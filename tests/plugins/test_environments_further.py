@@ -174,6 +174,9 @@ def test_cuts_and_missing_propensities_touch_only_the_behaviours_logs():
         ("ring", {"propensities": "no"}),
         ("sensors", {"features": 4}),
         ("sensors", {"features": 21}),
+        ("sensors", {"features": 7.5}),
+        ("confounded", {"factor": 0.5}),
+        ("confounded", {"factor": "2"}),
         ("poor-overlap", {"prize": math.nan}),
     ],
 )

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from numbers import Real
-from typing import Any, NamedTuple
+from numbers import Integral, Real
+from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 import gymnasium
 import numpy as np
 
 from opereg.api.rollouts.collection import collect
 from opereg.base.arrays import Array, concatenate, take
-from opereg.base.checks import check_count, check_share
+from opereg.base.checks import check_choice, check_count, check_number, check_share
 from opereg.base.errors import InputError
 from opereg.contracts.estimate import Bounds
 from opereg.data.trajectories import PER_STEP, Trajectories
@@ -72,6 +72,17 @@ class Environment(ABC):
             object.__setattr__(self, "horizon", int(self.horizon))
         else:
             raise InputError(f"horizon is {self.horizon!r}. Give a whole number of steps, or inf.")
+
+    def check_option(self, name: str, least: float = -math.inf, most: float = math.inf) -> None:
+        """Refuse a field that is not of its type (int, float or a Literal), or out of range."""
+        value, kind = getattr(self, name), get_type_hints(type(self))[name]
+        if get_origin(kind) is Literal:
+            return check_choice(name, value, *get_args(kind))
+        check_number(name, value)
+        if not least <= value <= most or (kind is int and not isinstance(value, Integral)):
+            noun = "whole number" if kind is int else "number"
+            limits = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
+            raise InputError(f"{name} is {value!r}. Give a {noun} {limits}.")
 
     @abstractmethod
     def make(self) -> gymnasium.Env:

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg import InputError, Policy, Trajectories
-from opereg.plugin import check_number
+from opereg import Policy, Trajectories
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 from opereg_plugins.environments.veiled import Veiled, outcomes, walk
@@ -49,9 +48,7 @@ class Confounded(Veiled):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_number("factor", self.factor)
-        if self.factor < 1:
-            raise InputError(f"factor is {self.factor}. Give 1 or more.")
+        self.check_option("factor", least=1)
 
     @property
     def dynamics(self) -> MDP:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 
-from opereg.plugin import Array, check_choice
+from opereg.plugin import Array
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.qlearning import q_learning
 from opereg_plugins.environments.tabular import Planned
@@ -41,7 +41,7 @@ class CliffWalking(Planned):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("greedy", self.greedy, "value-iteration", "q-learning")
+        self.check_option("greedy")
 
     @property
     def dynamics(self) -> MDP:

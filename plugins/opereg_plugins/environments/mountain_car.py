@@ -7,7 +7,7 @@ from typing import Literal
 import gymnasium
 import numpy as np
 
-from opereg.plugin import Array, check_choice
+from opereg.plugin import Array
 from opereg_plugins.environments.qlearning import q_learning
 from opereg_plugins.environments.simulation import Mixed
 
@@ -77,7 +77,7 @@ class MountainCar(Mixed):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("greedy", self.greedy, "momentum", "q-learning")
+        self.check_option("greedy")
 
     @property
     def dynamics(self) -> Car:

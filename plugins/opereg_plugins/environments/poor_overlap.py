@@ -1,13 +1,11 @@
 """A task with no answer: the target goes where the logs do not."""
 
-import math
 from dataclasses import dataclass
 from functools import cache
-from numbers import Real
 
 import numpy as np
 
-from opereg import InputError, Policy
+from opereg import Policy
 from opereg.plugin import table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
@@ -40,8 +38,7 @@ class PoorOverlap(Tabular):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not isinstance(self.prize, Real) or not math.isfinite(self.prize):
-            raise InputError(f"prize is {self.prize!r}. Give a finite number.")
+        self.check_option("prize")
 
     @property
     def dynamics(self) -> MDP:

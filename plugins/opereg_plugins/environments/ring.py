@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from opereg.plugin import check_count
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Planned
 
@@ -45,7 +44,7 @@ class Ring(Planned):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("states", self.states, 3)
+        self.check_option("states", least=3)
 
     @property
     def dynamics(self) -> MDP:

@@ -7,11 +7,9 @@ import gymnasium
 import numpy as np
 from scipy.special import softmax
 
-from opereg import InputError, Policy
-from opereg.plugin import Array, check_count
+from opereg import Policy
+from opereg.plugin import Array
 from opereg_plugins.environments.simulation import Simulated
-
-FEWEST, MOST = 5, 20
 
 
 class Plant:
@@ -71,9 +69,7 @@ class Sensors(Simulated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_count("features", self.features, FEWEST)
-        if self.features > MOST:
-            raise InputError(f"features is {self.features}. Give {FEWEST} to {MOST}.")
+        self.check_option("features", 5, 20)
 
     @cached_property
     def dynamics(self) -> Plant:

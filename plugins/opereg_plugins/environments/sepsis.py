@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from opereg import Policy
-from opereg.plugin import Array, check_share, import_extra, table_policy
+from opereg.plugin import Array, import_extra, table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
 
@@ -54,7 +54,7 @@ class IcuSepsis(Tabular):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_share("rare", self.rare)
+        self.check_option("rare", 0, 1)
 
     @property
     def dynamics(self) -> MDP:

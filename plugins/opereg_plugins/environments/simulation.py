@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from opereg import Environment, InputError, Policy
-from opereg.plugin import Array, check_share
+from opereg.plugin import Array
 
 MOST_COPIES = 10_000
 """More copies than this are no faster per step."""
@@ -148,8 +148,8 @@ class Mixed(Simulated):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_share("target_mix", self.target_mix)
-        check_share("behavior_mix", self.behavior_mix)
+        self.check_option("target_mix", 0, 1)
+        self.check_option("behavior_mix", 0, 1)
 
     @abstractmethod
     def greedy_actions(self, observations: Array) -> Array:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Census, Estimate, Sample, Values
-from opereg.plugin import TAILS, Additive, Array
+from opereg.plugin import Additive, Array
 from opereg.score import residuals
 
 MARGIN = 0.1
@@ -59,10 +59,9 @@ class Reach(Additive):
         least, most = census.value_range()
         # Where the fit has nothing to stand on, it may have run away.
         value = np.clip(estimate.value, *census.limits[:, 0]) if unseen else estimate.value
-        probability = self.wanted @ (self.logged == 0) / self.wanted.sum()
-        if probability > (0 if census.action_range is None else TAILS):
-            # Features may lend a value to an action that was never logged, but nothing shows it.
-            unseen = max(unseen, census.ever(probability))
+        # Features extrapolate a value for an action that was never logged, but nothing tests it.
+        if risk := census.out_of_support_risk(self.wanted @ (self.logged == 0) / self.wanted.sum()):
+            unseen = max(unseen, risk)
         error, (weight, weighted_error, squares) = np.sqrt(squared_advantage), self.novel
         if weight:
             error = (abs(weighted_error) + error * np.sqrt(squares)) / weight

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from opereg import Census, Estimate
-from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding, uncorrected
+from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 from opereg_plugins.estimators.auto.candidates import Candidate
 from opereg_plugins.estimators.auto.memory import z_score
 from opereg_plugins.estimators.auto.specification import TESTS, Evidence, Test, differ, width
@@ -97,7 +97,7 @@ def cover_for_few_episodes(estimate: Estimate, choice: Choice) -> Estimate:
     few = _worth_less(estimate, min(ENOUGH_EFFECTIVE, choice.census.n_episodes / 4))
     if choice.chosen.tags.fixed_dynamics or not few:
         return estimate
-    return covering(estimate, uncorrected(estimate), *(it.estimate for it in choice.weaker[:1]))
+    return covering(estimate, estimate.uncorrected(), *(it.estimate for it in choice.weaker[:1]))
 
 
 def blend_on_features(estimate: Estimate, choice: Choice) -> Estimate:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 from opereg import Sample
-from opereg.plugin import TAILS, Array, chunks
+from opereg.plugin import Array, chunks
 from opereg_plugins.learners.subsamples import evenly
 
 MARGIN, LEAST_MARGIN = 0.1, 0.01
@@ -51,5 +51,5 @@ def fit_out_of_support(encode: AtRows, train: Sample) -> AtRows:
 
 def out_of_support_risk(encode: AtRows, sample: Sample) -> float:
     """The discounted risk of such an action within the horizon, at the logged states."""
-    probability = float(fit_out_of_support(encode, sample)(sample, evenly(sample, ROWS)).mean())
-    return sample.census.ever(probability) if probability > TAILS else 0.0
+    hazard = float(fit_out_of_support(encode, sample)(sample, evenly(sample, ROWS)).mean())
+    return sample.census.out_of_support_risk(hazard)
