@@ -59,8 +59,8 @@ class Bootstrap(Analysis):
         for (name, result), draws in zip(
             report.estimates.items(), np.transpose(values), strict=True
         ):
-            reach = _reach(draws, report.level)
-            interval = inference.interval(result.estimate, report.level, possible, reach)
+            margins = _margins(draws, report.level)
+            interval = inference.interval(result.estimate, report.level, possible, margins)
             estimates[name] = replace(result, interval=interval)
         note = f"Intervals are from {self.resamples} bootstrap resamples, each fitted afresh."
         if failed := int((~np.isfinite(values)).any(axis=1).sum()):
@@ -88,8 +88,8 @@ def _values(
     return [result.value for result in report.estimates.values()]
 
 
-def _reach(draws: Array, level: float) -> tuple[float, float]:
-    """How far the outermost draws lie below and above their median. A failed one lies outermost."""
+def _margins(draws: Array, level: float) -> tuple[float, float]:
+    """How far the percentiles lie below and above the median. Failed draws count as extreme."""
     known = np.sort(draws[np.isfinite(draws)])
     rank = math.floor((len(draws) + 1) * (1 - level) / 2 + 1e-9) - (len(draws) - len(known))
     if rank < 1:

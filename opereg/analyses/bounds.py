@@ -1,4 +1,4 @@
-"""Efficiency bounds estimated from logs, which show what each assumption buys.
+"""Semiparametric efficiency bounds, the variances of the efficient influence functions, from logs.
 
     NMDP: Var v_0 + sum_t g^2t E[nu_t^2 e_t^2]        MDP: Var v_0 + sum_t g^2t E[mu_t^2 e_t^2]
 

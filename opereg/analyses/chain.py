@@ -1,4 +1,4 @@
-"""The Markov chain that the target makes of logs whose states recur."""
+"""The empirical Markov chain of logs whose states recur, under the target policy."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from opereg.data.sample import Sample
 
 LEVELS = 64
 """The most distinct rewards; more are merged with their neighbours."""
-FALSE_ALARMS, FEWEST_UNITS = 1e-3, 10
-"""The level of the test of memory, and the units that a part of it needs."""
+TEST_LEVEL, FEWEST_UNITS = 1e-3, 10
+"""The level of the test of the Markov property, and the units that each of its terms needs."""
 
 
 def joint_codes(*columns: Array) -> Array:
@@ -35,11 +35,10 @@ def recurring_states(sample: Sample) -> Array | None:
     return states if states.max() < len(states) / 5 else None
 
 
-def remembers(sample: Sample, states: Array, residuals: Array) -> bool:
-    """Whether the past foretells the Bellman residual, given the step, the state and the action.
+def rejects_markov(sample: Sample, states: Array, residuals: Array) -> bool:
+    """Whether the return so far predicts the Bellman residual, given the step, state and action.
 
-    The past is the return so far. Its bearing is tested overall, and for each state and action,
-    since it may pull them opposite ways.
+    The covariance is tested overall, and for each state and action, since its sign may differ.
     """
     pairs = joint_codes(states[: sample.n_steps], sample.actions)
     cells, units = joint_codes(sample.steps, pairs), distinct(sample.keys)[1][sample.episodes]
@@ -53,7 +52,7 @@ def remembers(sample: Sample, states: Array, residuals: Array) -> bool:
         # Self-normalised sums of a few units are far from normal, so those are left out.
         tested = (sums != 0).sum(axis=0) >= FEWEST_UNITS
         squares = sums.sum(axis=0)[tested] ** 2 / sums.power(2).sum(axis=0)[tested]
-        if len(squares) and chdtrc(len(squares), squares.sum()) < FALSE_ALARMS:
+        if len(squares) and chdtrc(len(squares), squares.sum()) < TEST_LEVEL:
             return True
     return False
 
@@ -170,7 +169,7 @@ class Chain:
 
     @cached_property
     def size(self) -> float:
-        """The episodes that the cells are worth: 1 / the mean visit's visits / count."""
+        """The effective sample size: the harmonic mean of count / visits, weighted by visits."""
         visits, probabilities = np.zeros(len(self.steps)), self.initial
         for layer in self.layers:
             here = probabilities[self.states[layer.outcomes]]
@@ -188,7 +187,7 @@ class Chain:
             later[step, :-1] = (layer.leaving @ products)[:-1]
         return later
 
-    def through(self, factors: Array, later: Array) -> Array:
+    def gradient(self, factors: Array, later: Array) -> Array:
         """(U, k) the derivative of the whole mean product by each outcome's probability."""
         earlier = np.outer(self.initial, np.ones(factors.shape[2], factors.dtype))
         slopes = np.zeros((len(self.steps), factors.shape[2]), factors.dtype)

@@ -16,7 +16,7 @@ GRID = 512
 BATCHES = 1000
 """Past this many units, influences are summed in batches, which keeps their variance."""
 NEGLIGIBLE = 1e-3
-"""Steps are followed until the discount is this small."""
+"""Steps count towards a return until the discount is this small."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -24,7 +24,7 @@ class Curve:
     """P(G <= x) among the episodes that the logs show. `Risk` explains the fields.
 
     Attributes:
-        errors: (batches, K) independent shares of the estimate's error, which add up to it.
+        errors: (batches, K) sums of the influence function, which add up to the estimate's error.
     """
 
     grid: Array
@@ -47,15 +47,17 @@ class Curve:
         return replace(self, grid=grid[kept], cdf=self.cdf[kept], errors=self.errors[:, kept])
 
 
-def followed_steps(sample: Sample) -> int:
-    """The steps that make up a return, to within `unfollowed`."""
-    fading = math.log(NEGLIGIBLE, max(sample.gamma, NEGLIGIBLE)) if sample.gamma < 1 else math.inf
-    return math.ceil(min(sample.horizon, fading))
+def effective_horizon(sample: Sample) -> int:
+    """The steps that make up a return, to within `truncation_error`."""
+    negligible_from = (
+        math.log(NEGLIGIBLE, max(sample.gamma, NEGLIGIBLE)) if sample.gamma < 1 else math.inf
+    )
+    return math.ceil(min(sample.horizon, negligible_from))
 
 
-def unfollowed(sample: Sample) -> float:
+def truncation_error(sample: Sample) -> float:
     """The most that the later steps can move a return."""
-    steps = followed_steps(sample)
+    steps = effective_horizon(sample)
     most = np.abs(sample.census.value_range(steps)).max()
     return float(sample.gamma**steps * most) if steps < sample.horizon else 0.0
 
@@ -69,11 +71,11 @@ def by_batch(
 
 
 def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
-    """F(x) = sum W 1{G <= x} / sum W, with W = nu / K at an episode's end, or 0 if it was cut.
+    """F(x) = sum W 1{G <= x} / sum W, with IPCW weights: nu / K at the end, or 0 if censored.
 
     W averages 1 where the logs show all that the target does. A clear shortfall is `missing`.
     """
-    steps, n = followed_steps(sample), sample.n_episodes
+    steps, n = effective_horizon(sample), sample.n_episodes
     ends = np.minimum(sample.last, sample.first + steps - 1)
     finished = sample.terminal[ends] | (sample.steps[ends] + 1 == steps)
     returns = sample.episode_sum(sample.discounts * sample.rewards * (sample.steps < steps))
@@ -89,7 +91,7 @@ def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
         blur = spacing / 2
     places = ((grid[1:] + grid[:-1]) / 2).searchsorted(returns)
     total = weights.sum()
-    # Without any weight, the logged returns hold the place of a curve that is all `missing`.
+    # Without any weight, the curve is all `missing`, and the logged returns are a placeholder.
     shares = weights / total if total else np.full(n, 1 / n)
     below = by_batch(sample, np.arange(n), places, shares, len(grid)).toarray().cumsum(axis=1)
     cdf = below.sum(axis=0)
@@ -100,6 +102,6 @@ def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
         errors=below - below[:, -1:] * cdf,
         size=float(1 / (shares @ shares)) if total else 1.0,
         missing=max(shortfall - 4 * variance / shortfall, 0.0) if shortfall > 1e-9 else 0.0,
-        blur=blur + unfollowed(sample),
+        blur=blur + truncation_error(sample),
         method="weighting",
     )

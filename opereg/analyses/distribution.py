@@ -18,7 +18,7 @@ from opereg.contracts.estimate import Finding, Verdict
 
 TIE = 1e-9
 MOST_MISSING = 0.5
-"""Past this share, the episodes that the logs show do not speak for the target's."""
+"""Past this share, the episodes that the logs show do not represent the target's."""
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Risk:
 
     Attributes:
         grid, cdf: (K,) rising returns x, and P(G <= x) among the episodes that the logs show.
-        sizes: (K,) how many episodes of the target each estimate is worth.
-        size: the most that any is worth.
+        sizes: (K,) each estimate's effective sample size.
+        size: the effective sample size of the whole, which caps those.
         critical: the standard errors that `band` spans, so that it holds at all x at once.
         missing: the share of the target's episodes whose return the logs do not show.
         blur: how far rounding to the grid may have moved a return.
@@ -146,11 +146,11 @@ class Risk:
         return float(np.abs(self.grid).max()) or 1.0
 
     def _limits(self, z: float) -> tuple[Array, Array]:
-        """(K + 1,) Wilson's corrected limits below the grid and on it, widened by `missing`."""
+        """(K + 1,) continuity-corrected Wilson limits below and on the grid, plus `missing`."""
         sizes, sides = np.append(self.size, self.sizes), np.array([[-1], [1]])
         p, spread = (np.append(0.0, self.cdf) + sides / (2 * sizes)).clip(0, 1), z**2 / sizes
-        reach = sides * np.sqrt(spread * p * (1 - p) + spread**2 / 4)
-        low, high = ((1 - self.missing) * (p + spread / 2 + reach) / (1 + spread)).clip(0)
+        margin = sides * np.sqrt(spread * p * (1 - p) + spread**2 / 4)
+        low, high = ((1 - self.missing) * (p + spread / 2 + margin) / (1 + spread)).clip(0)
         low = np.minimum.accumulate(low[::-1])[::-1]
         return low, np.maximum.accumulate(high + self.missing).clip(max=1)
 

@@ -1,4 +1,4 @@
-"""The return's distribution in a chain, which escapes the variance of whole episodes' weights.
+"""Distributional dynamic programming in a chain, which avoids the variance of episodes' weights.
 
 On a grid of spacing h, E[z^(G/h)] is the mean of a product over the steps, so one backward pass
 gives it at each root of unity z, and an inverse Fourier transform gives the distribution. A
@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from opereg.analyses.chain import Chain
-from opereg.analyses.curves import GRID, Curve, by_batch, unfollowed
+from opereg.analyses.curves import GRID, Curve, by_batch, truncation_error
 from opereg.base.arrays import Array, chunks
 from opereg.data.sample import Sample
 
@@ -30,11 +30,11 @@ def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
     work = len(chain.steps) * (chain.length if chain.pooled else 1)
     if len(chain.steps) > MOST_OUTCOMES or max(work, _table(chain)) > MOST_WORK:
         return None
-    payments = np.outer(sample.gamma ** np.arange(chain.length), chain.rewards)
-    if chain.initial @ chain.backward(np.ones((*payments.shape, 1)))[0, :, 0] < 0.5:
+    discounted = np.outer(sample.gamma ** np.arange(chain.length), chain.rewards)
+    if chain.initial @ chain.backward(np.ones((*discounted.shape, 1)))[0, :, 0] < 0.5:
         return None
-    first, spacing, size, blur = _grid(chain, payments, work)
-    by_start, by_outcome = _distributions(chain, payments / spacing, first, size)
+    first, spacing, size, blur = _grid(chain, discounted, work)
+    by_start, by_outcome = _distributions(chain, discounted / spacing, first, size)
     shown = chain.initial @ by_start
     cdf = shown / shown[-1]
     errors = _errors(sample, chain, by_start - shown, by_outcome)
@@ -46,16 +46,16 @@ def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
         errors=(errors - errors[:, -1:] * cdf)[:, kept] / shown[-1],
         size=min(chain.size, sample.n_episodes),
         missing=float(1 - shown[-1]) if shown[-1] < 1 - 1e-9 else 0.0,
-        blur=blur + unfollowed(sample),
+        blur=blur + truncation_error(sample),
         method="recursion",
     )
 
 
-def _grid(chain: Chain, payments: Array, work: int) -> tuple[int, float, int, float]:
+def _grid(chain: Chain, discounted: Array, work: int) -> tuple[int, float, int, float]:
     """The first multiple of the spacing, the spacing, the number of points, and their blur."""
-    low, high = _window(chain, payments)
-    unit = np.gcd.reduce(np.round(payments * 1e6).clip(-1e18, 1e18).astype(np.int64), None) / 1e6
-    whole = unit > 0 and np.allclose(payments / unit, np.round(payments / unit), 0, 1e-9)
+    low, high = _window(chain, discounted)
+    unit = np.gcd.reduce(np.round(discounted * 1e6).clip(-1e18, 1e18).astype(np.int64), None) / 1e6
+    whole = unit > 0 and np.allclose(discounted / unit, np.round(discounted / unit), 0, 1e-9)
     affordable = min(MOST_WORK / work, MOST_OUTCOMES / len(chain.steps)) * GRID / 4
     if whole and (high - low) / unit <= np.clip(affordable, GRID, 16 * GRID):
         return math.floor(low / unit), unit, math.ceil((high - low) / unit) + 2, 0.0
@@ -67,14 +67,14 @@ def _grid(chain: Chain, payments: Array, work: int) -> tuple[int, float, int, fl
     return math.floor(low / spacing) - margin, spacing, size, spacing * (1 + deviation)
 
 
-def _window(chain: Chain, payments: Array) -> tuple[float, float]:
+def _window(chain: Chain, discounted: Array) -> tuple[float, float]:
     """Where the returns lie, by Chernoff's bound P(G > x) <= E[exp(l G)] exp(-l x)."""
-    low, high = payments.min(axis=1).clip(max=0).sum(), payments.max(axis=1).clip(0).sum()
+    low, high = discounted.min(axis=1).clip(max=0).sum(), discounted.max(axis=1).clip(0).sum()
     if low == high:
         return 0.0, 0.0
     rates = np.geomspace(1, 600, 12) / (high - low)
     rates = np.append(-rates, rates)
-    factors = (np.exp(payments[..., None] * some) for some in _at_once(chain, rates))
+    factors = (np.exp(discounted[..., None] * some) for some in _at_once(chain, rates))
     moments = np.hstack([chain.initial @ chain.backward(it)[0] for it in factors])
     ends = np.log(moments / OUTSIDE) / rates
     return max(low, ends[rates < 0].max()), min(high, ends[rates > 0].min())
@@ -83,15 +83,15 @@ def _window(chain: Chain, payments: Array) -> tuple[float, float]:
 def _distributions(chain: Chain, places: Array, first: int, size: int) -> tuple[Array, Array]:
     """(S, K) P(G <= x) from each first state, and (U, K) its slope in each outcome's share.
 
-    A payment between two points of the grid is shared between them, which keeps its mean.
+    A reward between two points of the grid is shared between them, which keeps its mean.
     """
     floor = np.floor(places + 1e-9)[..., None]
     excess, parts = places[..., None] - floor, []
     for frequencies in _at_once(chain, np.arange(size // 2 + 1)):
-        turn = -2j * np.pi * frequencies / size
-        factors = np.exp(turn * floor) * (1 + excess * np.expm1(turn))
+        phase = -2j * np.pi * frequencies / size
+        factors = np.exp(phase * floor) * (1 + excess * np.expm1(phase))
         later = chain.backward(factors)
-        parts.append(np.vstack([later[0], chain.through(factors, later)]) * np.exp(-turn * first))
+        parts.append(np.vstack([later[0], chain.gradient(factors, later)]) * np.exp(-phase * first))
     below = np.fft.irfft(np.hstack(parts), size).cumsum(axis=1)
     return below[: chain.n_states], below[chain.n_states :]
 
@@ -106,12 +106,12 @@ def _at_once(chain: Chain, factors: Array) -> list[Array]:
 
 
 def _errors(sample: Sample, chain: Chain, by_start: Array, by_outcome: Array) -> Array:
-    """(batches, K) a row adds pe(a | s) / count times its outcome's gap from its cell's mean."""
+    """(batches, K) influences: pe(a | s) / count times an outcome's gap from its cell's mean."""
     n, size = sample.n_episodes, len(chain.steps)
     means = sparse.csr_array((chain.shares, (chain.cells, np.arange(size)))) @ by_outcome
-    # Dividing by one row fewer restores what a row hides of itself in its cell's mean.
-    pull = chain.choices / (chain.counts - 1)
-    moves = pull[:, None] * (by_outcome - means[chain.cells])
+    # Bessel's correction, since each row is part of its cell's mean.
+    sensitivity = chain.choices / (chain.counts - 1)
+    moves = sensitivity[:, None] * (by_outcome - means[chain.cells])
     rows = by_batch(sample, sample.episodes[chain.rows], chain.outcomes, chain.weights, size)
     starts = by_batch(sample, np.arange(n), chain.starts, np.full(n, 1 / n), chain.n_states)
     return rows @ moves + starts @ by_start

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from opereg.analyses.base import Analysis, Context
-from opereg.analyses.chain import Chain, recurring_states, remembers
-from opereg.analyses.curves import Curve, followed_steps, weighted_curve
+from opereg.analyses.chain import Chain, recurring_states, rejects_markov
+from opereg.analyses.curves import Curve, effective_horizon, weighted_curve
 from opereg.analyses.distribution import Risk, RiskOptions
 from opereg.analyses.recursion import recursive_curve
 from opereg.base.arrays import divide
@@ -68,11 +68,11 @@ class RiskAnalysis(Analysis):
     def measure(self, sample: Sample, nuisances: Nuisances) -> Curves:
         weighted = weighted_curve(sample, nuisances.log_cumulative_ratio)
         states = recurring_states(sample)
-        if states is None or remembers(sample, states, residuals(sample, nuisances.q)):
+        if states is None or rejects_markov(sample, states, residuals(sample, nuisances.q)):
             return Curves(weighted, None)
-        steady = sample.target.depends_on == "observation" and "pooled_q" in nuisances
-        pooled = steady and not nuisances["pooled_q"].drift
-        chain = Chain.of(sample, states, followed_steps(sample), pooled)
+        stationary = sample.target.depends_on == "observation" and "pooled_q" in nuisances
+        pooled = stationary and not nuisances["pooled_q"].drift
+        chain = Chain.of(sample, states, effective_horizon(sample), pooled)
         return Curves(weighted, recursive_curve(sample, chain) if chain else None)
 
     def conclude(self, report: Report, measured: Sequence[Curves], context: Context) -> Report:
@@ -110,7 +110,7 @@ def _agrees(curve: Curve, report: Report) -> bool:
 
 
 def _critical(curve: Curve, report: Report) -> float:
-    """The quantile of the largest standardised error over the grid, by Gaussian multipliers."""
+    """The quantile of the largest standardised error over the grid, by multiplier bootstrap."""
     # A column of ones keeps it from falling below a single normal's.
     errors = np.column_stack([curve.errors, np.ones(len(curve.errors))])
     norms = np.linalg.norm(errors, axis=0)

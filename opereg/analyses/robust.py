@@ -1,4 +1,4 @@
-"""Robust fitted Q: the value when a hidden cause may tilt each step's outcome.
+"""Robust fitted Q evaluation under the marginal sensitivity model of unobserved confounding.
 
 If the true odds of an action are within a factor L of those of its propensity p, the outcome
 Y = r + g v(s') of taking it has weights w of mean 1, between a = p + (1 - p) / L and
@@ -77,7 +77,7 @@ class _Steps(NamedTuple):
     ratios: Array
 
 
-class _Cut(NamedTuple):
+class _Quantile(NamedTuple):
     """Z = mean + shift * spread, with the shift a quantile of the standardised outcomes."""
 
     means: Any
@@ -86,11 +86,11 @@ class _Cut(NamedTuple):
 
 
 class _Recursion:
-    """The bounds at k factors. Fitting and scoring are the same passes, and keep other things."""
+    """The bounds at k factors. The same two passes fit the regressions and score with them."""
 
     def __init__(self, family: Any, factors: Array) -> None:
         self._family, self._factors = family, factors
-        self._cuts: dict[int, _Cut] = {}
+        self._quantiles_by_step: dict[int, _Quantile] = {}
         self._q: dict[int, Any] = {}
         self._ratios: dict[int, Any] = {}
 
@@ -119,14 +119,16 @@ class _Recursion:
                 outcomes = sample.rewards[rows, None] + sample.gamma * ahead
                 if fitting:
                     fit = self._family.fit_each(states, actions)
-                    self._cuts[step] = self._fit_cut(fit, states, actions, outcomes)
-                fitted = min(step, max(self._cuts))
-                means, spreads, shifts = self._cuts[fitted]
-                cut = at(means, states, actions) + shifts * at(spreads, states, actions)
-                excess, p = outcomes - cut, steps.propensities[rows, None]
+                    self._quantiles_by_step[step] = self._fit_quantile(
+                        fit, states, actions, outcomes
+                    )
+                fitted = min(step, max(self._quantiles_by_step))
+                means, spreads, shifts = self._quantiles_by_step[fitted]
+                z = at(means, states, actions) + shifts * at(spreads, states, actions)
+                excess, p = outcomes - z, steps.propensities[rows, None]
                 side = np.sign(excess) * (np.abs(excess) > sample.census.rounding)
                 tilts[rows] = p + (1 - p) * self._factors**-side
-                tilted = cut + tilts[rows] * excess
+                tilted = z + tilts[rows] * excess
                 if fitting:
                     self._q[step] = fit(tilted)
                 q = at(self._q[fitted], states, actions)
@@ -134,13 +136,13 @@ class _Recursion:
             v[points] = self._v(sample, steps.states[step], points, step)
         return v, errors, tilts
 
-    def _fit_cut(self, fit: Any, states: Array, actions: Array, outcomes: Array) -> _Cut:
+    def _fit_quantile(self, fit: Any, states: Array, actions: Array, outcomes: Array) -> _Quantile:
         means = fit(outcomes)
         errors = outcomes - self._family.at_each(means, states, actions)
         spreads = fit(np.abs(errors))
         sizes = self._family.at_each(spreads, states, actions)
         scores = np.where(sizes > 1e-6 * sizes.max(axis=0), divide(errors, sizes), np.nan)
-        return _Cut(means, spreads, _quantiles(scores, 1 / (1 + self._factors)))
+        return _Quantile(means, spreads, _quantiles(scores, 1 / (1 + self._factors)))
 
     def _v(self, sample: Sample, states: Array, points: Array, step: int) -> Array:
         if step >= min(sample.horizon, sample.census.length) or not (len(points) and self._q):

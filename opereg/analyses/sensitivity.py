@@ -27,7 +27,7 @@ SIDES = (-1, 1)
 
 @dataclass(frozen=True)
 class SensitivityAnalysis(Analysis):
-    """A bound is the headline, plus how far the robust value moves from factor 1 to its own."""
+    """Each bound is the estimate, plus the change in the robust value from factor 1 to its own."""
 
     factors: tuple[float, ...] = (1.0, *FACTORS)
     threshold: float | None = None

@@ -28,7 +28,7 @@ class Census:
         reward_range: the least and greatest reward of (non-terminal, terminal) rows.
         reward_tails: how far below and above those a reward that was not logged may lie.
         action_range: the (2, d) extremes of continuous actions, or None.
-        loose: whether the logs are pieces of experience, with initial states of their own.
+        loose: whether the logs are loose transitions, with initial states of their own.
     """
 
     gamma: float
@@ -90,9 +90,9 @@ class Census:
 
     @cached_property
     def censoring_survival(self) -> Array:
-        """(T,) K_t = prod_{k<t} (1 - c_k), where c_k is the share of step k's running rows cut.
+        """(T,) Kaplan-Meier's K_t = prod_{k<t} (1 - c_k), with c_k the censoring hazard at step k.
 
-        This assumes that cuts do not depend on the state.
+        Dividing by it is IPCW, which assumes that censoring does not depend on the state.
         """
         return np.cumprod(np.append(1.0, self.rows[1:] / self.running[:-1]))
 

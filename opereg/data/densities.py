@@ -8,9 +8,9 @@ from opereg.base.arrays import Array
 from opereg.data.policies.distributions import EDGE
 from opereg.data.sample import Sample
 
-PILED = 0.01
+POINT_MASS = 0.01
 """The share of actions on a bound that counts as a point mass."""
-CLEAR = 4.0
+SIGNIFICANT = 4.0
 """The standard errors by which weights must miss a point mass to count as wrong."""
 
 
@@ -47,12 +47,14 @@ def _mass_is_missed(
     slack = 2 * EDGE * np.ptp(logged)
     for actions in logged, drawn:
         bound = actions.max()
-        if np.count_nonzero(actions >= bound - slack) < max(PILED * actions.size, 5):
+        if np.count_nonzero(actions >= bound - slack) < max(POINT_MASS * actions.size, 5):
             continue
         if log_propensities is None:
             return True
         weights = np.exp(log_target - log_propensities) * (np.abs(logged - bound) <= slack)
         gaps = weights - (drawn >= bound - slack).mean(axis=1)
-        if not abs(gaps.mean()) <= max(CLEAR * gaps.std() / np.sqrt(len(gaps)), PILED / 2):
+        if not abs(gaps.mean()) <= max(
+            SIGNIFICANT * gaps.std() / np.sqrt(len(gaps)), POINT_MASS / 2
+        ):
             return True
     return False

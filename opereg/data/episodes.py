@@ -25,7 +25,7 @@ class Episodes:
         action_range: the (2, d) extremes of continuous actions, or None.
         reward_range: the least and greatest reward of (non-terminal, terminal) steps, or NaN.
         outermost: the few least and the few greatest rewards, in order.
-        loose: whether the logs are pieces of experience, with initial states of their own.
+        loose: whether the logs are loose transitions, with initial states of their own.
     """
 
     ids: Array

@@ -157,7 +157,7 @@ class Sample:
         return self._own.get(key, make)
 
     def for_all_targets(self, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, which must not read the target. A comparison does it once for all of its."""
+        """`make()`, which must not read the target. A comparison's targets share the result."""
         return make() if self._alike is None else self._alike.get(key, make)
 
     def forget(self, key: Hashable) -> None:
@@ -195,9 +195,9 @@ class Sample:
     def cumulative(self, values: Array) -> Array:
         """(N,) the running sum of a row quantity within each episode. It may hold -inf."""
         if values.min() == -np.inf:
-            sunk = np.isneginf(values)
-            finite = self.cumulative(np.where(sunk, 0.0, values))
-            return np.where(self.cumulative(sunk.astype(float)) > 0, -np.inf, finite)
+            infinite = np.isneginf(values)
+            finite = self.cumulative(np.where(infinite, 0.0, values))
+            return np.where(self.cumulative(infinite.astype(float)) > 0, -np.inf, finite)
         # Taking each episode's total off again keeps the one running sum small, and so precise.
         running = values.copy()
         running[self.first[1:]] -= self.episode_sum(values)[:-1]
@@ -221,7 +221,7 @@ class Sample:
         return np.broadcast_to(by_step[0], self.n_steps) if constant else by_step[self.steps]
 
     def part(self, episodes: Array) -> Sample:
-        """The sample of the episodes that a (n,) mask marks."""
+        """The sample of the episodes that a (n,) mask selects."""
         make, key = partial(self._layout, episodes), np.packbits(episodes).tobytes()
         # The folds' training parts overlap, so together they would be many copies of the sample.
         points, layout = make() if episodes.mean() > 0.5 else self.for_all_targets(key, make)

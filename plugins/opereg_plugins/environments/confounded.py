@@ -8,8 +8,8 @@ import numpy as np
 
 from opereg import Policy, Trajectories
 from opereg_plugins.environments.mdp import MDP
+from opereg_plugins.environments.partially_observed import PartiallyObserved, outcomes, walk
 from opereg_plugins.environments.tabular import Tabular
-from opereg_plugins.environments.veiled import Veiled, outcomes, walk
 
 HEALTHS = 4
 FRESH = [(0.5, 0), (0.5, 1)]
@@ -31,7 +31,7 @@ def _clinic() -> MDP:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confounded(Veiled):
+class Confounded(PartiallyObserved):
     """Treat a patient or wait, seeing a health of 0 to 3. Doctors also see whether it is a good
     day, and treat more on those, so the logs overrate a target that favours treatment.
 
@@ -57,18 +57,18 @@ class Confounded(Veiled):
     @property
     def behavior(self) -> Policy:
         """What the doctors do on average, which is all that the logs state."""
-        return self.reading(np.full((HEALTHS, 2), 0.5), "behavior")
+        return self.observation_policy(np.full((HEALTHS, 2), 0.5), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.reading(np.linspace([0.1, 0.9], [0.3, 0.7], HEALTHS), "target")
+        return self.observation_policy(np.linspace([0.1, 0.9], [0.3, 0.7], HEALTHS), "target")
 
     def collect(
         self, episodes: int | None = None, seed: int = 0, policy: Any = None
     ) -> Trajectories:
         if policy is not None:
             return super().collect(episodes, seed, policy)
-        logs = _InFullView(**vars(self)).collect(episodes, seed)
+        logs = _FullyObserved(**vars(self)).collect(episodes, seed)
         return replace(
             logs,
             observations=self.observe(logs.observations),
@@ -81,7 +81,7 @@ class Confounded(Veiled):
 
 
 @dataclass(frozen=True, kw_only=True)
-class _InFullView(Tabular):
+class _FullyObserved(Tabular):
     """The clinic as the doctors see it."""
 
     factor: float

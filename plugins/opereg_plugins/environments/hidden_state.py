@@ -7,7 +7,7 @@ import numpy as np
 
 from opereg import Policy
 from opereg_plugins.environments.mdp import MDP
-from opereg_plugins.environments.veiled import Veiled, outcomes, walk
+from opereg_plugins.environments.partially_observed import PartiallyObserved, outcomes, walk
 
 QUEUES, WEARS = 4, 5
 
@@ -29,7 +29,7 @@ def _machine() -> MDP:
 
 
 @dataclass(frozen=True, kw_only=True)
-class HiddenState(Veiled):
+class HiddenState(PartiallyObserved):
     """Run a machine slowly or fast, seeing only a queue of 0 to 3 jobs. Running fast pays more
     now, but adds unseen wear, which lowers later pay and heals only on slow steps.
 
@@ -46,11 +46,11 @@ class HiddenState(Veiled):
 
     @property
     def behavior(self) -> Policy:
-        return self.reading(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
+        return self.observation_policy(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.reading(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
+        return self.observation_policy(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
 
     def bounds(self) -> None:
         """None: the bounds of the whole state do not hold for logs that lack the wear."""

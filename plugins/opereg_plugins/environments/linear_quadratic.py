@@ -58,18 +58,19 @@ class LinearQuadratic(Controlled):
         """From v_t(s) = -s' P_t s - c_t, where, with F the closed loop and W a step's noise,
 
         P_t = cost + gamma F' P_{t+1} F
-        c_t = dither + gamma (tr(P_{t+1} W) + c_{t+1})
+        c_t = noise_cost + gamma (tr(P_{t+1} W) + c_{t+1})
         """
         identity, gamma = np.eye(len(DRIFT)), self.gamma
         loop = DRIFT + THRUST @ TARGET_GAIN
         cost = identity + ACTION_COST * TARGET_GAIN.T @ TARGET_GAIN
         noise = NOISE**2 * identity + TARGET_DEVIATION**2 * THRUST @ THRUST.T
-        dither = ACTION_COST * TARGET_DEVIATION**2 * len(TARGET_GAIN)
+        noise_cost = ACTION_COST * TARGET_DEVIATION**2 * len(TARGET_GAIN)
         if self.horizon == math.inf:
             p = solve_discrete_lyapunov(math.sqrt(gamma) * loop.T, cost)
-            c = (dither + gamma * np.trace(p @ noise)) / (1 - gamma)
+            c = (noise_cost + gamma * np.trace(p @ noise)) / (1 - gamma)
         else:
             p, c = np.zeros_like(cost), 0.0
             for _ in range(self.time_limit):
-                p, c = cost + gamma * loop.T @ p @ loop, dither + gamma * (np.trace(p @ noise) + c)
+                c = noise_cost + gamma * (np.trace(p @ noise) + c)
+                p = cost + gamma * loop.T @ p @ loop
         return Truth(-float(np.trace(p) + c))

@@ -44,13 +44,13 @@ def _in_unit_square(observations: Array) -> Array:
     return (observations - LOW) / (HIGH - LOW)
 
 
-def _bumps(coordinates: Array) -> Array:
+def _rbf(coordinates: Array) -> Array:
     """(..., CENTRES) Gaussians along one axis, as wide as they are far apart."""
     return np.exp(-0.5 * (coordinates[..., None] * (CENTRES - 1) - np.arange(CENTRES)) ** 2)
 
 
 def _features(observations: Array) -> Array:
-    position, velocity = _bumps(_in_unit_square(observations).T)
+    position, velocity = _rbf(_in_unit_square(observations).T)
     return (position[:, :, None] * velocity[:, None, :]).reshape(len(observations), -1)
 
 
@@ -58,9 +58,9 @@ def _features(observations: Array) -> Array:
 def _learned_actions() -> Array:
     """(CELLS, CELLS) the greedy action at the centre of each cell."""
     weights = q_learning(Car(), _features, time_limit=200, rate=0.5).reshape(CENTRES, CENTRES, -1)
-    bumps = _bumps((np.arange(CELLS) + 0.5) / CELLS)
-    q = np.einsum("pi,ija->pja", bumps, weights)
-    return np.einsum("vj,pja->pva", bumps, q).argmax(axis=2)
+    rbf = _rbf((np.arange(CELLS) + 0.5) / CELLS)
+    q = np.einsum("pi,ija->pja", rbf, weights)
+    return np.einsum("vj,pja->pva", rbf, q).argmax(axis=2)
 
 
 @dataclass(frozen=True, kw_only=True)

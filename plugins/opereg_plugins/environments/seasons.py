@@ -9,7 +9,7 @@ import numpy as np
 from opereg import Policy
 from opereg.plugin import Bounds
 from opereg_plugins.environments.mdp import MDP
-from opereg_plugins.environments.veiled import Veiled, outcomes, walk
+from opereg_plugins.environments.partially_observed import PartiallyObserved, outcomes, walk
 
 YEAR, STOCKS = 24, 6
 EFFORTS = (0.0, 0.5, 1.0)
@@ -32,7 +32,7 @@ def _fishery() -> MDP:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Seasons(Veiled):
+class Seasons(PartiallyObserved):
     """Rest, fish lightly or fish hard, seeing a stock of 0 to 5. Over a year of 24 steps the
     stock's growth falls from 0.65 to 0.05 and the price rises sixfold; then the year restarts.
 
@@ -49,11 +49,13 @@ class Seasons(Veiled):
 
     @property
     def behavior(self) -> Policy:
-        return self.reading(np.tile([0.35, 0.35, 0.3], (STOCKS, 1)), "behavior")
+        return self.observation_policy(np.tile([0.35, 0.35, 0.3], (STOCKS, 1)), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.reading(np.linspace([0.8, 0.15, 0.05], [0.35, 0.45, 0.2], STOCKS), "target")
+        return self.observation_policy(
+            np.linspace([0.8, 0.15, 0.05], [0.35, 0.45, 0.2], STOCKS), "target"
+        )
 
     def bounds(self) -> Bounds | None:
         # The pooled bound needs dynamics that stay the same.

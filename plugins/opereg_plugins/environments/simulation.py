@@ -113,7 +113,7 @@ class Batched(Environment):
 
     @abstractmethod
     def copies(self, n: int) -> Batch:
-        """n copies of the process, cut at the time limit."""
+        """n copies of the process, truncated at the time limit."""
 
     def make(self) -> gymnasium.Env:
         return Single(self.copies(1))

@@ -30,13 +30,13 @@ class Tabular(Simulated):
     def value_of(self, policy: Any) -> Truth:
         mdp, table = self.dynamics, self._table(policy)
         if self.horizon == math.inf:
-            return Truth(float(mdp.initial @ unending_values(mdp, table, self.gamma)))
+            return Truth(float(mdp.initial @ stationary_values(mdp, table, self.gamma)))
         return Truth(float(mdp.initial @ values(mdp, table, self.gamma, self.time_limit)[0]))
 
     def bounds(self) -> Bounds | None:
         if self.cuts:
             return None
-        solve = unending_bounds if self.horizon == math.inf else finite_bounds
+        solve = stationary_bounds if self.horizon == math.inf else finite_bounds
         tables = self._table(self.behavior), self._table(self.target)
         return solve(self.dynamics, *tables, self.gamma, self.time_limit)
 
@@ -62,7 +62,7 @@ def values(mdp: MDP, policy: Array, gamma: float, horizon: int) -> Array:
     return v
 
 
-def unending_values(mdp: MDP, policy: Array, gamma: float) -> Array:
+def stationary_values(mdp: MDP, policy: Array, gamma: float) -> Array:
     """(S,) the solution of v = E_policy[r + gamma v]."""
     return _discounted_sum(mdp.under(policy), (policy * mdp.mean_rewards).sum(axis=1), gamma)
 
@@ -96,13 +96,15 @@ def finite_bounds(mdp: MDP, behavior: Array, target: Array, gamma: float, horizo
     return Bounds(nmdp, markov, _initial_variance(mdp, v[0]) + pooled)
 
 
-def unending_bounds(mdp: MDP, behavior: Array, target: Array, gamma: float, length: int) -> Bounds:
+def stationary_bounds(
+    mdp: MDP, behavior: Array, target: Array, gamma: float, length: int
+) -> Bounds:
     """pooled = Var v + sum over s, a of (sum over t of gamma^t d_t^e)^2 Var(y | s, a) / D.
 
-    Logs cut at `length` say nothing of later steps unless the dynamics stay the same, so the
+    Logs truncated at `length` say nothing of later steps unless the dynamics stay the same, so the
     other two bounds are infinite.
     """
-    v = unending_values(mdp, target, gamma)
+    v = stationary_values(mdp, target, gamma)
     wanted = _discounted_sum(mdp.under(target).T, mdp.initial, gamma)[:, None] * target
     # The solve leaves rounding noise at states that are never reached.
     wanted[wanted < np.finfo(float).eps] = 0

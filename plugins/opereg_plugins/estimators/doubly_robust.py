@@ -1,4 +1,8 @@
-"""Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons."""
+"""Double Reinforcement Learning (Kallus and Uehara, JMLR 21, 2020) for finite horizons.
+
+Each score is the efficient influence function of its model, plus the value. dr is the
+cross-fitted form of Jiang and Li's (2016) estimator, which is longitudinal AIPW.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +18,8 @@ class DoubleRL(Stepwise):
 
     Needs a Markov process, and a right mu or a right q. With both, it attains the MDP bound.
     Where mu is itself an approximation, its correction to v_0 may be as wrong as it is large, so
-    the interval also covers the uncorrected value. Without a density ratio, mu is balanced.
+    the interval also covers the uncorrected value. Without a density ratio, balancing weights
+    stand for mu.
     """
 
     roles = ("q", "ratio", "behavior")

@@ -35,14 +35,14 @@ class LaggedDRL(DoubleRL):
     def weights(self, sample: Sample, nuisances: Nuisances) -> Weights:
         ratio, log_eta = nuisances.marginal_ratio, nuisances.log_action_ratio
         back = sample.rows_back(self.k)
-        alone = back == np.arange(sample.n_steps)
-        after = back + ~alone
+        no_lag = back == np.arange(sample.n_steps)
+        after = back + ~no_lag
         logs, zeros = nuisances.remember(_earlier_ratios, lambda: _earlier_ratios(sample, log_eta))
         between = ratio.action[back] * np.exp(logs - logs[after]) * (zeros - zeros[after] < 0.5)
         return replace(
             ratio,
-            action=np.where(alone, between, between * np.exp(log_eta)),
-            state=np.where(alone, ratio.state, between),
+            action=np.where(no_lag, between, between * np.exp(log_eta)),
+            state=np.where(no_lag, ratio.state, between),
         )
 
 

@@ -12,7 +12,7 @@ from opereg.score import plug_in
 from opereg_plugins.estimators.doubly_robust import WeightedDoublyRobust
 
 BIAS_LEVEL = 0.9
-"""A return counts as biased by its distance from wdr's interval at this level."""
+"""A j-step return's bias is estimated by its distance from wdr's interval at this level."""
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ class ModelBased:
     T predicts the next ones under the target, so no rollout is drawn. Solving either model gives
     the pooled q (Parr et al. 2008). Needs fixed Markov dynamics that the model can hold.
 
-    Its error is measured against drl-pooled for a table. That would share the errors of features,
-    so with them it is measured against drl, wherever the episodes reach the horizon.
+    Its error is measured against drl-pooled for a table. With features the two would share their
+    approximation error, so it is measured against drl, wherever the episodes reach the horizon.
     """
 
     tags = PooledDRL.tags

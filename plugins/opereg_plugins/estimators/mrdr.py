@@ -20,7 +20,7 @@ class MoreRobust(DoublyRobust):
 
     @property
     def claims(self) -> Claims:
-        return Claims(exact=False) if self._taming else Claims(robust_to=("q",))
+        return Claims(exact=False) if self._regularisers else Claims(robust_to=("q",))
 
     def needs(self, sample: Sample) -> Sequence[Any]:
         return *super().needs(sample), self._q

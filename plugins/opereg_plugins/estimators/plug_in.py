@@ -1,4 +1,4 @@
-"""Estimators that trust one fitted nuisance. The other one only measures their error."""
+"""Plug-in estimators, which rest on one fitted nuisance. The other only measures their error."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +12,7 @@ from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobu
 
 @dataclass(frozen=True)
 class DirectMethod:
-    """mean of v_0(s_0). Needs a right q.
+    """mean of v_0(s_0), by default from fitted Q evaluation (FQE). Needs a right q.
 
     Its error is measured against drl, or with markov=false against wdr. That also allows a target
     or a q that reads the history.
@@ -53,7 +53,7 @@ class MarginalizedIS(DoubleRL):
 
     @property
     def claims(self) -> Claims:
-        return Claims(exact=False) if self._taming else Claims(robust_to=("q",))
+        return Claims(exact=False) if self._regularisers else Claims(robust_to=("q",))
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weighted = self.by_weights(sample, nuisances.marginal_ratio)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from opereg import Estimate, InputError, Nuisances, PooledValues, Sample
 from opereg.plugin import Finding, Tags
 from opereg.score import mean_score
-from opereg_plugins.estimators.reach import with_reach
+from opereg_plugins.estimators.support import with_support
 
 DRIFT = "z of change with the step"
 DRIFTING = Finding(
@@ -47,12 +47,12 @@ class PooledDRL:
             findings=(DRIFTING,) if pooled.drift else (UNCHECKED,) * pooled.approximate,
             diagnostics=((DRIFT, pooled.drift_z),),
         )
-        reach = pooled.rare, pooled.unseen, pooled.novel
-        return with_reach(estimate, sample, pooled, pooled.weights, *reach)
+        coverage = pooled.rare, pooled.unseen, pooled.novel
+        return with_support(estimate, sample, pooled, pooled.weights, *coverage)
 
 
 def require_transitions(sample: Sample) -> None:
-    """Refuse a sample whose transitions cannot serve every step alike."""
+    """Refuse a sample whose transitions cannot be pooled over the steps."""
     if not sample.target.movable:
         raise InputError("it needs a target policy that it can ask about any state at any step.")
     if not sample.census.transitions.any():

@@ -1,4 +1,4 @@
-"""Rollouts in a fitted model, for a target that goes its own way in a deterministic process."""
+"""Rollouts in a fitted model, for a target far from the logging policy."""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +12,8 @@ from opereg_plugins.estimators.pooled import DRIFTING
 MODELLED = Finding(
     "simulated",
     "caution",
-    "The value comes from running the target in a model fitted to the logs. Held-out episodes "
-    "bear the model out, but only where the logs go.",
+    "The value comes from running the target in a model fitted to the logs. The model predicts "
+    "held-out episodes well, but is untested where the logs do not go.",
 )
 ROUGH = Finding(
     "rough-model",
@@ -23,7 +23,7 @@ ROUGH = Finding(
 HIDDEN = Finding(
     "hidden-state",
     "caution",
-    "A fitted model errs alike throughout an episode, so the observation may hide part of the "
+    "A fitted model's errors persist through an episode, so the observation may hide part of the "
     "state. Log more of it, or a policy nearer the target.",
 )
 

@@ -2,7 +2,8 @@
 
     L(w, q) = E_d0[q(s, pe)] + E[w(s, a) (r + g q(s', pe) - q(s, a))] / (1 - g)
 
-It is the policy's value when w is the ratio of discounted occupancies, or q is the target's.
+It is the policy's value when w is the ratio of discounted occupancies (the Riesz representer), or
+when q is the target's. On linear features, mql is LSTDQ.
 """
 
 import math
@@ -13,7 +14,7 @@ from opereg import Claims, Estimate, InputError, Need, Nuisances, Sample, Values
 from opereg.plugin import Array
 from opereg.score import mean_score, plug_in, residuals
 from opereg_plugins.estimators.pooled import UNCHECKED, PooledDRL, require_transitions
-from opereg_plugins.estimators.reach import with_reach
+from opereg_plugins.estimators.support import with_support
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class StationaryDRL:
         estimate = mean_score(sample, weights * residuals(sample, q), q)
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
         return replace(
-            with_reach(estimate, sample, q, weights, w.rare, w.unseen),
+            with_support(estimate, sample, q, weights, w.rare, w.unseen),
             approximate=w.approximate,
             findings=(UNCHECKED,) * w.approximate,
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),

@@ -13,12 +13,12 @@ from opereg.score import chained, normalised_score, score, step_means
 
 @dataclass(frozen=True)
 class Stepwise:
-    """Three options tame large weights W: less variance, for a bias that the interval allows for.
+    """Three options regularise large weights W: less variance, for a bias the interval covers.
 
     Attributes:
-        clip: min(W, clip).
-        switch: 0 where W > switch, so that q alone speaks there (Wang et al. 2017).
-        shrink: W shrink / (W^2 + shrink) (Su et al. 2020).
+        clip: min(W, clip), which is truncated importance sampling (Ionides 2008).
+        switch: 0 where W > switch, which leaves the direct method there (Wang et al. 2017).
+        shrink: W shrink / (W^2 + shrink), which is optimistic shrinkage (Su et al. 2020).
     """
 
     clip: float | None = None
@@ -32,52 +32,54 @@ class Stepwise:
         return Tags(propensities=True, streams=True)
 
     def __post_init__(self) -> None:
-        for name, level in self._taming.items():
+        for name, level in self._regularisers.items():
             if not level > 0:
                 raise InputError(f"{name} is {level}. Give a positive cap on the weights.")
-        if len(self._taming) > 1:
-            raise InputError(f"{' and '.join(self._taming)} each tame the weights. Keep one.")
+        if len(self._regularisers) > 1:
+            raise InputError(
+                f"{' and '.join(self._regularisers)} each limit the weights. Keep one."
+            )
 
     @property
     def claims(self) -> Claims:
-        """Tamed weights are wrong ones, which only a right q makes up for."""
+        """Regularised weights are biased, which only a right q makes up for."""
         if "q" not in self.roles:
-            return Claims(exact=not self._taming)
-        return Claims(robust_to=("ratio",) if self._taming else ("q", "ratio"))
+            return Claims(exact=not self._regularisers)
+        return Claims(robust_to=("ratio",) if self._regularisers else ("q", "ratio"))
 
     def needs(self, sample: Sample) -> Sequence[str]:
         sample.census.require_whole_episodes()
         return self.roles
 
     def by_weights(self, sample: Sample, weights: Weights, q: Values | None = None) -> Estimate:
-        """The score with these weights, tamed."""
-        if not self._taming:
+        """The score with these weights, regularised."""
+        if not self._regularisers:
             return score(sample, weights, q)
         with np.errstate(divide="ignore"):
-            tamed, figures = self._tame(np.log(np.abs(weights.action)))
-        weights = replace(weights, action=np.copysign(np.exp(tamed), weights.action))
+            limited, figures = self._regularise(np.log(np.abs(weights.action)))
+        weights = replace(weights, action=np.copysign(np.exp(limited), weights.action))
         return replace(score(sample, weights, q), diagnostics=figures)
 
     @property
-    def _taming(self) -> dict[str, float]:
+    def _regularisers(self) -> dict[str, float]:
         levels = {"clip": self.clip, "switch": self.switch, "shrink": self.shrink}
         return {name: level for name, level in levels.items() if level is not None}
 
-    def _tame(self, logs: Array) -> tuple[Array, tuple[tuple[str, float], ...]]:
-        """The (N,) logs of the tamed weights, and the share that this touches."""
+    def _regularise(self, logs: Array) -> tuple[Array, tuple[tuple[str, float], ...]]:
+        """The (N,) logs of the regularised weights, and the share affected, as a diagnostic."""
         if self.clip:
-            tamed = np.minimum(logs, np.log(self.clip))
-            how, touched = "clipped", tamed < logs
+            limited = np.minimum(logs, np.log(self.clip))
+            how, affected = "clipped", limited < logs
         elif self.switch:
-            how, touched = "switched off", logs > np.log(self.switch)
-            tamed = np.where(touched, -np.inf, logs)
+            how, affected = "switched off", logs > np.log(self.switch)
+            limited = np.where(affected, -np.inf, logs)
         elif self.shrink:
             excess = 2 * logs - np.log(self.shrink)
-            tamed = logs - np.logaddexp(0, excess)
-            how, touched = "shrunk by over half", excess > 0
+            limited = logs - np.logaddexp(0, excess)
+            how, affected = "shrunk by over half", excess > 0
         else:
             return logs, ()
-        return tamed, ((f"share of weights {how}", float(touched.mean())),)
+        return limited, ((f"share of weights {how}", float(affected.mean())),)
 
 
 @dataclass(frozen=True)
@@ -92,18 +94,18 @@ class Cumulative(Stepwise):
         return nuisances.q if "q" in self.roles else None
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        tamed, figures = self._tame(self.log_weights(sample, nuisances))
-        estimate = score(sample, chained(sample, tamed), self.values(nuisances))
+        limited, figures = self._regularise(self.log_weights(sample, nuisances))
+        estimate = score(sample, chained(sample, limited), self.values(nuisances))
         return replace(estimate, diagnostics=figures)
 
 
 @dataclass(frozen=True)
 class SelfNormalised(Cumulative):
-    """The same with the weights divided by their mean at each step, over all blocks."""
+    """The Hajek form: the weights are divided by their mean at each step, over all blocks."""
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
-        tamed, _ = self._tame(self.log_weights(sample, nuisances))
-        return step_means(sample, tamed, self.values(nuisances))
+        limited, _ = self._regularise(self.log_weights(sample, nuisances))
+        return step_means(sample, limited, self.values(nuisances))
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         return self.normalised(sample, self.log_weights(sample, nuisances), nuisances, total)
@@ -114,6 +116,6 @@ class SelfNormalised(Cumulative):
     def normalised(
         self, sample: Sample, log_weights: Array, nuisances: Nuisances, total: Any = None
     ) -> Estimate:
-        tamed, figures = self._tame(log_weights)
-        estimate = normalised_score(sample, tamed, self.values(nuisances), total)
+        limited, figures = self._regularise(log_weights)
+        estimate = normalised_score(sample, limited, self.values(nuisances), total)
         return replace(estimate, diagnostics=figures)

@@ -1,4 +1,4 @@
-"""Tabular tasks whose observation is only a part of the state."""
+"""Tabular POMDPs: tasks whose observation is only a part of the state."""
 
 from abc import abstractmethod
 from dataclasses import dataclass
@@ -11,17 +11,19 @@ from opereg import Policy
 from opereg.plugin import Array
 from opereg_plugins.environments.tabular import Tabular
 
-Chances = list[tuple[float, int]]
+Distribution = list[tuple[float, int]]
 """A distribution over integers, as (probability, value) pairs."""
 
 
-def walk(level: int, up: float, down: float, size: int) -> Chances:
+def walk(level: int, up: float, down: float, size: int) -> Distribution:
     """One step up or down with the given probabilities, staying within 0 to size - 1."""
     return [(up, min(level + 1, size - 1)), (down, max(level - 1, 0)), (1 - up - down, level)]
 
 
-def outcomes(hidden: Chances, shown: Chances, size: int, pay: float, noise: float) -> list[tuple]:
-    """A row of gymnasium's table: the two parts move independently, and pay is off by +-noise."""
+def outcomes(
+    hidden: Distribution, shown: Distribution, size: int, pay: float, noise: float
+) -> list[tuple]:
+    """A row of gymnasium's table: the two parts move independently, and r is pay +- noise."""
     return [
         (first * second / 2, unseen * size + seen, pay + error, False)
         for (first, unseen), (second, seen), error in product(hidden, shown, (-noise, noise))
@@ -29,7 +31,7 @@ def outcomes(hidden: Chances, shown: Chances, size: int, pay: float, noise: floa
 
 
 @dataclass(frozen=True, kw_only=True)
-class Veiled(Tabular):
+class PartiallyObserved(Tabular):
     """The state is hidden * `n_observations` + observation. Policies see the observation only."""
 
     @property
@@ -39,7 +41,7 @@ class Veiled(Tabular):
     def observe(self, states: Array) -> Array:
         return states % self.n_observations
 
-    def reading(self, table: Array, name: str) -> Policy:
+    def observation_policy(self, table: Array, name: str) -> Policy:
         """The policy of an (observations, actions) table. Exact values call it on whole states."""
         return Policy(lambda states: table[self.observe(states)], name)
 

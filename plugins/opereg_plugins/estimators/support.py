@@ -1,4 +1,4 @@
-"""How much of the target's behaviour the pooled transitions show."""
+"""The support of pooled estimators: how much of the target's occupancy the transitions cover."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ MARGIN = 0.1
 """How far past the logged range, as a share of it, a continuous action counts as never logged."""
 
 
-def with_reach(
+def with_support(
     estimate: Estimate,
     sample: Sample,
     values: Values,
@@ -25,22 +25,24 @@ def with_reach(
 ) -> Estimate:
     """Allow for the target's visits to pairs (s, a) that no transition shows.
 
-    `rare` visits are to pairs missed by chance, where q may be off by as much as actions differ,
-    or as much as it is on the `novel` rows, whose pairs their folds missed in the same way.
-    With probability `unseen` the target goes beyond the logs, where it may earn anything.
+    `rare` visits are to pairs that sampling happened to miss. The error of q there is estimated on
+    the `novel` rows, whose pairs are absent from their training folds, or else by the advantages.
+    With probability `unseen` the target leaves the logs' support, where it may earn anything.
     """
-    errors, alike, n = residuals(sample, values), weights * novel, sample.n_steps
+    errors, novel_weights, n = residuals(sample, values), weights * novel, sample.n_steps
     advantages = values.q + errors - values.v[:n]
-    reach = Reach(
+    support = PooledSupport(
         *_choices(sample),
         per_row=np.array([1, rare, unseen, advantages @ advantages / n]) * n,
-        novel=np.array([alike.sum(), alike @ errors, alike @ alike]),
+        novel=np.array(
+            [novel_weights.sum(), novel_weights @ errors, novel_weights @ novel_weights]
+        ),
     )
-    return replace(estimate, support=reach, mass=sample.episode_sum(np.abs(weights)))
+    return replace(estimate, support=support, mass=sample.episode_sum(np.abs(weights)))
 
 
 @dataclass(frozen=True, eq=False)
-class Reach(Additive):
+class PooledSupport(Additive):
     """Sums over episodes.
 
     Attributes:
@@ -57,7 +59,7 @@ class Reach(Additive):
     def settle(self, estimate: Estimate, census: Census) -> Estimate:
         rare, unseen, squared_advantage = self.per_row[1:] / self.per_row[0]
         least, most = census.value_range()
-        # Where the fit has nothing to stand on, it may have run away.
+        # Outside the support the fit extrapolates, and may have diverged.
         value = np.clip(estimate.value, *census.limits[:, 0]) if unseen else estimate.value
         # Features extrapolate a value for an action that was never logged, but nothing tests it.
         if risk := census.out_of_support_risk(self.wanted @ (self.logged == 0) / self.wanted.sum()):
@@ -76,7 +78,7 @@ class Reach(Additive):
 
 
 def _choices(sample: Sample) -> tuple[Array, Array]:
-    """The kinds are the discrete actions, or else inside and outside the logged range."""
+    """Logged and target counts of each discrete action, or of those in and out of range."""
     target, bounds = sample.target, sample.census.action_range
     if target.draws is None or bounds is None:
         uses = np.bincount(target.rows, minlength=len(target.table))
