@@ -49,10 +49,8 @@ class Curve:
 
 def effective_horizon(sample: Sample) -> int:
     """The steps that make up a return, to within `truncation_error`."""
-    negligible_from = (
-        math.log(NEGLIGIBLE, max(sample.gamma, NEGLIGIBLE)) if sample.gamma < 1 else math.inf
-    )
-    return math.ceil(min(sample.horizon, negligible_from))
+    cutoff = math.log(NEGLIGIBLE, max(sample.gamma, NEGLIGIBLE)) if sample.gamma < 1 else math.inf
+    return math.ceil(min(sample.horizon, cutoff))
 
 
 def truncation_error(sample: Sample) -> float:

@@ -90,7 +90,7 @@ class _Recursion:
 
     def __init__(self, family: Any, factors: Array) -> None:
         self._family, self._factors = family, factors
-        self._quantiles_by_step: dict[int, _Quantile] = {}
+        self._z: dict[int, _Quantile] = {}
         self._q: dict[int, Any] = {}
         self._ratios: dict[int, Any] = {}
 
@@ -119,11 +119,9 @@ class _Recursion:
                 outcomes = sample.rewards[rows, None] + sample.gamma * ahead
                 if fitting:
                     fit = self._family.fit_each(states, actions)
-                    self._quantiles_by_step[step] = self._fit_quantile(
-                        fit, states, actions, outcomes
-                    )
-                fitted = min(step, max(self._quantiles_by_step))
-                means, spreads, shifts = self._quantiles_by_step[fitted]
+                    self._z[step] = self._fit_quantile(fit, states, actions, outcomes)
+                fitted = min(step, max(self._z))
+                means, spreads, shifts = self._z[fitted]
                 z = at(means, states, actions) + shifts * at(spreads, states, actions)
                 excess, p = outcomes - z, steps.propensities[rows, None]
                 side = np.sign(excess) * (np.abs(excess) > sample.census.rounding)

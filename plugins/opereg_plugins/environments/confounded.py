@@ -57,11 +57,11 @@ class Confounded(PartiallyObserved):
     @property
     def behavior(self) -> Policy:
         """What the doctors do on average, which is all that the logs state."""
-        return self.observation_policy(np.full((HEALTHS, 2), 0.5), "behavior")
+        return self.policy_of(np.full((HEALTHS, 2), 0.5), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.observation_policy(np.linspace([0.1, 0.9], [0.3, 0.7], HEALTHS), "target")
+        return self.policy_of(np.linspace([0.1, 0.9], [0.3, 0.7], HEALTHS), "target")
 
     def collect(
         self, episodes: int | None = None, seed: int = 0, policy: Any = None

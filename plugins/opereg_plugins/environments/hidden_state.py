@@ -46,11 +46,11 @@ class HiddenState(PartiallyObserved):
 
     @property
     def behavior(self) -> Policy:
-        return self.observation_policy(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
+        return self.policy_of(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.observation_policy(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
+        return self.policy_of(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
 
     def bounds(self) -> None:
         """None: the bounds of the whole state do not hold for logs that lack the wear."""

@@ -41,7 +41,7 @@ class PartiallyObserved(Tabular):
     def observe(self, states: Array) -> Array:
         return states % self.n_observations
 
-    def observation_policy(self, table: Array, name: str) -> Policy:
+    def policy_of(self, table: Array, name: str) -> Policy:
         """The policy of an (observations, actions) table. Exact values call it on whole states."""
         return Policy(lambda states: table[self.observe(states)], name)
 

@@ -49,13 +49,11 @@ class Seasons(PartiallyObserved):
 
     @property
     def behavior(self) -> Policy:
-        return self.observation_policy(np.tile([0.35, 0.35, 0.3], (STOCKS, 1)), "behavior")
+        return self.policy_of(np.tile([0.35, 0.35, 0.3], (STOCKS, 1)), "behavior")
 
     @property
     def target(self) -> Policy:
-        return self.observation_policy(
-            np.linspace([0.8, 0.15, 0.05], [0.35, 0.45, 0.2], STOCKS), "target"
-        )
+        return self.policy_of(np.linspace([0.8, 0.15, 0.05], [0.35, 0.45, 0.2], STOCKS), "target")
 
     def bounds(self) -> Bounds | None:
         # The pooled bound needs dynamics that stay the same.

@@ -36,9 +36,7 @@ class Stepwise:
             if not level > 0:
                 raise InputError(f"{name} is {level}. Give a positive cap on the weights.")
         if len(self._regularisers) > 1:
-            raise InputError(
-                f"{' and '.join(self._regularisers)} each limit the weights. Keep one."
-            )
+            raise InputError(f"{' and '.join(self._regularisers)} each limit weights. Keep one.")
 
     @property
     def claims(self) -> Claims:

@@ -109,12 +109,8 @@ class _DefaultFits:
 
     def __init__(self, rows: Choices, seed: int) -> None:
         validation = distinct(rows.episodes)[1] % VALIDATE_ONE_IN == 0
-        self._all, self._train, self._validation, self._seed = (
-            rows,
-            rows[~validation],
-            rows[validation],
-            seed,
-        )
+        self._all, self._seed = rows, seed
+        self._train, self._validation = rows[~validation], rows[validation]
         self._fitted: dict[Transform, EpsilonSoftmax] = {}
 
     @property

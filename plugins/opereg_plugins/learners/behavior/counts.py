@@ -64,9 +64,8 @@ class Counts(Inputs):
 
         def count(sample: Sample) -> Tally:
             hashes, codes = keys(sample)
-            return Tally.of(
-                hashes.ravel(), np.tile(np.bincount(codes, minlength=len(hashes[0])), 2)
-            )
+            counts = np.bincount(codes, minlength=len(hashes[0]))
+            return Tally.of(hashes.ravel(), np.tile(counts, 2))
 
         tally = fold.total((self, "tally"), count)
 
@@ -81,10 +80,8 @@ class Counts(Inputs):
         """Whether to count each step apart."""
         if self.by_step is not None:
             return self.by_step
-        actions, states = (
-            distinct(sample.actions)[1],
-            distinct(self.codes(sample)[: sample.n_steps])[1],
-        )
+        actions = distinct(sample.actions)[1]
+        states = distinct(self.codes(sample)[: sample.n_steps])[1]
         pooled, split = (
             _log_evidence(cells, _pairs(cells, actions), actions.max() + 1)
             for cells in (states, _pairs(states, sample.steps))

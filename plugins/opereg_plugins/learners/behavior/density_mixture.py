@@ -137,11 +137,8 @@ class Mixture:
             squares = np.einsum("nd,nd->n", errors, errors)
             logs[k] = log_slope - (squares + d * np.log(2 * np.pi)) / 2
             if k == 0:
-                logs[components] = (
-                    log_slope
-                    + _log_student(squares / STUDENT_SCALE**2, d)
-                    - d * np.log(STUDENT_SCALE)
-                )
+                student = _log_student(squares / STUDENT_SCALE**2, d)
+                logs[components] = log_slope + student - d * np.log(STUDENT_SCALE)
         logs += np.log(self.weights)[:, None]
         top = logs.max(axis=0)
         shares = np.exp((logs - top).clip(-60))

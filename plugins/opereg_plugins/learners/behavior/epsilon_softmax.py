@@ -95,9 +95,7 @@ class EpsilonSoftmax:
 
         def unpack(theta: Array) -> EpsilonSoftmax:
             weights, biases, mixing = np.split(theta, [self.weights.size, -len(self.mixing)])
-            return EpsilonSoftmax(
-                weights.reshape(self.weights.shape), biases, mixing, self.frequencies
-            )
+            return type(self)(weights.reshape(self.weights.shape), biases, mixing, self.frequencies)
 
         start = np.concatenate([self.weights.ravel(), self.biases, self.mixing])
         options = {"maxfun": 100, "ftol": 0.01 / len(rows), "gtol": 0}
@@ -127,11 +125,8 @@ class EpsilonSoftmax:
         # A ridge while the coefficients are small, then logarithmic: a boundary may grow sharp.
         size = self.weights.size + self.biases.size
         spread = 1 + ((self.weights**2).sum() + (self.biases**2).sum()) / size
-        loss, weights, biases = (
-            size / 2 * np.log(spread),
-            self.weights / spread,
-            self.biases / spread,
-        )
+        loss = size / 2 * np.log(spread)
+        weights, biases = self.weights / spread, self.biases / spread
         (share, floor), inverses = self._mixture, np.zeros(len(self.biases))
         for inputs, actions, at in rows.batches:
             slope = self._softmax(inputs)

@@ -29,10 +29,8 @@ class Cells(Family):
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._shape = catalog, catalog.probabilities.shape
         self._targets: dict[int, sparse.csr_array] = {}
-        self.one, self.examples = (
-            np.ones(catalog.probabilities.size),
-            np.arange(self._shape[1])[None],
-        )
+        self.one = np.ones(catalog.probabilities.size)
+        self.examples = np.arange(self._shape[1])[None]
 
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._catalog.states(sample, points)
@@ -109,10 +107,8 @@ class Cells(Family):
         thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
         never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
         # Sampling may also miss a pair that the target would visit under three times in all.
-        missing_mass = 2 * totals @ once + totals @ (
-            never & (totals * sample.census.n_episodes < 3)
-        )
-        rare = min(missing_mass, totals @ never)
+        missed = 2 * totals @ once + totals @ (never & (totals * sample.census.n_episodes < 3))
+        rare = min(missed, totals @ never)
         return rare, totals @ (never | thin) - rare
 
     def novel(self, sums: Sums, sample: Sample) -> Array:

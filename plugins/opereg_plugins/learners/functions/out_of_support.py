@@ -36,7 +36,7 @@ def fit_out_of_support(encode: AtRows, train: Sample) -> AtRows:
     margin = np.maximum(MARGIN * np.ptp(residuals, axis=0), LEAST_MARGIN * np.ptp(actions, axis=0))
     low, high = residuals.min(axis=0), residuals.max(axis=0)
 
-    def probability(sample: Sample, rows: Array) -> Array:
+    def outside(sample: Sample, rows: Array) -> Array:
         predicted, logged = encode(sample, rows) @ theta, sample.actions[rows]
         # The action logged in this very state is in the support, however odd the state.
         least = np.minimum(predicted + low, logged) - margin
@@ -44,9 +44,7 @@ def fit_out_of_support(encode: AtRows, train: Sample) -> AtRows:
         menu = sample.target.menu(rows)
         return sample.target.mean(((menu < least[:, None]) | (menu > most[:, None])).any(2), rows)
 
-    return lambda sample, rows: np.concatenate(
-        [probability(sample, it) for it in chunks(rows, ROWS)]
-    )
+    return lambda sample, rows: np.concatenate([outside(sample, it) for it in chunks(rows, ROWS)])
 
 
 def out_of_support_risk(encode: AtRows, sample: Sample) -> float:

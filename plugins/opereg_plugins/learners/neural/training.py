@@ -37,10 +37,7 @@ def train(network: Network, sample: Sample, codes: Array, outcomes: Outcomes, ep
     def renewed() -> tuple[Array, Array, int]:
         hidden = network.hidden(sample.points)
         main, auxiliary = outcomes(hidden, ~validation[sample.first])
-        main, auxiliary = (
-            main - main[fitted].mean(axis=0),
-            auxiliary - auxiliary[fitted].mean(axis=0),
-        )
+        main, auxiliary = (it - it[fitted].mean(axis=0) for it in (main, auxiliary))
         total = np.sqrt(np.square(auxiliary[fitted]).sum() / len(fitted))
         scaled = np.hstack([divide(main, main[fitted].std(axis=0)), divide(auxiliary, total)])
         return hidden[: sample.n_steps], scaled, main.shape[1]

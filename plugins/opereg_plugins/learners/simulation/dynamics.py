@@ -85,11 +85,9 @@ class Dynamics:
                 flaw = "the last step of an episode is rewarded unlike the others."
 
         persistent = flaw is not None and flaws.errors_persist(best, test)
-        support_radius = RADIUS * float(np.quantile(best(test.inputs).distances, 0.99))
+        radius = RADIUS * float(np.quantile(best(test.inputs).distances, 0.99))
         other = best.degree + (1 if _affordable(train, best.degree + 1) else -1)
-        return cls(
-            inputs, spread, surface, Surface(train, other), error, flaw, persistent, support_radius
-        )
+        return cls(inputs, spread, surface, Surface(train, other), error, flaw, persistent, radius)
 
 
 def _choose(train: Steps, test: Steps) -> tuple[Surface | None, float]:

@@ -11,7 +11,7 @@ TOLERANCE = 0.03
 """The held-out error that passes, as a share of a step's usual change."""
 MISJUDGED_ENDS = 0.1
 """The most endings that may be missed or invented, as a share of the held-out ones."""
-OUTLYING, FEWEST_OUTLIERS, CLUSTERED = 0.5, 4, 0.25
+OUTLIER, FEWEST_OUTLIERS, CLUSTERED = 0.5, 4, 0.25
 """An outlying residual exceeds this many usual changes. Where collisions cause them, at least the
 share CLUSTERED have another as their nearest neighbour."""
 DRIFT, ROUNDING = 0.25, 1e-4
@@ -36,12 +36,10 @@ def has_random_outliers(surface: Surface) -> bool:
     """Whether outlying residuals are scattered, as from rare events, and not from collisions."""
     steps = surface.steps
     residuals = divide(surface.residuals, steps.usual)[:, :-1]
-    large = np.flatnonzero(np.abs(residuals).max(axis=1) > OUTLYING)
+    large = np.flatnonzero(np.abs(residuals).max(axis=1) > OUTLIER)
     others = steps.tree.query(steps.inputs[large], [2, 3, 4], eps=1.0)[1]
     # A large residual that its neighbours share is only a curve that the polynomials lack.
-    outliers = (
-        np.abs(residuals[large] - np.median(residuals[others], axis=1)).max(axis=1) > OUTLYING
-    )
+    outliers = np.abs(residuals[large] - np.median(residuals[others], axis=1)).max(axis=1) > OUTLIER
     if outliers.sum() < FEWEST_OUTLIERS:
         return False
     return bool(np.isin(others[outliers, 0], large).mean() < CLUSTERED)

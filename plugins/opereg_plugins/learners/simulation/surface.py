@@ -63,10 +63,10 @@ class Surface:
     def __init__(self, steps: Steps, degree: int) -> None:
         self.degree, self.steps = degree, steps
         terms, moved = monomials(steps.inputs, degree), ~steps.ended
-        self._state_weights = _ridge(terms[moved], steps.outputs[moved, :-1])
+        self._change = _ridge(terms[moved], steps.outputs[moved, :-1])
         # An ending may bring a reward of its own.
-        self._reward_weights = _ridge(np.column_stack([terms, steps.ended]), steps.outputs[:, -1])
-        changes = terms @ self._state_weights
+        self._reward = _ridge(np.column_stack([terms, steps.ended]), steps.outputs[:, -1])
+        changes = terms @ self._change
         self.residuals = np.nan_to_num(steps.outputs - self._outputs(terms, changes, steps.ended))
         self._after = steps.inputs[:, : changes.shape[1]] + changes
 
@@ -85,16 +85,14 @@ class Surface:
         uniforms = np.full((len(inputs), 2), 0.5) if uniforms is None else uniforms
         nearest = near[np.arange(len(near)), (uniforms[:, 0] * candidates).astype(int)]
         terms = monomials(inputs, self.degree)
-        changes = terms @ self._state_weights
+        changes = terms @ self._change
         if ended is None:
             ended = uniforms[:, 1] < self._ends(inputs[:, : changes.shape[1]] + changes)
         outputs = self._outputs(terms, changes, ended) + self.residuals[nearest]
         return Outcome(outputs, ended, distances[:, 0])
 
     def _outputs(self, terms: Array, changes: Array, ended: Array) -> Array:
-        return np.column_stack(
-            [changes, terms @ self._reward_weights[:-1] + self._reward_weights[-1] * ended]
-        )
+        return np.column_stack([changes, terms @ self._reward[:-1] + self._reward[-1] * ended])
 
     @cached_property
     def _ends(self) -> Callable[[Array], Array]:

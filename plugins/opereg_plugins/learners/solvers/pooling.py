@@ -132,11 +132,9 @@ class Pooled:
         theta = theta + shift * _shrinkage(n * shift**2, 1, residuals, n - 1) * family.one
         if n <= 4:
             return theta
-        shape, used_df = family.refit(states, actions, residuals)
+        shape, df = family.refit(states, actions, residuals)
         fitted = family.at(shape, states, actions)
-        return theta + shape * _shrinkage(
-            fitted @ residuals, used_df, residuals - fitted, n - used_df
-        )
+        return theta + shape * _shrinkage(fitted @ residuals, df, residuals - fitted, n - df)
 
     def _successors(self, step: int) -> Any:
         """C, for the target as it acts at `step`. Past the last step it meets only theta = 0."""
@@ -208,9 +206,9 @@ def _with_thetas(spans: Iterable[Array], thetas: Iterator[Array]) -> Iterator[tu
         yield span, np.array(own)
 
 
-def _shrinkage(explained: float, used_df: float, rest: Array, residual_df: float) -> float:
+def _shrinkage(explained: float, df: float, rest: Array, residual_df: float) -> float:
     """The James-Stein factor: the share of a sum of squares that exceeds what noise gives."""
     if residual_df < 4 or explained <= 0:
         return 0.0
-    from_noise = (used_df + 2 * math.sqrt(2 * used_df)) * (rest @ rest) / (residual_df - 2)
+    from_noise = (df + 2 * math.sqrt(2 * df)) * (rest @ rest) / (residual_df - 2)
     return max(0.0, 1 - from_noise / explained)
