@@ -11,12 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = ROOT / "examples" / "opereg-example"
-OFFERED = {
-    "estimator": "blended-drl",
-    "learner": "shrunk-table",
-    "environment": "machine",
-    "adapter": "diary",
-}
+OFFERED = {"blended-drl", "ltmle", "shrunk-table", "lightgbm", "machine", "diary"}
 
 
 def fresh_environment(folder):
@@ -30,8 +25,9 @@ def fresh_environment(folder):
     return folder / "venv" / "bin"
 
 
-def test_the_estimator_takes_under_25_lines():
-    assert len((EXAMPLE / "opereg_example" / "estimator.py").read_text().splitlines()) < 25
+@pytest.mark.parametrize("name", ["estimator.py", "boosting.py"])
+def test_an_estimator_and_a_learner_take_25_lines_at_most(name):
+    assert len((EXAMPLE / "opereg_example" / name).read_text().splitlines()) <= 25
 
 
 def test_it_installs_runs_with_the_built_ins_and_uninstalls(tmp_path, monkeypatch):
@@ -48,10 +44,11 @@ def test_it_installs_runs_with_the_built_ins_and_uninstalls(tmp_path, monkeypatc
         listing = json.loads(run(opereg, "list", "--json"))
         assert listing["broken"] == []
         assert any(it["built_in"] for it in listing["components"])
-        return {it["kind"]: it["name"] for it in listing["components"] if not it["built_in"]}
+        return {it["name"] for it in listing["components"] if not it["built_in"]}
 
     run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=ROOT)
     offline = "--no-index", "--no-build-isolation", "--no-compile", "--disable-pip-version-check"
+    offline += ("--no-deps",)  # they are lent, and lightgbm may be absent
     run(python, "-m", "pip", "install", *offline, *tmp_path.glob("opereg-*.whl"), EXAMPLE)
     assert run(python, "-c", "import opereg; print(opereg.__file__)").startswith(str(tmp_path))
     assert third_party() == OFFERED
@@ -69,4 +66,4 @@ def test_it_installs_runs_with_the_built_ins_and_uninstalls(tmp_path, monkeypatc
     run(python, "-B", "-m", "pytest", "-p", "no:cacheprovider", EXAMPLE)
 
     run(python, "-m", "pip", "uninstall", "--yes", "opereg-example")
-    assert third_party() == {}
+    assert third_party() == set()

@@ -12,7 +12,7 @@ from opereg.base.errors import InputError
 from opereg.cli.tables import print_blocks, table
 from opereg.components import registry
 from opereg.components.discovery import KINDS, discover
-from opereg.testing.suite import Outcome, checks_of
+from opereg.testing.suite import Outcome, checks_of, outcomes_of
 
 
 @click.command("check")
@@ -38,8 +38,7 @@ def command(name: str, kind: str | None, samples: tuple[Path, ...], as_json: boo
         raise InputError(f"--sample is for adapters, and {name} is not one. Leave it out.")
     # What a component prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        suites = {it: checks_of(it, name, samples) for it in kinds}
-        results = {it: [check.outcome() for check in checks] for it, checks in suites.items()}
+        results = {it: outcomes_of(checks_of(it, name, samples)) for it in kinds}
     passed = all(it.status != "failed" for outcomes in results.values() for it in outcomes)
     if as_json:
         checks = [{"kind": each, **it._asdict()} for each in kinds for it in results[each]]

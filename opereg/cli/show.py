@@ -43,7 +43,8 @@ def _blocks(entry: Entry, cls: type) -> Iterator[str]:
         yield "\n\n".join("\n".join(_reflow(part)) for part in description.split("\n\n"))
     if entry.kind == "learner":
         roles = [name.removeprefix("fit_") for name in dir(cls) if name.startswith("fit_")]
-        yield f"Roles: {', '.join(roles) or 'none'}"
+        other = "all of q and the ratio, as a regression" if hasattr(cls, "regression") else "none"
+        yield f"Roles: {', '.join(roles) or other}"
     rows = [(key, option.type_name, _default(option)) for key, option in options_of(cls).items()]
     yield table(("Option", "Type", "Default"), rows) if rows else "No options."
 

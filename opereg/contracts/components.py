@@ -88,6 +88,9 @@ class Nuisances(Protocol):
     def remember(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, computed once for all estimators that give the same key."""
 
+    def q_at(self, actions: Any, need: str | Need = "q") -> Array:
+        """(M,) q at each point, for (M,) discrete or (M, d) continuous actions, or one for all."""
+
     @property
     def q(self) -> Values:
         return self["q"]
@@ -151,6 +154,9 @@ class Learner(Protocol):
 
     It may also have `choose(role, sample)`, which runs before any fitting. That returns the
     learner to use, itself or another, and raises `InputError` where none can work.
+
+    Or it has only `regression(inputs, targets, seed)`, from (n, d) and (n,) numbers to a function
+    that predicts (m,) targets from (m, d) inputs. It then serves every role of q and the ratio.
     """
 
     def fit_q(self, fold: Fold) -> Model[Values]: ...

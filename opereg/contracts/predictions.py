@@ -27,7 +27,8 @@ class Values:
 
     Attributes:
         q: (N,) q_t(s_t, a_t) at each logged step.
-        v: (M,) the mean of q under the target, at each of the sample's points.
+        v: (M,) the mean of q under `sample.target`, at each point. At the horizon nothing is left
+            to earn, so estimators get 0 there, whatever the model gave.
         loss: the minimax loss that a stationary fit leaves on this sample, if known.
     """
 

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.contracts.components import Need, Nuisances
-from opereg.contracts.predictions import Model
+from opereg.contracts.predictions import Model, Values
 from opereg.data.sample import Sample
+from opereg.data.target import Target
 from opereg.engine.folds import Split
 from opereg.engine.roles import plain
 
@@ -42,6 +44,19 @@ class HeldOutNuisances(Nuisances):
         fitted = self._fitted[plain(need)]
         return self.remember(fitted, lambda: self._predict(fitted))
 
+    def q_at(self, actions: Any, need: str | Need = "q") -> Array:
+        """It is v, under a target that is certain to take these actions."""
+        sample, logged = self.sample, self[need].q
+        certain = replace(sample, target=point_mass(sample, actions))
+        q = HeldOutNuisances(self._split, self._fitted, certain)[need].v
+        same = np.isfinite(certain.target.log_probabilities)  # type: ignore[arg-type]
+        if not np.allclose(q[: len(same)][same], logged[same], atol=1e-5 * np.abs(logged).max()):
+            raise InputError(
+                f"{self._fitted[plain(need)].title} cannot give q at other actions. Its model must "
+                "take v from `target.menu` and `target.mean` of the sample that it is called on."
+            )
+        return q
+
     def predict_all(self) -> None:
         """Make every prediction now, and let go of the folds' copies of the sample."""
         for need in self._fitted:
@@ -60,6 +75,9 @@ class HeldOutNuisances(Nuisances):
             field.name: self._join([getattr(each, field.name) for each in predictions], fitted)
             for field in fields(predictions[0])
         }
+        if isinstance(predictions[0], Values):
+            joined["v"] = np.where(self.sample.point_steps < self.sample.horizon, joined["v"], 0.0)
+            joined["v"].flags.writeable = False
         return type(predictions[0])(**joined)
 
     def _join(self, by_fold: list[Any], fitted: Fitted) -> Any:
@@ -81,6 +99,24 @@ class HeldOutNuisances(Nuisances):
             )
         joined.flags.writeable = False
         return joined
+
+
+def point_mass(sample: Sample, actions: Any) -> Target:
+    """The target that takes these actions: one for each point, or one for all."""
+    shape, given = (len(sample.points), *sample.actions.shape[1:]), np.asarray(actions)
+    fits = given.shape in (shape, shape[1:], (1, *shape[1:]))
+    if not (fits and (not sample.discrete or np.isin(given, range(sample.n_actions)).all())):
+        kind = f"numbers from 0 to {sample.n_actions - 1}" if sample.discrete else "actions"
+        raise InputError(f"q_at takes {kind}, of shape {shape} or {shape[1:]}, not {given!r}.")
+    given = np.broadcast_to(given, shape).astype(sample.actions.dtype)
+    same = (given[: sample.n_steps] == sample.actions).reshape(sample.n_steps, -1).all(axis=1)
+    return replace(
+        sample.target,
+        table=np.eye(sample.n_actions if sample.discrete else 1),
+        rows=given if sample.discrete else np.zeros(len(given), int),
+        draws=None if sample.discrete else given[:, None],
+        log_probabilities=np.where(same, 0.0, -np.inf),
+    )
 
 
 def _checked(prediction: Any, part: Sample, title: str) -> Any:

@@ -77,7 +77,9 @@ class Roles:
         return [need for need in needs if not (isinstance(need, Need) and need.indirect)]
 
     def learner(self, need: str | Need) -> Any:
-        return self._resolve(need)[1]
+        """As the user named it, for reports."""
+        learner = self._resolve(need)[1]
+        return learner.model if is_regression(getattr(learner, "model", None)) else learner
 
     def key(self, need: str | Need) -> tuple[str, Hashable]:
         """Equal for needs that share a fit."""
@@ -97,8 +99,8 @@ class Roles:
         return getattr(learner, f"fit_{role}")
 
     def title(self, need: str | Need) -> str:
-        role, learner = self._resolve(need)
-        return f"the {role} learner {registry.label('learner', learner)}"
+        name = registry.label("learner", self.learner(need))
+        return f"the {self._resolve(need)[0]} learner {name}"
 
     def _resolve(self, need: str | Need) -> tuple[str, Any]:
         need = plain(need)
@@ -113,18 +115,30 @@ class Roles:
             learner = _as_learner(DEFAULT_LEARNER if learner is None else learner)
             if hasattr(learner, "choose"):
                 learner = learner.choose(role, self._sample)
+            name = registry.label("learner", learner)
+            if is_regression(learner):
+                learner = _holding(learner, "predict").choose(role, self._sample)
             if not hasattr(learner, f"fit_{role}"):
-                supplied = ", ".join(name[4:] for name in dir(learner) if name.startswith("fit_"))
+                supplied = ", ".join(it[4:] for it in dir(learner) if it.startswith("fit_"))
                 raise InputError(
-                    f"learner {registry.label('learner', learner)} cannot fill the role {role}; "
-                    f"it supplies {supplied}. `opereg list learners` shows the others."
+                    f"learner {name} cannot fill the role {role}; it supplies {supplied}. "
+                    "`opereg list learners` shows the others."
                 )
             self._chosen[need] = role, learner
         return self._chosen[need]
 
 
+def is_regression(learner: Any) -> bool:
+    """Whether it is only a regression, which the learner of scikit-learn's models then holds."""
+    return hasattr(learner, "regression") and not any(it.startswith("fit_") for it in dir(learner))
+
+
+def _holding(model: Any, method: str) -> Any:
+    return replace(registry.component("learner", MODEL_LEARNERS[method]), model=model)
+
+
 def _supplies_roles(given: Any) -> bool:
-    fits = any(name.startswith("fit_") for name in dir(given))
+    fits = any(name.startswith("fit_") or name == "regression" for name in dir(given))
     # scikit-learn's fit_transform and d3rlpy's fit_online are not roles.
     return (fits or hasattr(given, "choose")) and not hasattr(given, "fit") and not _is_array(given)
 
@@ -140,7 +154,7 @@ def _as_learner(given: Any) -> Any:
     if isinstance(given, type):
         raise InputError(f"{given.__name__} is a class. Give an instance: {given.__name__}().")
     given = as_values(given) or given
-    for method, name in MODEL_LEARNERS.items():
+    for method in MODEL_LEARNERS:
         if hasattr(given, method):
-            return replace(registry.component("learner", name), model=given)
+            return _holding(given, method)
     return replace(registry.component("learner", GIVEN_LEARNER), known=given)

@@ -6,7 +6,7 @@ Each function takes a registered name with any options, a class or an instance.
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from opereg.testing.suite import Outcome, checks_of
+from opereg.testing.suite import Outcome, checks_of, outcomes_of
 
 __all__ = [
     "check_adapter",
@@ -68,7 +68,7 @@ def parametrize_with_checks(
 
 def _check(kind: str, given: Any, samples: Sequence[Any] = ()) -> list[Outcome]:
     checks = checks_of(kind, given, samples)
-    outcomes = [check.outcome() for check in checks]
+    outcomes = outcomes_of(checks)
     if failed := [f"- {it.check}: {it.detail}" for it in outcomes if it.status == "failed"]:
         title = f"the {kind} {checks[0].subject.label} fails {len(failed)} of {len(checks)} checks:"
         raise AssertionError("\n".join([title, *failed]))

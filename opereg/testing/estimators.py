@@ -17,12 +17,28 @@ from opereg.engine.crossfit import Job, Statistic, cross_fit, first_pass
 from opereg.engine.problem import Problem
 from opereg.score import residuals
 from opereg.testing.oracle import Oracle
-from opereg.testing.scenarios import GAMMA, Scenario, scenarios, shuffled
-from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
+from opereg.testing.scenarios import GAMMA, TABLE, Scenario, scenarios, shuffled
+from opereg.testing.subject import ROUNDING, Subject, differing, on, require, skip_unless, untouched
 from opereg.testing.tiny_mdp import exact_logs
 
 PROBES, SENSITIVITY_TOLERANCE = 5, 0.05
 REDRAWS, SPREAD_TOLERANCE = 12, 2.0
+
+
+def runs(subject: Subject) -> None:
+    """On the first logs that it accepts, and on dict observations unless it refuses them."""
+    with untouched({}):
+        _baseline(subject)
+    for scenario in (it for it in scenarios() if it.name.startswith(TABLE)):
+        problem = scenario.problem(scenario.draw(0))
+        try:
+            _job(subject, problem)
+        except InputError:
+            continue
+        with on(scenario.name):
+            value = _estimate(subject, problem).value
+        require(np.isfinite(value), f"On {scenario.name}, it gives {value}. Give a finite value.")
+        return
 
 
 def exact(subject: Subject) -> None:
@@ -217,6 +233,7 @@ def _figures(estimate: Estimate, order: Array | slice = slice(None)) -> dict[str
 
 
 CHECKS = (
+    runs,
     exact,
     exact_with_cuts,
     robust_to_wrong_q,

@@ -1,6 +1,7 @@
 """Checks of a learner, each in every role that it fills."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
@@ -13,10 +14,12 @@ from opereg.contracts.predictions import Behavior, Model, PooledValues, Values, 
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 from opereg.engine.folds import TrainingFold
+from opereg.engine.nuisances import Fitted, HeldOutNuisances
+from opereg.engine.roles import is_regression
 from opereg.testing import tiny_mdp
 from opereg.testing.oracle import Oracle
 from opereg.testing.scenarios import Scenario, first_fold, scenarios, shuffled
-from opereg.testing.subject import ROUNDING, Subject, differing, require, skip_unless, untouched
+from opereg.testing.subject import ROUNDING, Subject, differing, on, require, skip_unless, untouched
 
 PREDICTIONS = {
     "q": Values,
@@ -26,6 +29,7 @@ PREDICTIONS = {
     "stationary_ratio": Weights,
     "behavior": Behavior,
 }
+FAR = 0.9
 NUDGE = 1e-2
 """Large enough to move any fit that reads a reward, and too small to turn a choice of model."""
 
@@ -59,11 +63,12 @@ class _Role:
 
 
 def predictions(subject: Subject) -> None:
-    """On a sample other than the one that it was fitted on, as in cross-fold."""
+    """On a sample other than the one that it was fitted on, as in cross-fitting."""
     for role in _roles(subject):
         fold = role.fold(role.logs)
         part = fold.split.held_out(fold.sample)[0]
-        prediction = fold.model(role.need)(part)
+        with untouched({}), on(role.scenario.name):
+            prediction = fold.model(role.need)(part)
         wanted = PREDICTIONS.get(role.name, object)
         require(
             is_dataclass(prediction) and isinstance(prediction, wanted),
@@ -76,6 +81,43 @@ def predictions(subject: Subject) -> None:
                 f"Its {role} gives {name} of shape {values.shape}. Give a finite number "
                 f"for each {unit} of the sample that it is called on, here {size}.",
             )
+
+
+def learns(subject: Subject) -> None:
+    """Other nuisances make up for one that is always 0, so that no estimate would show it."""
+    if is_regression(learner := subject.component):
+        inputs = np.random.default_rng(0).normal(size=(1000, 2))
+        targets = 1 + inputs[:, 0]
+        errors = targets[500:] - learner.regression(inputs[:500], targets[:500], 0)(inputs[500:])
+        require(
+            np.mean(errors**2) < 0.9 * targets.var(),
+            "Its regression predicts a straight line no better than the mean does. Fit `targets`.",
+        )
+    for role in (it for it in _roles(subject) if it.name != "behavior"):  # log 1 is 0
+        useful = any(values.any() for values in _baseline(subject, role).values())
+        require(useful, f"Its {role} always predicts 0. Fit it on fold.train.")
+    if subject.claims.exact is None:
+        for role in (it for it in _roles(subject) if it.name in PREDICTIONS and it.scenario.truth):
+            for name, right, fitted in _beside_truth(role, tiny_mdp.exact_logs()):
+                require(
+                    np.linalg.norm(fitted - right) < FAR * np.linalg.norm(right),
+                    f"The {name} of its {role} is hardly nearer the truth than 0 is. Check the "
+                    "fit, or if it aims at something else, state claims = Claims(exact=False).",
+                )
+
+
+def q_at_any_action(subject: Subject) -> None:
+    """Estimators read q at other actions as v, under a target that is certain to take them."""
+    roles = [it for it in _roles(subject) if it.name in ("q", "stationary_q")]
+    skip_unless(roles, "It fits no q.")
+    for role in roles:
+        fold = role.fold(role.logs, folds=1)
+        fitted: Any = {role.name: Fitted(f"Its {role}", {0: fold.model(role.need)})}
+        actions = fold.sample.actions.take(fold.sample.points, axis=0, mode="clip")
+        try:
+            HeldOutNuisances(fold.split, fitted, fold.sample).q_at(actions, role.name)
+        except InputError as error:
+            raise AssertionError(str(error)) from error
 
 
 def v_is_the_mean_of_q(subject: Subject) -> None:
@@ -172,7 +214,10 @@ def _roles(subject: Subject) -> list[_Role]:
     """The roles in `PREDICTIONS` that it fills, or if there are none, its own."""
     learner = subject.component
     own = [name.removeprefix("fit_") for name in dir(learner) if name.startswith("fit_")]
-    require(own or hasattr(learner, "choose"), "It fills no role. Give it a method such as fit_q.")
+    require(
+        own or hasattr(learner, "choose") or is_regression(learner),
+        "It fills no role. Give it a method such as regression or fit_q.",
+    )
 
     def find() -> tuple[list[_Role], list[str]]:
         roles, refusals = [], []
@@ -181,7 +226,8 @@ def _roles(subject: Subject) -> list[_Role]:
                 if _arises(name, scenario):
                     role = _Role(name, learner, scenario)
                     try:
-                        role.fold(role.logs).problem.roles.learner(role.need)
+                        with on(scenario.name):
+                            role.fold(role.logs).problem.roles.learner(role.need)
                     except InputError as error:
                         refusals.append(str(error))
                     else:
@@ -209,17 +255,23 @@ def _on_tiny_mdp(subject: Subject, *names: str) -> list[_Role]:
 def _require_truth(subject: Subject, logs: Trajectories, given: str) -> None:
     skip_unless(subject.claims.exact, "Its claims have no exact=True.")
     for role in _on_tiny_mdp(subject, *PREDICTIONS):
-        known = replace(role, name=role.name.removeprefix("pooled_"), learner=Oracle(logs))
-        right, fitted = (_at_rows(*it.predict(logs, folds=1)) for it in (known, role))
-        # A stationary ratio has no agreed weight before the action.
-        for name in [it for it in right if (role.name, it) != ("stationary_ratio", "state")]:
-            error = np.abs(fitted[name] - right[name]).max()
+        for name, right, fitted in _beside_truth(role, logs):
+            error = np.abs(fitted - right).max()
             require(
                 error <= subject.claims.tolerance,
                 f"On {given}, the {name} of its {role} is off by up "
                 f"to {error:.3g}. Check the discount, the ends of episodes (sample.following) and "
                 "the steps, or state a wider Claims(tolerance=...).",
             )
+
+
+def _beside_truth(role: _Role, logs: Trajectories) -> Iterator[tuple[str, Array, Array]]:
+    """Each field's name, and at the rows of exact logs its true and its fitted values."""
+    known = replace(role, name=role.name.removeprefix("pooled_"), learner=Oracle(logs))
+    right, fitted = (_at_rows(*it.predict(logs, folds=1)) for it in (known, role))
+    # A stationary ratio has no agreed weight before the action.
+    names = [it for it in right if (role.name, it) != ("stationary_ratio", "state")]
+    return ((name, right[name], fitted[name]) for name in names)
 
 
 def _nudged(logs: Trajectories, rows: Array) -> Trajectories:
@@ -260,7 +312,9 @@ def _at_rows(sample: Sample, prediction: Any) -> dict[str, Array]:
 
 CHECKS = (
     predictions,
+    learns,
     v_is_the_mean_of_q,
+    q_at_any_action,
     exact,
     exact_with_cuts,
     deterministic,

@@ -11,6 +11,7 @@ from opereg.base.arrays import Array
 from opereg.components import registry
 from opereg.contracts.components import Fold
 from opereg.contracts.predictions import Behavior, Model, Values, Weights
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 from opereg.engine.roles import DEFAULT_LEARNER
@@ -29,7 +30,7 @@ class Oracle:
     logs: Trajectories
     wrong: str | None = None
 
-    streams = ROLES
+    tags = Tags(streams=ROLES)
 
     def choose(self, role: str, sample: Sample) -> Any:
         if role in ROLES:
@@ -59,8 +60,12 @@ class Oracle:
 
     def _values(self, right: Array) -> Model[Values]:
         q = mdp.WRONG_Q[None] if self.wrong == "q" else right
-        v = (q * mdp.TARGET).sum(axis=2)
-        return lambda sample: Values(_at_rows(q, sample), _at_points(v, sample))
+
+        def predict(sample: Sample) -> Values:
+            v = sample.target.mean(_at_points(q, sample), slice(None))
+            return Values(_at_rows(q, sample), v * (sample.point_steps < sample.horizon))
+
+        return predict
 
     def _weights(self, right: Array) -> Model[Weights]:
         mu = mdp.WRONG_RATIO[None] if self.wrong == "ratio" else right

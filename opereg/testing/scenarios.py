@@ -24,6 +24,7 @@ from opereg.engine.source import LogSource, slices
 from opereg.testing import tiny_mdp
 
 GAMMA, EPISODES, LINE_STEPS = 0.9, 150, 8
+TABLE = "dict observations with a text column and missing numbers,"
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Scenario:
 
 @cache
 def scenarios() -> list[Scenario]:
-    """Three horizons of the tiny MDP, then continuous states with either kind of action."""
+    """Three horizons of the tiny MDP, continuous states with either kind of action, and dicts."""
 
     def tiny(name: str, horizon: float, truth: float) -> Scenario:
         def draw(seed: int) -> Trajectories:
@@ -61,6 +62,8 @@ def scenarios() -> list[Scenario]:
         tiny("over 1 step", 1, tiny_mdp.truth(GAMMA, horizon=1)),
         Scenario("a line with two moves", lambda seed: _line(seed, True), [0.3, 0.7], LINE_STEPS),
         Scenario("a line with any move", lambda seed: _line(seed, False), steering, LINE_STEPS),
+        Scenario(f"{TABLE} over {LINE_STEPS} steps", _table, [0.3, 0.7], LINE_STEPS),
+        Scenario(f"{TABLE} with no horizon", _table, [0.3, 0.7], math.inf),
     ]
 
 
@@ -94,6 +97,19 @@ def _line(seed: int, discrete: bool) -> Trajectories:
         log_propensities=np.log(probabilities).ravel(),
         final_observations=places[:, -1:],
     )
+
+
+def _table(seed: int) -> Trajectories:
+    """The line with two moves, as a user's table might show it."""
+
+    def columns(places: Any) -> dict[str, Array]:
+        x = places.ravel()
+        side, far = np.where(x < 1, "near", "far"), np.where(x < 1.5, np.nan, x)
+        return {"place": x, "side": side, "overshoot": far}
+
+    logs = _line(seed, True)
+    seen, final = columns(logs.observations), columns(logs.final_observations)
+    return replace(logs, observations=seen, final_observations=final)
 
 
 class _EvenNormal(Normal):

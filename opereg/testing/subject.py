@@ -49,6 +49,16 @@ def skip_unless(applies: Any, reason: str) -> None:
         raise SkipTest(reason)
 
 
+@contextmanager
+def on(logs: str) -> Iterator[None]:
+    """Say on which logs the component's own code raised an error."""
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"That was on {logs}.")
+        raise
+
+
 def differing(
     first: Mapping[str, Array], second: Mapping[str, Array], tolerance: float = 0.0
 ) -> str:

@@ -1,5 +1,6 @@
 """Which checks a component gets, and how each turns out."""
 
+import inspect
 import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ _CHECKS = {
     "adapter": adapters.CHECKS,
     "analysis": analyses.CHECKS,
 }
+_BASIC = ("runs", "predictions")
+"""A component that fails one of these would fail all later checks for the same cause."""
 
 
 class Outcome(NamedTuple):
@@ -54,7 +57,7 @@ class Check:
         except SkipTest as reason:
             return Outcome(self.name, "skipped", str(reason))
         except Exception as error:  # the component's own code may raise anything
-            return Outcome(self.name, "failed", _explained(error))
+            return Outcome(self.name, "failed", _explained(error, self.subject.component))
         return Outcome(self.name, "passed")
 
 
@@ -64,8 +67,25 @@ def checks_of(kind: str, given: Any, samples: Sequence[Any] = ()) -> list[Check]
     return [Check(subject, function) for function in (*packaging.CHECKS, *_CHECKS[kind])]
 
 
-def _explained(error: Exception) -> str:
+def outcomes_of(checks: Sequence[Check]) -> list[Outcome]:
+    """Each check's outcome, with each cause given once."""
+    outcomes: list[Outcome] = []
+    for check in checks:
+        if any(it.status == "failed" and it.check in _BASIC for it in outcomes):
+            outcomes.append(Outcome(check.name, "skipped"))
+            continue
+        outcome = check.outcome()
+        if same := [it for it in outcomes if it.detail and it.detail == outcome.detail]:
+            outcome = outcome._replace(detail=f"As for {same[0].check}.")
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _explained(error: Exception, component: Any) -> str:
     if isinstance(error, AssertionError) and str(error):
         return str(error)
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"It raised {type(error).__name__} ({frame.filename}, line {frame.lineno}): {error}"
+    frames = traceback.extract_tb(error.__traceback__)
+    home = getattr(inspect.getmodule(type(component)), "__file__", None)
+    frame = ([it for it in frames if it.filename == home] or frames)[-1]
+    cause = f"It raised {type(error).__name__} ({frame.filename}, line {frame.lineno}): {error}"
+    return " ".join([cause, *getattr(error, "__notes__", ())])

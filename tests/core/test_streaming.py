@@ -122,7 +122,7 @@ def test_a_cluster_gives_the_numbers_of_memory(tmp_path, client):
 
 
 def test_a_learner_that_cannot_stream_says_so_on_a_cluster(tmp_path, client):
-    with pytest.raises(InputError, match="the q learner boosting cannot stream"):
+    with pytest.raises(InputError, match="the q learner boosting:pool=true cannot stream"):
         evaluate(
             in_files(mdp.sampled_logs(1000), tmp_path), mdp.TARGET, q="boosting", client=client
         )

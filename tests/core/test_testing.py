@@ -93,7 +93,7 @@ class FalselyRobust(Undeclared):
         (Undeclared("no discount"), "exact"),
         (Undeclared("ignores cuts"), "exact-with-cuts"),
         (Undeclared("writes to the shared ratios"), "inputs-untouched"),
-        (Undeclared("writes to the rewards"), "inputs-untouched"),
+        (Undeclared("writes to the rewards"), "runs"),
         (Undeclared("unseeded"), "deterministic"),
         (Undeclared("depends on the order"), "any-order"),
         (Undeclared("influence divided by n"), "influence"),
@@ -110,7 +110,7 @@ def test_planted_bugs_in_estimators_are_caught(estimator, check):
 
 
 def test_every_failure_is_listed_with_what_to_do():
-    with pytest.raises(AssertionError, match=r"fails 3 of 12(?s:.*)truth is .* Check each step's"):
+    with pytest.raises(AssertionError, match=r"fails 3 of 13(?s:.*)truth is .* Check each step's"):
         check_estimator(FalselyRobust("no discount"))
 
 
@@ -122,7 +122,7 @@ def test_an_estimator_that_can_never_run_fails():
         def needs(self, sample):
             return ["behaviour"]
 
-    assert "exact" in failures(check_estimator, Misspelt)
+    assert failures(check_estimator, Misspelt) == {"runs"}
 
 
 def test_options_must_be_fields_and_the_class_documented():
@@ -196,7 +196,7 @@ class Constant:
         ("counts held-out actions", "no-leakage"),
         ("depends on the order", "any-order"),
         ("unseeded", "deterministic"),
-        ("writes to the discounts", "inputs-untouched"),
+        ("writes to the discounts", "predictions"),
         ("centres its block", "streams"),
         ("v only at rows", "predictions"),
         ("v is not the mean", "v-is-the-mean-of-q"),
@@ -205,6 +205,78 @@ class Constant:
 )
 def test_planted_bugs_in_learners_are_caught(bug, check):
     assert check in failures(check_learner, Constant(bug))
+
+
+@dataclass(frozen=True)
+class Flat:
+    """One level for q, with a bug of choice."""
+
+    level: float = 0.0
+    bug: str = ""
+
+    def fit_q(self, fold):
+        if self.bug == "expects numbers":
+            np.asarray(fold.train.observations, float)
+
+        def predict(sample):
+            v = np.full(len(sample.points), self.level)
+            if self.bug == "ignores the target":
+                v[: sample.n_steps] += 0.5
+                return Values(self.level + sample.actions.reshape(sample.n_steps, -1)[:, 0], v)
+            return Values(v[: sample.n_steps], v)
+
+        return predict
+
+
+@dataclass(frozen=True)
+class Line:
+    """Only a regression, whose predictions are multiplied by `factor`."""
+
+    factor: float = 1.0
+
+    def regression(self, inputs, targets, seed):
+        slopes = np.linalg.lstsq(np.insert(inputs, 0, 1, axis=1), targets, rcond=1e-9)[0]
+        return lambda inputs: self.factor * (slopes[0] + inputs @ slopes[1:])
+
+
+@pytest.mark.parametrize("learner", [Flat(), Flat(0.01), Line(0.0)], ids=str)
+def test_a_learner_that_predicts_nothing_fails_without_any_claim(learner):
+    assert failures(check_learner, learner) == {"learns"}
+
+
+def test_a_v_that_ignores_the_target_is_caught():
+    assert "q-at-any-action" in failures(check_learner, Flat(1.0, "ignores the target"))
+
+
+def test_a_learner_that_cannot_read_dicts_fails_once_and_is_told_where():
+    with pytest.raises(AssertionError, match=r"fails 1 of (?s:.*)test_testing.*dict observations"):
+        check_learner(Flat(1.0, "expects numbers"))
+
+
+def test_an_estimator_that_cannot_read_dicts_fails_once():
+    @dataclass(frozen=True)
+    class Numeric(Undeclared):
+        """Takes the observations for an array."""
+
+        def estimate(self, sample, nuisances):
+            sample.observations.mean()
+            return super().estimate(sample, nuisances)
+
+    assert failures(check_estimator, Numeric) == {"runs"}
+
+
+def test_an_estimator_may_rely_on_v_being_0_at_the_horizon():
+    @dataclass(frozen=True)
+    class Trusting(Robust):
+        """Reads v at the next point, without asking whether that is at the horizon."""
+
+        def scores(self, sample, weights, q):
+            ahead = sample.following(q.v[sample.successors], q.v[: sample.n_steps], slice(None))
+            errors = sample.rewards + sample.gamma * ahead - q.q
+            return q.v[sample.starts] + sample.episode_sum(weights * errors)
+
+    outcomes = {it.check: it.status for it in check_estimator(Trusting)}
+    assert outcomes["exact"] == outcomes["robust-to-wrong-q"] == "passed"
 
 
 @dataclass(frozen=True, kw_only=True)

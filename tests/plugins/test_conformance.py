@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from opereg.components.registry import specs
+from opereg.plugin import count
 from opereg.testing import check_adapter, check_environment, check_estimator, check_learner
 from opereg_plugins.learners.given import Given
 from tiny_mdp import TARGET, sampled_logs
@@ -29,7 +30,7 @@ def built_in(kind):
 
 
 def known(states, actions=None):
-    return np.tile([0.5, 1.5], (len(states), 1)) if actions is None else 1 + actions[:, 0] ** 2
+    return np.tile([0.5, 1.5], (count(states), 1)) if actions is None else 1 + actions[:, 0] ** 2
 
 
 def passed(outcomes):

@@ -71,7 +71,7 @@ def test_the_weights_solve_the_lagrangian(family, normalise, positive, dual, rew
     ("estimator", "settings", "message"),
     [
         ("bestdice", {"horizon": 3}, "Use horizon inf"),
-        ("gendice:family=boosting", {}, "Give tabular, linear, kernel"),
+        ("gendice:family=histogram", {}, "Give tabular, linear, kernel"),
         ("mwl", {"ratio": "dice:primal=-1"}, "0 or more"),
         ("drl", {"horizon": 3, "ratio": "dice"}, "cannot fill the role ratio"),
     ],

@@ -5,12 +5,18 @@ from opereg import Spec, hookimpl
 
 @hookimpl
 def opereg_estimators():
-    return [Spec("blended-drl", f"{__name__}.estimator:BlendedDRL", "Weights between drl and dr")]
+    return [
+        Spec("blended-drl", f"{__name__}.estimator:BlendedDRL", "Weights between drl and dr"),
+        Spec("ltmle", f"{__name__}.ltmle:LTMLE", "Longitudinal targeted maximum likelihood"),
+    ]
 
 
 @hookimpl
 def opereg_learners():
-    return [Spec("shrunk-table", f"{__name__}.learner:ShrunkTable", "q: a table with a prior")]
+    return [
+        Spec("shrunk-table", f"{__name__}.learner:ShrunkTable", "q: a table with a prior"),
+        Spec("lightgbm", f"{__name__}.boosting:LightGBM", "LightGBM's boosted trees"),
+    ]
 
 
 @hookimpl

@@ -1,6 +1,7 @@
 from dataclasses import dataclass
 
 from opereg import Claims, Weights
+from opereg.plugin import Tags
 from opereg.score import chained, score
 
 
@@ -10,7 +11,7 @@ class BlendedDRL:
 
     share: float = 0.5
 
-    markov = streams = True
+    tags = Tags(markov=True, propensities=True, streams=True)
     claims = Claims(robust_to=("q", "ratio"))
 
     def needs(self, sample):

@@ -11,7 +11,6 @@ from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.behavior.logged import Logged
 from opereg_plugins.learners.least_squares import Adaptive, Tabular
 from opereg_plugins.learners.neural.learner import Neural
-from opereg_plugins.learners.observations.catalog import MOST_CELLS
 from opereg_plugins.learners.observations.encoding import WIDEST
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.simulation.simulator import Simulator
@@ -45,7 +44,7 @@ class Auto(Inputs):
             from opereg_plugins.learners.behavior.classifier import Classifier
 
             return Classifier(**options)
-        fits = recurring and Tabular(**options).cells(role, sample) <= MOST_CELLS
+        fits = recurring and Tabular(**options).suits(role, sample)
         learner = (Tabular if fits else Neural if wide else Adaptive)(**options)
         if role == "q" and learner.can_pool(sample):
             learner = replace(learner, pool=True)

@@ -25,7 +25,7 @@ from scipy import linalg, sparse
 from scipy.optimize import minimize
 from scipy.sparse.linalg import aslinearoperator
 
-from opereg import Fold, InputError, Need, Sample, Weights
+from opereg import Claims, Fold, InputError, Need, Sample, Weights
 from opereg.plugin import Array, Model, divide
 from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
 from opereg_plugins.learners.functions.features import Features
@@ -67,7 +67,8 @@ class Dice(FamilyWrapper):
     positive: bool = True
     normalise: bool = True
 
-    accepts, accepted = LeastSquares, "tabular, linear, kernel, adaptive or neural"
+    accepts, accepted = LeastSquares, "tabular, linear, kernel, adaptive, neural or boosting"
+    claims = Claims(any_order=False)  # on features, rounding moves where the search stops
 
     def __post_init__(self) -> None:
         if not (0 <= self.primal < math.inf and 0 <= self.dual < math.inf):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg import Fold, InputError, Sample, Values, Weights
+from opereg import Claims, Fold, InputError, Sample, Values, Weights
 from opereg.plugin import Array, Model, Tags, table_rows, take
 from opereg_plugins.learners.solvers.forward import log_action_ratio
 
@@ -24,6 +24,8 @@ class Given:
     """
 
     known: Any = None
+
+    claims = Claims(exact=False)
 
     @property
     def tags(self) -> Tags:

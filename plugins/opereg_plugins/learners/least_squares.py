@@ -120,17 +120,20 @@ class LeastSquares(StepwiseLearner):
         return replace(self, pool=False, regress="chained")
 
     def _pooled(self, fold: Fold) -> Pooled:
-        key = "pooled", self.family_key, fold.index
+        key = Pooled, self.family(fold), fold.index
         return fold.shared(key, lambda: Pooled(self.family(fold), self._sums(fold), fold.sample))
 
     def _drift(self, fold: Fold) -> Drift:
         """One test serves all folds: a single yes or no leaks too little to bias them."""
         family, pooled = self.family(fold), self._pooled(fold)
-        key = "drift", self.family_key
-        return fold.shared(key, lambda: find_drift(family, fold.sample, pooled.theta(0), key))
+        key = Drift, self.family_key
+        return fold.shared(
+            (Drift, family), lambda: find_drift(family, fold.sample, pooled.theta(0), key)
+        )
 
     def _sums(self, fold: Fold, held_out: bool = False) -> Sums:
-        return fold.total(("sums", self.family_key), self.family(fold).sums, held_out)
+        family = self.family(fold)
+        return fold.total(("sums", family), family.sums, held_out)
 
 
 @dataclass(frozen=True)
@@ -155,6 +158,11 @@ class Tabular(LeastSquares):
 
     def can_pool(self, sample: Sample) -> bool:
         return sample.target.movable and not self.history
+
+    def suits(self, role: str, sample: Sample) -> bool:
+        """Whether states recur, and are few enough for a table."""
+        recurring = sample.discrete and self.repeats_states(sample)
+        return recurring and self.cells(role, sample) <= MOST_CELLS
 
     def cells(self, role: str, sample: Sample) -> int:
         steps = 1 if role.startswith("stationary") else pooled_steps(sample)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from opereg import Estimate, Need, Nuisances, Sample
-from opereg.plugin import Tags
+from opereg.plugin import Array, Tags
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,9 @@ class _Preferring(Nuisances):
 
     def __getitem__(self, need: str | Need) -> Any:
         return self._nuisances[self._preferred(need)]
+
+    def q_at(self, actions: Any, need: str | Need = "q") -> Array:
+        return self._nuisances.q_at(actions, self._preferred(need))
 
     def remember(self, key: Hashable, make: Callable[[], Any]) -> Any:
         return self._nuisances.remember((self._learner, key), make)

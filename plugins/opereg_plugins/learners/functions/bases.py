@@ -24,6 +24,8 @@ class Basis:
     products: Array = field(default_factory=lambda: np.empty((2, 0), int))
     metric: Array = field(default_factory=lambda: np.empty((0, 0)))
     centres: Array = field(default_factory=lambda: np.empty((0, 0)))
+    leading: int = 0
+    """How many of the inputs come first in importance."""
 
     @property
     def ends(self) -> list[int]:

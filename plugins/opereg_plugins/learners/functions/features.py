@@ -50,7 +50,8 @@ class Features(Family):
 
     def __post_init__(self) -> None:
         def width(count: int, room: int) -> int:
-            return max(size for size in self.basis.ends if size <= max(room // max(count, 1), 1))
+            sizes = 1 + self.basis.leading, *self.basis.ends
+            return max(size for size in sizes if size <= max(room // max(count, 1), 1))
 
         leading, size, room = self.code.leading, self.code.size, self.interactions
         self._shared, self.examples = self.basis.ends[-1], self.code.examples

@@ -2,32 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
 
 import numpy as np
 
-from opereg import Behavior, Claims, Fold, InputError, PooledValues, Sample, Values, Weights
-from opereg.plugin import Array, Model, Tags, divide, import_extra, leaves
+from opereg import Behavior, Claims, Fold, InputError, Sample
+from opereg.plugin import Array, Model, divide, import_extra, leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.functions.action_codes import ActionCode, action_code
 from opereg_plugins.learners.functions.bases import Basis
-from opereg_plugins.learners.functions.families import under_target
 from opereg_plugins.learners.functions.features import Features
+from opereg_plugins.learners.learned import Known, Learned, backups
 from opereg_plugins.learners.least_squares import LeastSquares
 from opereg_plugins.learners.neural.network import Network
 from opereg_plugins.learners.neural.training import Outcomes, train
-from opereg_plugins.learners.observations.inputs import Encoding, Inputs
-from opereg_plugins.learners.solvers.pooling import Pooled
 
 RIDGE, INTERACTIONS = 1.0, 2400
-MOST_WIDTH, MOST_BACKUPS = 512, 200
+MOST_WIDTH = 512
 
 
 @dataclass(frozen=True)
-class Neural(LeastSquares):
+class Neural(Learned):
     """A network learns features of the observation, and least squares fits each role on them.
 
     In each fold it learns to predict the reward, r + g v(s') and its own next features. Images
@@ -40,7 +36,6 @@ class Neural(LeastSquares):
     device: str = "cpu"
 
     claims = Claims(any_order=False)
-    tags = Tags()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -54,18 +49,6 @@ class Neural(LeastSquares):
             import_extra("torch", "torch")
         return super().choose(role, sample)
 
-    def fit_q(self, fold: Fold) -> Model[Values]:
-        return self._solver(fold).fit_q(fold)
-
-    def fit_pooled_q(self, fold: Fold) -> Model[PooledValues]:
-        return self._solver(fold).fit_pooled_q(fold)
-
-    def fit_stationary_q(self, fold: Fold) -> Model[Values]:
-        return self._solver(fold).fit_stationary_q(fold)
-
-    def fit_stationary_ratio(self, fold: Fold) -> Model[Weights]:
-        return self._solver(fold).fit_stationary_ratio(fold)
-
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         """The default for few inputs, on the features of a network that predicts the action."""
         from opereg_plugins.learners.behavior.classifier import Classifier
@@ -77,10 +60,6 @@ class Neural(LeastSquares):
         key = "neural behavior", self, fold.index
         return fold.shared(key, lambda: learner(encoder=lambda _: hidden)).fit_behavior(fold)
 
-    def family(self, fold: Fold) -> Features:
-        """Each fold has its own, since the network reads rewards and transitions."""
-        return fold.shared(("family", self.family_key, fold.index), lambda: self.make_family(fold))
-
     def make_family(self, fold: Fold) -> Features:
         rows, size = fold.train, len(fold.sample.points)
         code = action_code(fold.sample, "quadratic", fold.seed)
@@ -88,9 +67,9 @@ class Neural(LeastSquares):
         def outcomes(hidden: Array, episodes: Array) -> tuple[Array, Array]:
             everywhere = np.zeros((size, self.width))
             everywhere[rows.points] = _centred(hidden)
-            backups = _backups(_features(everywhere, code), rows, rows.part(episodes))
+            targets = backups(_features(everywhere, code), rows, rows.part(episodes))
             ahead = rows.following(hidden[rows.successors], hidden[: rows.n_steps], slice(None))
-            return np.column_stack([rows.rewards, backups]), ahead
+            return np.column_stack([rows.rewards, targets]), ahead
 
         return _features(self._learn(fold, code.of(rows.actions), outcomes), code)
 
@@ -102,36 +81,9 @@ class Neural(LeastSquares):
         train(network, fold.train, with_constant, outcomes, self.epochs)
         return _centred(network.hidden(fold.sample.points))
 
-    def _solver(self, fold: Fold) -> _Solver:
-        return _Solver(pool=self.pool, features=self.family(fold))
-
-
-@dataclass(frozen=True)
-class _Solver(LeastSquares):
-    """Least squares on one fold's features, whose sums no other fold may share."""
-
-    features: Any = None
-
-    @property
-    def family_key(self) -> Hashable:
-        return self.features
-
-    def make_family(self, fold: Fold) -> Features:
-        return self.features
-
-
-@dataclass(frozen=True, eq=False)
-class _Learned(Encoding):
-    """Features that are already known at every point."""
-
-    values: Array = field(kw_only=True)
-
-    def of_block(self, sample: Sample) -> Array:
-        return self.values
-
 
 def _features(hidden: Array, code: ActionCode) -> Features:
-    inputs, basis = _Learned(Inputs(), [], values=hidden), Basis(hidden.shape[1])
+    inputs, basis = Known(values=hidden), Basis(hidden.shape[1])
     return Features(inputs, basis, code, RIDGE, INTERACTIONS, keep=False)
 
 
@@ -139,15 +91,3 @@ def _centred(hidden: Array) -> Array:
     """One scale serves all units, so that the ridge quiets those that hardly vary."""
     hidden = hidden - hidden.mean(axis=0)
     return divide(hidden, hidden.std())
-
-
-def _backups(family: Features, sample: Sample, fitted: Sample) -> Array:
-    """(N,) r + g v(s'), by fitted Q evaluation on these features, within what the rewards allow."""
-    if not fitted.transitions.any():  # one-step episodes
-        return sample.rewards
-    steps = min((sample.census.length + 1) // 2, MOST_BACKUPS)
-    theta = Pooled(family, family.sums(fitted), fitted).thetas(0, steps)[0]
-    points, limits = np.arange(len(sample.points)), sample.census.value_range()
-    v = under_target(family, theta, family.encode(sample, points), sample, points, limits)
-    ahead = sample.following(v[sample.successors], v[: sample.n_steps], slice(None))
-    return sample.rewards + sample.gamma * ahead
