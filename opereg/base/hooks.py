@@ -1,11 +1,14 @@
-"""The whole plugin surface: five hooks, each of which returns `Spec` items."""
+"""The whole plugin surface. A hook takes no arguments, and returns `Spec` items.
 
-from collections.abc import Iterable
+The hooks are `opereg_estimators` and `opereg_learners` (see `opereg.contracts.components`),
+`opereg_adapters` (`opereg.contracts.adapters`), `opereg_environments` (`opereg.Environment`) and
+`opereg_analyses` (`opereg.plugin.Analysis`).
+"""
+
 from typing import NamedTuple
 
 import pluggy
 
-hookspec = pluggy.HookspecMarker("opereg")
 hookimpl = pluggy.HookimplMarker("opereg")
 
 
@@ -15,33 +18,3 @@ class Spec(NamedTuple):
     name: str
     target: str
     summary: str = ""
-
-
-@hookspec
-def opereg_estimators() -> Iterable[Spec]:
-    """Estimators: see `opereg.contracts.components.Estimator`."""
-    return ()
-
-
-@hookspec
-def opereg_learners() -> Iterable[Spec]:
-    """Nuisance learners: see `opereg.contracts.components.Learner`."""
-    return ()
-
-
-@hookspec
-def opereg_environments() -> Iterable[Spec]:
-    """Tasks with a known value: see `opereg.Environment`."""
-    return ()
-
-
-@hookspec
-def opereg_adapters() -> Iterable[Spec]:
-    """Readers of logs and policies: see `opereg.contracts.adapters`."""
-    return ()
-
-
-@hookspec
-def opereg_analyses() -> Iterable[Spec]:
-    """What a report can say beyond the value: see `opereg.plugin.Analysis`."""
-    return ()

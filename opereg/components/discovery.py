@@ -110,13 +110,11 @@ def _offers(point: EntryPoint) -> Iterator[tuple[str, hooks.Spec]]:
     # One manager per plugin: a shared one skips repeated entry-point names, and lets one raising
     # hook abort the call for all.
     manager = pluggy.PluginManager("opereg")
-    manager.add_hookspecs(hooks)
     plugin = point.load()
     manager.register(plugin, name=point.name)
     _check_hooks(manager, plugin)
     for hook, kind in _HOOKS.items():
-        caller = getattr(manager.hook, hook)
-        if caller.get_hookimpls():
+        if caller := getattr(manager.hook, hook, None):
             returned = next(iter(caller()), None)
             if isinstance(returned, hooks.Spec) or not isinstance(returned, Iterable):
                 raise _PluginError(f"{hook} must return a list of opereg.Spec, not {returned!r}")
