@@ -12,9 +12,8 @@ import click
 from opereg.api.candidates import Candidate, Candidates, expand
 from opereg.api.comparing import compare
 from opereg.base.errors import InputError
-from opereg.cli.decisions import DecidingCommand, conclude
-from opereg.cli.evaluating import evaluating_options
-from opereg.cli.pages import with_page
+from opereg.cli.decisions import DecidingCommand
+from opereg.cli.evaluating import answer, evaluating_options
 from opereg.cli.policies import PolicyChoice, chosen_policy
 from opereg.engine.problem import Recipe
 from opereg.io.policies import policy_adapter
@@ -31,16 +30,7 @@ from opereg.io.policies import policy_adapter
     help="A policy as for evaluate, or a folder or quoted pattern of them; repeat for more.",
 )
 @evaluating_options
-def command(
-    logs: str,
-    policies: tuple[str, ...],
-    choice: PolicyChoice,
-    as_json: bool,
-    margin: float | None,
-    width: float | None,
-    page: Path | None,
-    **settings: Any,
-) -> None:
+def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **options: Any) -> None:
     """Rank policies on the same LOGS, and say whether any beats the logging policy."""
     found, notes = expand(map(_candidate, policies))
     choices = dict.fromkeys((source for _, source in found), choice)
@@ -49,8 +39,7 @@ def command(
         choices |= dict.fromkeys(filter(_has_no_forms, choices), plain)
     recipes = {source: Recipe(partial(chosen_policy, source, it)) for source, it in choices.items()}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
-    run = partial(compare, logs, Candidates(named, notes))
-    conclude(with_page(run, settings, page), as_json, margin, width)
+    answer(partial(compare, logs, Candidates(named, notes)), **options)
 
 
 def _has_no_forms(source: str) -> bool:

@@ -1,37 +1,26 @@
-"""The options that turn a result into a decision: a release gate, and the episodes still needed."""
+"""From a result to a decision: a release gate, and the episodes still needed."""
 
-import math
-from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
 import click
 
-from opereg.base.errors import InputError
 from opereg.cli.estimation import print_result
 from opereg.report.comparison import Comparison
-from opereg.report.differences import check_paired
-from opereg.report.sizing import Sizing, check_sizable, check_width
+from opereg.report.sizing import Sizing
 
 NO_IMPROVEMENT = 1
 GATE = "--require-improvement"
 
 
 class DecidingCommand(click.Command):
-    """A command with `decision_options`."""
+    """A command on which the gate may be given without its margin."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click's optional values cannot be negative, and would swallow LOGS.
         pairs = pairwise([*args, ""])
         args = [f"{GATE}=0" if it == GATE and not _is_number(after) else it for it, after in pairs]
         return super().parse_args(ctx, args)
-
-    def invoke(self, ctx: click.Context) -> Any:
-        if ctx.params["margin"] is not None:
-            check_paired(ctx.params["interval"], GATE)
-        if ctx.params["width"] is not None:
-            check_sizable(ctx.params["interval"])
-        return super().invoke(ctx)
 
 
 def _is_number(text: str) -> bool:
@@ -40,38 +29,6 @@ def _is_number(text: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _width(context: click.Context, option: click.Parameter, width: float | None) -> float | None:
-    if width is not None:
-        check_width(width)
-    return width
-
-
-def _margin(context: click.Context, option: click.Parameter, margin: float | None) -> float | None:
-    if margin is not None and not math.isfinite(margin):
-        raise InputError(f"the margin is {margin}. Give a finite number, in the rewards' units.")
-    return margin
-
-
-def decision_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `margin` and `width`, each None unless asked for."""
-    gate = click.option(
-        GATE,
-        "margin",
-        type=float,
-        metavar="[MARGIN]",
-        callback=_margin,
-        help="Exit with status 1 unless a policy is shown to beat the logging policy, by more "
-        "than MARGIN if given. A negative one allows that much loss.",
-    )
-    width = click.option(
-        "--width",
-        type=float,
-        callback=_width,
-        help="Say how many episodes would narrow an interval to this length.",
-    )
-    return gate(width(command))
 
 
 def conclude(result: Any, as_json: bool, margin: float | None, width: float | None) -> None:

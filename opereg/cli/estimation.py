@@ -31,15 +31,6 @@ estimation_options = together(
     click.option("--seed", default=0, help="The same seed gives the same estimates."),
     click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not tables."),
 )
-# The settings that a benchmark's environment fixes.
-estimand_options = together(
-    click.option("--gamma", type=float, default=1.0, help="The discount."),
-    click.option(
-        "--horizon", type=float, help="Steps to count, or inf. By default, the time limit."
-    ),
-    click.option("--repeats", default=1, help="Splits into folds to average over."),
-    click.option("--level", default=0.95, help="The intervals' coverage."),
-)
 
 
 def print_result(

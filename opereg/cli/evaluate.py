@@ -1,15 +1,13 @@
 """`opereg evaluate`."""
 
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import click
 
 from opereg.api.evaluation import evaluate
-from opereg.cli.decisions import DecidingCommand, conclude
-from opereg.cli.evaluating import evaluating_options
-from opereg.cli.pages import with_page
+from opereg.cli.decisions import DecidingCommand
+from opereg.cli.evaluating import answer, evaluating_options
 from opereg.cli.policies import PolicyChoice, chosen_policy
 from opereg.engine.problem import Recipe
 
@@ -24,16 +22,7 @@ from opereg.engine.problem import Recipe
 )
 @evaluating_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")
-def command(
-    logs: str,
-    policy: Any,
-    choice: PolicyChoice,
-    as_json: bool,
-    margin: float | None,
-    width: float | None,
-    page: Path | None,
-    **settings: Any,
-) -> None:
+def command(logs: str, policy: str | None, choice: PolicyChoice, **options: Any) -> None:
     """Estimate what a policy would earn, from the LOGS of another."""
     recipe = Recipe(partial(chosen_policy, policy, choice))
-    conclude(with_page(partial(evaluate, logs, recipe), settings, page), as_json, margin, width)
+    answer(partial(evaluate, logs, recipe), **options)

@@ -1,4 +1,4 @@
-"""The option that writes a result as a page."""
+"""Writing a result as a page, for --html."""
 
 import os
 from collections.abc import Callable, Mapping
@@ -21,9 +21,8 @@ class _Rehearsal(Exception):
     """Abandons a write that only shows whether the real one could begin."""
 
 
-def _destination(context: click.Context, option: click.Parameter, text: str | None) -> Path | None:
-    if text is None:
-        return None
+def destination(text: str) -> Path:
+    """The path that --html names, once it is known that a page can be written there."""
     path = Path(os.path.expanduser(text))
     with suppress(_Rehearsal), atomic_path(path):
         raise _Rehearsal
@@ -31,17 +30,6 @@ def _destination(context: click.Context, option: click.Parameter, text: str | No
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html {text}: a browser needs the name to end in .html. Rename it.")
     return path
-
-
-def page_option(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command `page`: None, or a path that can be written."""
-    return click.option(
-        "--html",
-        "page",
-        metavar="FILE",
-        callback=_destination,
-        help="Write a page to share too, with risk and sensitivity where they can run.",
-    )(command)
 
 
 def with_page(run: Callable[..., Any], settings: Mapping[str, Any], page: Path | None) -> Any:
