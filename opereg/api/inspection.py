@@ -69,14 +69,7 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
                 *_observation_problems(logs),
             ],
         }
-    return jsonable(summary, _plain)
-
-
-def _plain(item: Any) -> Any:
-    item = item.item() if isinstance(item, np.generic) else item
-    if isinstance(item, float):
-        return item if math.isfinite(item) else None
-    return item if isinstance(item, str | int | None) else str(item)
+    return jsonable(summary)
 
 
 def _spread(values: Array) -> dict[str, Any]:

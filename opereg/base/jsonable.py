@@ -1,13 +1,23 @@
 """From nested results to the types of strict JSON."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 
-def jsonable(item: Any, convert: Callable[[Any], Any]) -> Any:
+
+def _finite_or_none(item: Any) -> Any:
+    item = item.item() if isinstance(item, np.generic) else item
+    if isinstance(item, float):
+        return item if math.isfinite(item) else None
+    return item if isinstance(item, str | int | None) else str(item)
+
+
+def jsonable(item: Any, convert: Callable[[Any], Any] = _finite_or_none) -> Any:
     """`item` as dicts and lists, with `convert` applied to all else that it holds.
 
-    Strict JSON has no infinity or NaN, and `convert` says what stands for them in one output.
+    Strict JSON has no infinity or NaN, so they become None unless `convert` says otherwise.
     """
     if hasattr(item, "_asdict"):
         item = item._asdict()

@@ -51,8 +51,7 @@ class Sizing:
 
     def to_dict(self) -> dict[str, Any]:
         """Strict JSON's types, with None for an infinite floor."""
-        figures = {**asdict(self), "answer": str(self)}
-        return jsonable(figures, lambda item: None if item == math.inf else item)
+        return jsonable({**asdict(self), "answer": str(self)})
 
 
 def check_width(width: Any) -> None:

@@ -88,14 +88,9 @@ class Row:
         return sum(answer.verdict == "unreliable" for answer in self._answered)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "setting": self.setting,
-            "estimator": self.estimator,
-            "episodes": self.episodes,
-            **{name: _finite(getattr(self, name)) for name in FIGURES},
-            "refusal": self.refusal,
-            "values": [_finite(answer.value) for answer in self.answers],
-        }
+        names = "setting", "estimator", "episodes", *FIGURES, "refusal"
+        figures = {name: getattr(self, name) for name in names}
+        return jsonable({**figures, "values": [answer.value for answer in self.answers]})
 
     @property
     def _answered(self) -> list[Answer]:
@@ -156,20 +151,17 @@ class Scoreboard(Printed):
             "format_version": FORMAT_VERSION,
             "environment": describe("environment", self.environment),
             "settings": jsonable(self.settings, json_value),
-            "truth": self.truth._asdict(),
-            "bounds": self.bounds and jsonable(self.bounds._asdict(), _finite),
+            "truth": jsonable(self.truth),
+            "bounds": jsonable(self.bounds),
             "bounds_exact": self.bounds_exact,
             "repeats": self.repeats,
             "seed": self.seed,
             "rows": [
-                {
-                    **row.to_dict(),
-                    "bounds_as_rmse": jsonable(self.bounds_as_rmse(row.episodes), _finite),
-                }
+                {**row.to_dict(), "bounds_as_rmse": jsonable(self.bounds_as_rmse(row.episodes))}
                 for row in self.rows
             ],
-            "candidates": {name: truth._asdict() for name, truth in self.candidates.items()},
-            "selections": jsonable([each.to_dict() for each in self.selections], _finite),
+            "candidates": jsonable(self.candidates),
+            "selections": jsonable([each.to_dict() for each in self.selections]),
         }
 
     def plot(self, path: str | PathLike[str]) -> None:
@@ -191,7 +183,3 @@ def _only(
         known = [(row.estimator, row.episodes, row.setting) for row in rows]
         raise KeyError(f"{len(found)} rows match. Name one of {known}.")
     return found[0]
-
-
-def _finite(item: Any) -> Any:
-    return None if isinstance(item, float) and not math.isfinite(item) else item
