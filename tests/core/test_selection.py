@@ -9,15 +9,18 @@ import pytest
 import opereg
 from opereg.api.tasks.environment import Environment
 from opereg.api.tasks.mixtures import candidates_for, mixture
-from opereg.api.tasks.selection import regret, sharpe_ratio, spearman
+from opereg.api.tasks.selection import Selection, spearman
 from opereg.components.registry import component
 
 TRUTHS = np.array([1.0, 2.0, 4.0, 8.0])
 SCORES = np.array([3.0, math.nan, 5.0, 0.0])
+SELECTION = Selection(
+    setting="", estimator="", episodes=9, truths=TRUTHS, logged=1.75, scores=SCORES[None]
+)
 
 
 def test_regret_is_of_the_best_in_the_top_k():
-    assert [regret(TRUTHS, SCORES, k) for k in (1, 2, 3, 4)] == [4, 4, 0, 0]
+    assert [SELECTION.regret(k) for k in (1, 2, 3, 4)] == [4, 4, 0, 0]
 
 
 def test_spearman_ranks_a_missing_score_last():
@@ -28,8 +31,8 @@ def test_spearman_ranks_a_missing_score_last():
 
 
 def test_the_sharpe_ratio_is_the_gain_over_the_spread_of_the_top_k():
-    assert sharpe_ratio(TRUTHS, SCORES, 2, logged=1.75) == (4 - 1.75) / 1.5
-    assert math.isnan(sharpe_ratio(TRUTHS, SCORES, 1, logged=0))
+    assert SELECTION.sharpe_ratio(2) == (4 - 1.75) / 1.5
+    assert math.isnan(SELECTION.sharpe_ratio(1))
 
 
 def test_a_candidates_exact_value_agrees_with_rollouts():
