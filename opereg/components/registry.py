@@ -1,8 +1,9 @@
 """From a name such as "drl:clip=20" to a component, and back."""
 
-import functools
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any
 
 from opereg.base.errors import InputError
@@ -109,13 +110,9 @@ def _entry_of(kind: str, instance: Any) -> Entry | None:
     for entry in specs(kind):
         # Looks only among imported modules: naming one component must not import the others.
         module, _, attribute = entry.target.partition(":")
-        cls = functools.reduce(
-            lambda parent, part: getattr(parent, part, None),
-            attribute.split("."),
-            sys.modules.get(module),
-        )
-        if cls is type(instance):
-            return entry
+        with suppress(AttributeError, KeyError):
+            if attrgetter(attribute)(sys.modules[module]) is type(instance):
+                return entry
     return None
 
 

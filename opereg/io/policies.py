@@ -9,7 +9,9 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -164,12 +166,8 @@ def _resolve(home: str, attribute: str) -> Any:
             names = vars(pkgutil.resolve_name(f"{home}:"))
     except Exception as error:  # the user's own code may raise anything
         raise InputError(f"cannot import {home}: {type(error).__name__}: {error}") from error
-    first, *rest = attribute.split(".")
     try:
-        found = names[first]
-        for name in rest:
-            found = getattr(found, name)
-    except (KeyError, AttributeError) as error:
+        return attrgetter(attribute)(SimpleNamespace(**names))
+    except AttributeError as error:
         public = ", ".join(name for name in names if not name.startswith("_"))
         raise InputError(f"{home} has no {attribute}. It defines: {public}.") from error
-    return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
@@ -17,12 +17,8 @@ from opereg.data.policies.discrete import Policy, part_sizes
 from opereg.data.trajectories import among, show_actions
 from opereg.io.policies import as_policy
 
-
-class Choice(NamedTuple):
-    """n actions, and their (n,) log propensities unless the policy has no density."""
-
-    actions: Array
-    log_propensities: Array | None
+Choice: TypeAlias = tuple[Array, Array | None]
+"""n actions, and their (n,) log propensities unless the policy has no density."""
 
 
 def labels_of(space: spaces.Space) -> Array | None:
@@ -71,7 +67,7 @@ class DiscreteActor:
         cumulative = probabilities.T.copy().cumsum(axis=0)
         # Scaled by the total, so that rounding never picks a last action of probability 0.
         column = (cumulative[:-1] <= rng.random(n) * cumulative[-1]).sum(axis=0)
-        return Choice(self._columns[column], np.log(probabilities[np.arange(n), column]))
+        return self._columns[column], np.log(probabilities[np.arange(n), column])
 
     def log_probability(self, seen: Observations, history: History, action: Array) -> float:
         """The log probability of one action at a batch of one observation."""
@@ -116,7 +112,7 @@ class BoxActor:
                 f"policy {self.policy.name} gave actions of shape {actions.shape} for {n} "
                 f"observations. This environment needs {(n, self._size)}."
             )
-        return Choice(actions, distribution.log_density(actions))
+        return actions, distribution.log_density(actions)
 
     def log_probability(self, seen: Observations, history: History, action: Array) -> float:
         """The log density of one action at a batch of one observation."""

@@ -117,7 +117,15 @@ def benchmark(
         selections = _selections(task, truths, trials) if truths else ()
         advance()
     rows = [
-        _row(name, label, size, trials[name][size], truth.value)
+        Row(
+            setting=name,
+            estimator=label,
+            episodes=size,
+            truth=truth.value,
+            answers=tuple(it.answers.get(label, NO_ANSWER) for it in trials[name][size]),
+            seconds=float(np.median([it.seconds for it in trials[name][size]])),
+            refusal=next((it.refusal for it in trials[name][size] if it.refusal), None),
+        )
         for size in sizes
         for name in merged
         for label in labels[name]
@@ -223,15 +231,3 @@ def _labels(name: str, by_size: Mapping[int, list[Trial]]) -> list[str]:
         place = "" if name == DEFAULT_SETTING else f"setting {name!r}: "
         raise InputError(f"{place}{trials[-1].refusal}")
     return labels
-
-
-def _row(setting: str, estimator: str, size: int, trials: list[Trial], truth: float) -> Row:
-    return Row(
-        setting=setting,
-        estimator=estimator,
-        episodes=size,
-        truth=truth,
-        answers=tuple(trial.answers.get(estimator, NO_ANSWER) for trial in trials),
-        seconds=float(np.median([trial.seconds for trial in trials])),
-        refusal=next((trial.refusal for trial in trials if trial.refusal), None),
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from contextlib import closing
 from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
@@ -117,11 +118,8 @@ class Environment(ABC):
             return logs if self.propensities else replace(logs, log_propensities=None)
         episodes = self.episodes if episodes is None else episodes
         check_count("episodes", episodes)
-        copies = self.make_vector(episodes)
-        try:
+        with closing(self.make_vector(episodes)) as copies:
             return collect(copies, policy, episodes=episodes, seed=seed, horizon=self.time_limit)
-        finally:
-            copies.close()
 
     def truth(self) -> Truth:
         """The target's value."""
