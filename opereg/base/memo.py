@@ -1,7 +1,5 @@
 """Work done once, also when threads ask for it together."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from threading import RLock
 from typing import Any, TypeVar

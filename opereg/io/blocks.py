@@ -1,7 +1,5 @@
 """Parquet logs as blocks of whole episodes, each small enough for memory and for any worker."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass

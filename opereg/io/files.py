@@ -1,7 +1,5 @@
 """The files that a path, folder or pattern stands for."""
 
-from __future__ import annotations
-
 import glob
 import re
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """From whatever a user has to `Trajectories`, by way of the registered adapters."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path

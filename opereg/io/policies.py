@@ -1,7 +1,5 @@
 """From whatever a user has to a policy, by way of the registered adapters."""
 
-from __future__ import annotations
-
 import os
 import pkgutil
 import runpy

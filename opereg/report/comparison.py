@@ -1,7 +1,5 @@
 """Several policies' reports from one log, their differences, and which to choose."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass

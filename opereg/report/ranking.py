@@ -1,7 +1,5 @@
 """An order of policies that does not reward noise."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Set
 

@@ -1,7 +1,5 @@
 """How many episodes would give an interval of a stated width."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import asdict, dataclass
 from numbers import Real

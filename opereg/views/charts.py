@@ -1,7 +1,5 @@
 """What every chart shares: its record, its colours and its axes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """A report's curves. None has more than a few hundred points, whatever the size of the logs."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

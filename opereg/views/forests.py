@@ -1,7 +1,5 @@
 """The forest plots: of estimators, subgroups, policies, and gains over the logging policy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

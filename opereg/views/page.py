@@ -1,7 +1,5 @@
 """One self-contained page, for a reader who is no statistician: the answer, then the evidence."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence

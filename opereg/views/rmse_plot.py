@@ -1,7 +1,5 @@
 """A benchmark's RMSE against the number of episodes, saved to a file."""
 
-from __future__ import annotations
-
 import math
 from itertools import cycle
 from os import PathLike

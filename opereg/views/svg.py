@@ -1,7 +1,5 @@
 """A chart in the page: matplotlib's SVG, made to fit any width and either colour scheme."""
 
-from __future__ import annotations
-
 import io
 import re
 from typing import Any

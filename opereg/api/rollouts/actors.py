@@ -1,7 +1,5 @@
 """A policy acting in a gymnasium action space, with actions in the form that logs hold."""
 
-from __future__ import annotations
-
 import math
 from typing import Any, TypeAlias
 

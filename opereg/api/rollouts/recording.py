@@ -1,7 +1,5 @@
 """A gymnasium wrapper that logs whatever agent is running in it."""
 
-from __future__ import annotations
-
 import math
 from os import PathLike
 from pathlib import Path

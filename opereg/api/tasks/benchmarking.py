@@ -1,7 +1,5 @@
 """Score estimators on fresh logs of an environment whose true value is known."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """The contract of an environment: a task on which the right answer is known."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from contextlib import closing

@@ -1,7 +1,5 @@
 """Candidates for a benchmark: policies that follow one of a task's own at random, at each step."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """What a benchmark found: the scores, and the same as JSON."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

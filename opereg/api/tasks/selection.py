@@ -1,7 +1,5 @@
 """How well an order of policies serves someone who picks from its top, given the truth."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
