@@ -6,7 +6,7 @@ Each component is a frozen dataclass of its options, and may have `tags` and `cl
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, runtime_checkable
 
 from opereg.base.arrays import Array
@@ -30,7 +30,7 @@ class Need:
     """
 
     role: str
-    learner: Any = None
+    learner: Any = field(default=None, hash=False)  # it may hold a list
     optional: bool = False
     indirect: bool = False
 

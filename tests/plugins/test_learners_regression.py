@@ -7,6 +7,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 from opereg import ContinuousPolicy, InputError, Trajectories, evaluate
+from opereg.components.registry import component
 from opereg.testing import check_learner
 
 TARGET = [0.2, 0.8]
@@ -16,7 +17,7 @@ TARGET = [0.2, 0.8]
 class Tree:
     """A regression tree that notes each fit."""
 
-    fits: list = field(default_factory=list, compare=False)
+    fits: list = field(default_factory=list)
 
     def regression(self, inputs, targets, seed):
         self.fits.append(inputs.shape)
@@ -51,6 +52,13 @@ def test_auto_pools_with_it_and_gains_where_smooth_features_miss():
     assert "Tree" in {it["name"] for it in report.to_dict()["components"]}
     assert report.interval[0] < 2.4 < report.interval[1]
     assert width(report) < width(usual)
+
+
+def test_it_joins_auto_though_it_holds_a_list():
+    auto = replace(component("estimator", "auto"), learners=(tree := Tree()))
+    report = evaluate(jumps(), TARGET, estimators=auto, folds=2)
+    assert tree.fits
+    assert 2 < report.interval[0] < 2.4 < report.interval[1] < 2.8
 
 
 def test_the_fits_do_not_grow_with_the_horizon():

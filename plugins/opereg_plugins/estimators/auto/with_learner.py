@@ -49,7 +49,7 @@ class _Preferring(Nuisances):
         return self._nuisances.q_at(actions, self._preferred(need))
 
     def remember(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        return self._nuisances.remember((self._learner, key), make)
+        return self._nuisances.remember((Need("q", self._learner), key), make)
 
     def _preferred(self, need: str | Need) -> str | Need:
         own = Need(need, self._learner) if isinstance(need, str) else need
