@@ -107,7 +107,7 @@ def test_control_episodes_replay_in_gymnasium(name, make):
         theirs.reset(seed=seed)
         states = np.array([theirs.state])
         for step in range(200):
-            action = rng.choice(dynamics.n_actions, p=task(name).target(states)[0])
+            action = rng.choice(dynamics.action_space.n, p=task(name).target(states)[0])
             states, reward, ended = dynamics.advance(states, np.array([action]), step, rng)
             seen, *outcome = theirs.step(action)[:3]
             np.testing.assert_allclose(states[0], seen, rtol=1e-6, atol=1e-7)

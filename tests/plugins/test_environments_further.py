@@ -25,7 +25,7 @@ def assert_mean(samples, value):
 
 def markov_value(env, pooled):
     """The target's value in the tabular model of a large log, pooled over steps or not."""
-    logs, target = env.collect(10_000), env.target(np.arange(env.n_observations))
+    logs, target = env.collect(10_000), env.target(np.arange(env.dynamics.n_observations))
     states = logs.observations.reshape(-1, env.horizon)
     following = np.column_stack([states[:, 1:], logs.final_observations]).ravel()
     pairs, v = logs.observations * target.shape[1] + logs.actions, np.zeros(len(target))
@@ -75,6 +75,16 @@ def test_hidden_state_misleads_markov_models_but_not_importance_sampling():
     assert_mean((ratios * logs.rewards.reshape(ratios.shape)).sum(axis=1), env.truth().value)
     assert set(logs.observations) == {0, 1, 2, 3}
     assert env.bounds() is None
+
+
+@pytest.mark.parametrize("name", ["seasons", "hidden-state", "confounded"])
+def test_an_exact_value_shows_the_policy_only_the_observation(name):
+    env = task(name)
+
+    def policy(observations):
+        return np.eye(env.dynamics.n_actions)[1 * (observations >= 2)]
+
+    assert_mean(env.collect(4000, policy=policy).returns(), env.value_of(policy).value)
 
 
 @pytest.mark.parametrize("features", [5, 20])

@@ -10,9 +10,10 @@ from scipy.special import softmax
 
 from opereg import Policy, Truth, as_policy
 from opereg.plugin import Array
-from opereg_plugins.environments.simulation import Copies, Simulated, Single
+from opereg_plugins.environments.simulation import Copies, Dynamics, Simulated, Single
 
 FEATURES = 3
+BEHAVIOR_WEIGHTS = np.array([[1, -1, 0, 0.5, 0], [0, 0.5, 1, -1, 0], [-0.5, 0, 0, 0.5, 1]])
 NODES = 48
 """Quadrature points for each feature. More change the value by less than 1e-9."""
 
@@ -25,11 +26,11 @@ def mean_rewards(contexts: Array) -> Array:
     return np.column_stack(arms) + np.cos(2 * y)[:, None]
 
 
-class Offers:
+class Offers(Dynamics):
     """Contexts are uniform on [-1, 1]^3, and r ~ N(mean_rewards, 0.5^2)."""
 
     observation_space = gymnasium.spaces.Box(-1, 1, (FEATURES,), np.float64)
-    n_actions = 5
+    action_space = gymnasium.spaces.Discrete(5)
 
     def start(self, n: int, rng: np.random.Generator) -> Array:
         return rng.uniform(-1, 1, (n, FEATURES))
@@ -50,18 +51,9 @@ class Bandit(Simulated):
     horizon: float = 1
     episodes: int = 5000
 
-    @property
-    def dynamics(self) -> Offers:
-        return Offers()
-
-    @property
-    def behavior(self) -> Policy:
-        weights = np.array([[1, -1, 0, 0.5, 0], [0, 0.5, 1, -1, 0], [-0.5, 0, 0, 0.5, 1]])
-        return Policy(lambda contexts: softmax(contexts @ weights, 1), "behavior")
-
-    @property
-    def target(self) -> Policy:
-        return Policy(lambda contexts: softmax(3 * mean_rewards(contexts), 1), "target")
+    dynamics = Offers()
+    behavior = Policy(lambda contexts: softmax(contexts @ BEHAVIOR_WEIGHTS, 1), "behavior")
+    target = Policy(lambda contexts: softmax(3 * mean_rewards(contexts), 1), "target")
 
     def make(self) -> gymnasium.Env:
         # The one step terminates. gymnasium's checker refuses a first step that also truncates.

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 
 from opereg.plugin import Array
-from opereg_plugins.environments.simulation import Mixed
+from opereg_plugins.environments.simulation import Dynamics, Mixed
 
 GRAVITY, FORCE, SECONDS = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
@@ -14,11 +14,11 @@ MOST_POSITION, MOST_ANGLE = 2.4, np.radians(12)
 LIMITS = np.array([2 * MOST_POSITION, np.inf, 2 * MOST_ANGLE, np.inf], np.float32)
 
 
-class Cart:
+class Cart(Dynamics):
     """The state is (position, velocity, angle, spin); the actions push left and right."""
 
     observation_space = gymnasium.spaces.Box(-LIMITS, LIMITS)
-    n_actions = 2
+    action_space = gymnasium.spaces.Discrete(2)
 
     def start(self, n: int, rng: np.random.Generator) -> Array:
         return rng.uniform(-0.05, 0.05, (n, 4))
@@ -46,9 +46,7 @@ class CartPole(Mixed):
     target_mix: float = 0.5
     behavior_mix: float = 0.3
 
-    @property
-    def dynamics(self) -> Cart:
-        return Cart()
+    dynamics = Cart()
 
     def greedy_actions(self, observations: Array) -> Array:
         return (observations[:, 2] + 0.3 * observations[:, 3] > 0).astype(int)

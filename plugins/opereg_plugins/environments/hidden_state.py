@@ -1,35 +1,25 @@
 """A machine whose wear is not in the logs."""
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from opereg import Policy
-from opereg_plugins.environments.mdp import MDP
-from opereg_plugins.environments.partially_observed import PartiallyObserved, outcomes, walk
+from opereg.plugin import table_policy
+from opereg_plugins.environments.partially_observed import POMDP, Move, walk
+from opereg_plugins.environments.tabular import Tabular
 
 QUEUES, WEARS = 4, 5
 
 
-def _run(wear: int, queue: int, fast: bool) -> list[tuple]:
+def _run(wear: int, queue: int, fast: int) -> Move:
     health = 1 - 0.2 * wear
     wears = walk(wear, 0.4, 0.0, WEARS) if fast else walk(wear, 0.0, 0.3, WEARS)
     queues = walk(queue, 0.3, (0.6 if fast else 0.3) * health, QUEUES)
-    return outcomes(wears, queues, QUEUES, (2.0 if fast else 1.2) * health - 0.1 * queue, 0.5)
-
-
-@cache
-def _machine() -> MDP:
-    table = {
-        state: dict(enumerate(_run(*divmod(state, QUEUES), fast) for fast in (False, True)))
-        for state in range(WEARS * QUEUES)
-    }
-    return MDP.from_table(table, (np.arange(WEARS * QUEUES) < 2 * QUEUES) / (2 * QUEUES))
+    return wears, queues, (2.0 if fast else 1.2) * health - 0.1 * queue
 
 
 @dataclass(frozen=True, kw_only=True)
-class HiddenState(PartiallyObserved):
+class HiddenState(Tabular):
     """Run a machine slowly or fast, seeing only a queue of 0 to 3 jobs. Running fast pays more
     now, but adds unseen wear, which lowers later pay and heals only on slow steps.
 
@@ -38,19 +28,10 @@ class HiddenState(PartiallyObserved):
     """
 
     horizon: float = 20
-    n_observations = QUEUES
 
-    @property
-    def dynamics(self) -> MDP:
-        return _machine()
-
-    @property
-    def behavior(self) -> Policy:
-        return self.policy_of(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
-
-    @property
-    def target(self) -> Policy:
-        return self.policy_of(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
+    dynamics = POMDP.of(_run, (WEARS, QUEUES, 2), starts=2, noise=0.5)
+    behavior = table_policy(np.linspace([0.7, 0.3], [0.5, 0.5], QUEUES), "behavior")
+    target = table_policy(np.linspace([0.55, 0.45], [0.3, 0.7], QUEUES), "target")
 
     def bounds(self) -> None:
         """None: the bounds of the whole state do not hold for logs that lack the wear."""

@@ -7,9 +7,9 @@ import gymnasium
 import numpy as np
 from scipy.linalg import solve_discrete_lyapunov
 
-from opereg import Truth
+from opereg import ContinuousPolicy, Normal, Truth
 from opereg.plugin import Array
-from opereg_plugins.environments.continuous import Controlled, Gaussian
+from opereg_plugins.environments.simulation import Dynamics, Simulated
 
 DRIFT = np.array([[0.9, 0.2, 0.0], [-0.1, 0.9, 0.2], [0.0, -0.1, 0.8]])
 THRUST = np.array([[0.5, 0.0], [0.0, 0.5], [0.2, 0.2]])
@@ -18,7 +18,7 @@ TARGET_GAIN = -np.array([[0.7, 0.2, 0.1], [0.0, 0.7, 0.3]])
 TARGET_DEVIATION = 0.4
 
 
-class System:
+class System(Dynamics):
     """s_0 ~ N(0, I), s' ~ N(DRIFT s + THRUST a, NOISE^2 I), r = -|s|^2 - ACTION_COST |a|^2."""
 
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (3,), np.float64)
@@ -28,31 +28,26 @@ class System:
         return rng.normal(size=(n, len(DRIFT)))
 
     def advance(
-        self, states: Array, actions: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
+        self, states: Array, actions: Array, steps: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
         costs = (states**2).sum(axis=1) + ACTION_COST * (actions**2).sum(axis=1)
-        return rng.normal(states @ DRIFT.T + actions @ THRUST.T, NOISE), -costs
+        following = rng.normal(states @ DRIFT.T + actions @ THRUST.T, NOISE)
+        return following, -costs, np.zeros(len(states), bool)
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearQuadratic(Controlled):
+class LinearQuadratic(Simulated):
     """Steer three features to 0 with two continuous actions. Both policies are linear and
     Gaussian; the logs have half the target's gain, and a deviation of 0.6 to its 0.4.
     """
 
     horizon: float = 20
 
-    @property
-    def dynamics(self) -> System:
-        return System()
-
-    @property
-    def behavior(self) -> Gaussian:
-        return Gaussian(lambda states: states @ TARGET_GAIN.T / 2, 0.6)
-
-    @property
-    def target(self) -> Gaussian:
-        return Gaussian(lambda states: states @ TARGET_GAIN.T, TARGET_DEVIATION)
+    dynamics = System()
+    behavior = ContinuousPolicy(lambda seen: Normal(seen @ TARGET_GAIN.T / 2, 0.6), "Gaussian")
+    target = ContinuousPolicy(
+        lambda seen: Normal(seen @ TARGET_GAIN.T, TARGET_DEVIATION), "Gaussian"
+    )
 
     def truth(self) -> Truth:
         """From v_t(s) = -s' P_t s - c_t, where, with F the closed loop and W a step's noise,

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from opereg.plugin import Array
+from opereg_plugins.environments.simulation import Dynamics
 
 PLANNING_DISCOUNT = 0.99
 TIE = 1e-9
@@ -18,7 +19,7 @@ TIE = 1e-9
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MDP:
+class MDP(Dynamics):
     """S states, A actions, and the K things that can follow an action.
 
     Attributes:
@@ -63,9 +64,13 @@ class MDP:
     def n_states(self) -> int:
         return len(self.initial)
 
-    @property
+    @cached_property
     def observation_space(self) -> gymnasium.Space:
         return gymnasium.spaces.Discrete(self.n_states)
+
+    @cached_property
+    def action_space(self) -> gymnasium.Space:
+        return gymnasium.spaces.Discrete(self.n_actions)
 
     def start(self, n: int, rng: np.random.Generator) -> Array:
         return rng.choice(self.n_states, n, p=self.initial)

@@ -9,7 +9,7 @@ import numpy as np
 
 from opereg.plugin import Array
 from opereg_plugins.environments.qlearning import q_learning
-from opereg_plugins.environments.simulation import Mixed
+from opereg_plugins.environments.simulation import Dynamics, Mixed
 
 LOW, HIGH = np.array([-1.2, -0.07]), np.array([0.6, 0.07])
 GOAL, FORCE, GRAVITY = 0.5, 0.001, 0.0025
@@ -19,11 +19,11 @@ CELLS = 256
 """The learned actions are kept on a grid with this many cells a side, which is quick to read."""
 
 
-class Car:
+class Car(Dynamics):
     """The state is (position, velocity); the actions push left, not at all, and right."""
 
     observation_space = gymnasium.spaces.Box(LOW.astype(np.float32), HIGH.astype(np.float32))
-    n_actions = 3
+    action_space = gymnasium.spaces.Discrete(3)
 
     def start(self, n: int, rng: np.random.Generator) -> Array:
         return np.column_stack([rng.uniform(-0.6, -0.4, n), np.zeros(n)])
@@ -75,13 +75,11 @@ class MountainCar(Mixed):
     horizon: float = 200
     greedy: Literal["momentum", "q-learning"] = "momentum"
 
+    dynamics = Car()
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_option("greedy")
-
-    @property
-    def dynamics(self) -> Car:
-        return Car()
 
     def greedy_actions(self, observations: Array) -> Array:
         if self.greedy == "momentum":

@@ -1,18 +1,21 @@
-"""Tabular POMDPs: tasks whose observation is only a part of the state."""
+"""Tabular POMDPs, whose state is a hidden level and an observed one."""
 
-from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
+from typing import Self
 
 import gymnasium
-from gymnasium.vector.utils import batch_space
+import numpy as np
 
-from opereg import Policy
 from opereg.plugin import Array
-from opereg_plugins.environments.tabular import Tabular
+from opereg_plugins.environments.mdp import MDP
 
 Distribution = list[tuple[float, int]]
-"""A distribution over integers, as (probability, value) pairs."""
+"""A distribution over levels, as (probability, level) pairs."""
+Move = tuple[Distribution, Distribution, float]
+"""The next hidden level, the next observed one, which is independent of it, and the mean reward."""
 
 
 def walk(level: int, up: float, down: float, size: int) -> Distribution:
@@ -20,39 +23,38 @@ def walk(level: int, up: float, down: float, size: int) -> Distribution:
     return [(up, min(level + 1, size - 1)), (down, max(level - 1, 0)), (1 - up - down, level)]
 
 
-def outcomes(
-    hidden: Distribution, shown: Distribution, size: int, pay: float, noise: float
-) -> list[tuple]:
-    """A row of gymnasium's table: the two parts move independently, and r is pay +- noise."""
-    return [
-        (first * second / 2, unseen * size + seen, pay + error, False)
-        for (first, unseen), (second, seen), error in product(hidden, shown, (-noise, noise))
-    ]
+@dataclass(frozen=True, eq=False, kw_only=True)
+class POMDP(MDP):
+    """The state is hidden * `n_observations` + observation."""
 
+    n_observations: int
 
-@dataclass(frozen=True, kw_only=True)
-class PartiallyObserved(Tabular):
-    """The state is hidden * `n_observations` + observation. Policies see the observation only."""
+    @classmethod
+    def of(
+        cls, move: Callable[..., Move], shape: tuple[int, int, int], starts: int, noise: float
+    ) -> Self:
+        """From `move(hidden, observed, action)`, whose arguments have `shape` values.
 
-    @property
-    @abstractmethod
-    def n_observations(self) -> int: ...
+        Episodes start uniformly in the lowest `starts` hidden levels. r is its mean +- `noise`.
+        """
+        _, size, n_actions = shape
+
+        def outcomes(hidden: Distribution, shown: Distribution, pay: float) -> list[tuple]:
+            return [
+                (p * q / 2, unseen * size + seen, pay + error, False)
+                for (p, unseen), (q, seen), error in product(hidden, shown, (-noise, noise))
+            ]
+
+        table = {
+            state: {action: outcomes(*move(*levels, action)) for action in range(n_actions)}
+            for state, levels in enumerate(np.ndindex(shape[:2]))
+        }
+        initial = (np.arange(len(table)) < starts * size) / (starts * size)
+        return cls(**vars(MDP.from_table(table, initial)), n_observations=size)
+
+    @cached_property
+    def observation_space(self) -> gymnasium.Space:
+        return gymnasium.spaces.Discrete(self.n_observations)
 
     def observe(self, states: Array) -> Array:
         return states % self.n_observations
-
-    def policy_of(self, table: Array, name: str) -> Policy:
-        """The policy of an (observations, actions) table. Exact values call it on whole states."""
-        return Policy(lambda states: table[self.observe(states)], name)
-
-    def make(self) -> gymnasium.Env:
-        space = gymnasium.spaces.Discrete(self.n_observations)
-        return gymnasium.wrappers.TransformObservation(super().make(), self.observe, space)
-
-    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
-        copies = gymnasium.wrappers.vector.TransformObservation(
-            super().make_vector(episodes), self.observe
-        )
-        copies.single_observation_space = gymnasium.spaces.Discrete(self.n_observations)
-        copies.observation_space = batch_space(copies.single_observation_space, copies.num_envs)
-        return copies

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import gymnasium
 import numpy as np
 
+from opereg import ContinuousPolicy, Normal
 from opereg.plugin import Array
-from opereg_plugins.environments.continuous import Controlled, Gaussian
+from opereg_plugins.environments.simulation import Dynamics, Simulated
 
 GRAVITY, SECONDS = 10.0, 0.05
 MOST_TORQUE, MOST_SPIN = 2.0, 8.0
@@ -17,7 +18,7 @@ def _states(angle: Array, spin: Array) -> Array:
     return np.column_stack([np.cos(angle), np.sin(angle), spin])
 
 
-class Rod:
+class Rod(Dynamics):
     """The state is (cos, sin, spin), with angle 0 upright. Torques beyond the limit are clipped."""
 
     observation_space = gymnasium.spaces.Box(-LIMITS, LIMITS)
@@ -27,13 +28,13 @@ class Rod:
         return _states(rng.uniform(-np.pi, np.pi, n), rng.uniform(-1, 1, n))
 
     def advance(
-        self, states: Array, actions: Array, rng: np.random.Generator
-    ) -> tuple[Array, Array]:
+        self, states: Array, actions: Array, steps: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
         cos, sin, spin = states.T
         angle, torque = np.arctan2(sin, cos), actions[:, 0].clip(-MOST_TORQUE, MOST_TORQUE)
         costs = angle**2 + 0.1 * spin**2 + 0.001 * torque**2
         spin = (spin + SECONDS * (1.5 * GRAVITY * sin + 3 * torque)).clip(-MOST_SPIN, MOST_SPIN)
-        return _states(angle + SECONDS * spin, spin), -costs
+        return _states(angle + SECONDS * spin, spin), -costs, np.zeros(len(states), bool)
 
 
 def _swing_up(observations: Array) -> Array:
@@ -44,21 +45,13 @@ def _swing_up(observations: Array) -> Array:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pendulum(Controlled):
+class Pendulum(Simulated):
     """Swing a rod up with one continuous torque. Both policies add Gaussian noise to a swing-up
     rule: the target at strength 1.5 and deviation 0.7, the logs at 1 and 1.
     """
 
     horizon: float = 30
 
-    @property
-    def dynamics(self) -> Rod:
-        return Rod()
-
-    @property
-    def behavior(self) -> Gaussian:
-        return Gaussian(_swing_up, 1.0)
-
-    @property
-    def target(self) -> Gaussian:
-        return Gaussian(lambda observations: 1.5 * _swing_up(observations), 0.7)
+    dynamics = Rod()
+    behavior = ContinuousPolicy(lambda states: Normal(_swing_up(states), 1.0), "Gaussian")
+    target = ContinuousPolicy(lambda states: Normal(1.5 * _swing_up(states), 0.7), "Gaussian")

@@ -5,7 +5,6 @@ from functools import cache
 
 import numpy as np
 
-from opereg import Policy
 from opereg.plugin import table_policy
 from opereg_plugins.environments.mdp import MDP
 from opereg_plugins.environments.tabular import Tabular
@@ -36,6 +35,9 @@ class PoorOverlap(Tabular):
     horizon: float = 25
     prize: float = -7.0
 
+    behavior = table_policy([[0.8, 0.2]] * (DOORS + 1), "behavior")
+    target = table_policy([[0.03, 0.97]] * (DOORS + 1), "target")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_option("prize")
@@ -43,11 +45,3 @@ class PoorOverlap(Tabular):
     @property
     def dynamics(self) -> MDP:
         return _corridor(self.prize)
-
-    @property
-    def behavior(self) -> Policy:
-        return table_policy([[0.8, 0.2]] * (DOORS + 1), "behavior")
-
-    @property
-    def target(self) -> Policy:
-        return table_policy([[0.03, 0.97]] * (DOORS + 1), "target")

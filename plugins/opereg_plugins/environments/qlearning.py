@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from gymnasium.spaces import flatdim
 from threadpoolctl import threadpool_limits
 
 from opereg.plugin import Array
@@ -25,8 +26,8 @@ def q_learning(
     """
     env, rng = Copies(dynamics, COPIES, time_limit), np.random.default_rng(0)
     here = features(env.reset(seed=1)[0])
-    weights = np.zeros((here.shape[1], dynamics.n_actions), here.dtype)
-    one_hot = np.eye(dynamics.n_actions, dtype=here.dtype)
+    one_hot = np.eye(flatdim(dynamics.action_space), dtype=here.dtype)
+    weights = np.zeros((here.shape[1], len(one_hot)), here.dtype)
     finished = 0
     # Learning magnifies rounding, which must therefore not depend on the number of threads.
     with threadpool_limits(1):

@@ -9,10 +9,12 @@ from scipy.special import softmax
 
 from opereg import Policy
 from opereg.plugin import Array
-from opereg_plugins.environments.simulation import Simulated
+from opereg_plugins.environments.simulation import Dynamics, Simulated
+
+ACTIONS = 3
 
 
-class Plant:
+class Plant(Dynamics):
     """The readings are scale * (z + offset), where z_0 ~ N(0, 1) and
 
     z' ~ N(0.6 z + 0.3 tanh(z coupling) + push_a, 0.5^2)
@@ -21,7 +23,7 @@ class Plant:
     The coefficients are random, and the same for a given number of features.
     """
 
-    n_actions = 3
+    action_space = gymnasium.spaces.Discrete(ACTIONS)
 
     def __init__(self, features: int) -> None:
         rng = np.random.default_rng(features)
@@ -30,14 +32,15 @@ class Plant:
             drawn = rng.normal(size=(features, n))
             return drawn / np.linalg.norm(drawn, axis=0)
 
-        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (features,), np.float64)
         self.scale = rng.permutation(np.logspace(-3, 4, features))
         self.offset = rng.uniform(-5, 5, features)
         self.coupling, self.readout = directions(features), directions(2)
-        self.gain, self.habit = directions(self.n_actions), directions(self.n_actions)
-        self.push = 0.5 * directions(self.n_actions).T + np.outer(
-            [-0.4, 0, 0.4], self.readout[:, 0]
-        )
+        self.gain, self.habit = directions(ACTIONS), directions(ACTIONS)
+        self.push = 0.5 * directions(ACTIONS).T + np.outer([-0.4, 0, 0.4], self.readout[:, 0])
+
+    @cached_property
+    def observation_space(self) -> gymnasium.Space:
+        return gymnasium.spaces.Box(-np.inf, np.inf, self.scale.shape, np.float64)
 
     def standardise(self, readings: Array) -> Array:
         return readings / self.scale - self.offset
@@ -84,5 +87,5 @@ class Sensors(Simulated):
         return self._softmax(0.8 * self.dynamics.gain, 0.5, "target")
 
     def _softmax(self, weights: Array, lean: float, name: str) -> Policy:
-        plant, bias = self.dynamics, lean * np.arange(Plant.n_actions)
+        plant, bias = self.dynamics, lean * np.arange(ACTIONS)
         return Policy(lambda batch: softmax(plant.standardise(batch) @ weights + bias, 1), name)

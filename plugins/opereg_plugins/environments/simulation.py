@@ -1,11 +1,12 @@
 """gymnasium environments, single and vectorised, over dynamics written once for whole batches."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.spaces import Discrete, flatdim
 from gymnasium.vector.utils import batch_space
 
 from opereg import Environment, InputError, Policy
@@ -15,39 +16,41 @@ MOST_COPIES = 10_000
 """More copies than this are no faster per step."""
 
 
-class Process(Protocol):
-    """A process whose state is its observation."""
+class Dynamics(ABC):
+    """A Markov process, with discrete or continuous actions."""
 
     @property
+    @abstractmethod
     def observation_space(self) -> gymnasium.Space: ...
 
+    @property
+    @abstractmethod
+    def action_space(self) -> gymnasium.Space: ...
+
+    @abstractmethod
     def start(self, n: int, rng: np.random.Generator) -> Array:
         """n initial states."""
 
-
-class Dynamics(Process, Protocol):
-    """A process with discrete actions."""
-
-    @property
-    def n_actions(self) -> int: ...
-
+    @abstractmethod
     def advance(
         self, states: Array, actions: Array, steps: Array, rng: np.random.Generator
     ) -> tuple[Array, Array, Array]:
         """New arrays of the next states, the (n,) rewards and the (n,) terminations."""
 
+    def observe(self, states: Array) -> Array:
+        """A new array of what policies see of the states."""
+        return states.astype(self.observation_space.dtype)
 
-class Batch(gymnasium.vector.VectorEnv):
+
+class Copies(gymnasium.vector.VectorEnv):
     """Copies of a process. As in gymnasium, the step after an episode's end only resets it."""
 
-    def __init__(
-        self, dynamics: Process, action_space: gymnasium.Space, num_envs: int, time_limit: int
-    ) -> None:
+    def __init__(self, dynamics: Dynamics, num_envs: int, time_limit: int) -> None:
         self.dynamics, self.num_envs, self.max_episode_steps = dynamics, num_envs, time_limit
         if hasattr(gymnasium.vector, "AutoresetMode"):  # since 1.1, wrappers ask for it
             self.metadata = {"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}
         self.single_observation_space = dynamics.observation_space
-        self.single_action_space = action_space
+        self.single_action_space = dynamics.action_space
         self.observation_space = batch_space(self.single_observation_space, num_envs)
         self.action_space = batch_space(self.single_action_space, num_envs)
 
@@ -56,25 +59,12 @@ class Batch(gymnasium.vector.VectorEnv):
         self.states = self.dynamics.start(self.num_envs, self.np_random)
         self.steps = np.zeros(self.num_envs, int)
         self.ended = np.zeros(self.num_envs, bool)
-        return self.observe(), {}
-
-    def observe(self) -> Array:
-        return self.states.astype(self.single_observation_space.dtype)
-
-
-class Copies(Batch):
-    """Copies with discrete actions, each of which ends and resets on its own."""
-
-    dynamics: Dynamics
-
-    def __init__(self, dynamics: Dynamics, num_envs: int, time_limit: int) -> None:
-        actions = gymnasium.spaces.Discrete(dynamics.n_actions)
-        super().__init__(dynamics, actions, num_envs, time_limit)
+        return self.dynamics.observe(self.states), {}
 
     def step(self, actions: Any) -> tuple[Array, Array, Array, Array, dict]:
-        actions = np.asarray(actions)
-        if actions.min() < 0 or actions.max() >= self.dynamics.n_actions:
-            raise InputError(f"unknown action. Use 0 to {self.dynamics.n_actions - 1}.")
+        actions, space = np.asarray(actions), self.single_action_space
+        if isinstance(space, Discrete) and (actions.min() < 0 or actions.max() >= space.n):
+            raise InputError(f"unknown action. Use 0 to {space.n - 1}.")
         self.states, rewards, terminated = self.dynamics.advance(
             self.states, actions, self.steps, self.np_random
         )
@@ -84,13 +74,13 @@ class Copies(Batch):
             self.steps[fresh], rewards[fresh], terminated[fresh] = 0, 0.0, False
         truncated = self.steps >= self.max_episode_steps
         self.ended = terminated | truncated
-        return self.observe(), rewards, terminated, truncated, {}
+        return self.dynamics.observe(self.states), rewards, terminated, truncated, {}
 
 
 class Single(gymnasium.Env):
     """A batch of one copy, as a plain environment."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Copies) -> None:
         self.batch = batch
         self.observation_space = self.batch.single_observation_space
         self.action_space = self.batch.single_action_space
@@ -106,32 +96,20 @@ class Single(gymnasium.Env):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Batched(Environment):
+class Simulated(Environment):
     """A task whose dynamics are array code."""
 
     rollouts: int = 100_000
-
-    @abstractmethod
-    def copies(self, n: int) -> Batch:
-        """n copies of the process, truncated at the time limit."""
-
-    def make(self) -> gymnasium.Env:
-        return Single(self.copies(1))
-
-    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
-        return self.copies(min(episodes, MOST_COPIES))
-
-
-@dataclass(frozen=True, kw_only=True)
-class Simulated(Batched):
-    """A task with discrete actions."""
 
     @property
     @abstractmethod
     def dynamics(self) -> Dynamics: ...
 
-    def copies(self, n: int) -> Copies:
-        return Copies(self.dynamics, n, self.time_limit)
+    def make(self) -> gymnasium.Env:
+        return Single(Copies(self.dynamics, 1, self.time_limit))
+
+    def make_vector(self, episodes: int) -> gymnasium.vector.VectorEnv:
+        return Copies(self.dynamics, min(episodes, MOST_COPIES), self.time_limit)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +142,6 @@ class Mixed(Simulated):
         return self._mix(self.target_mix)
 
     def _mix(self, weight: float) -> Policy:
-        size = self.dynamics.n_actions
+        size = flatdim(self.dynamics.action_space)
         rows = weight * np.eye(size) + (1 - weight) / size
         return Policy(lambda batch: rows.take(self.greedy_actions(batch), axis=0), f"mix({weight})")

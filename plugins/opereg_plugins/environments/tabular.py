@@ -21,7 +21,7 @@ from opereg_plugins.environments.simulation import Mixed, Simulated
 
 @dataclass(frozen=True, kw_only=True)
 class Tabular(Simulated):
-    """A task on an `MDP`, whose policies depend on the state alone."""
+    """A task on an `MDP`, whose policies depend on the observation alone."""
 
     @property
     @abstractmethod
@@ -42,7 +42,7 @@ class Tabular(Simulated):
 
     def _table(self, policy: Any) -> Array:
         states, actions = np.arange(self.dynamics.n_states), np.arange(self.dynamics.n_actions)
-        return np.asarray(as_policy(policy, actions)(states))
+        return np.asarray(as_policy(policy, actions)(self.dynamics.observe(states)))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,12 @@ from scipy.special import expit
 
 from opereg import Policy
 from opereg.plugin import Array
-from opereg_plugins.environments.simulation import Simulated
+from opereg_plugins.environments.simulation import Dynamics, Simulated
 
 NOISE = 0.2
 
 
-class Drift:
+class Drift(Dynamics):
     """With every standard deviation NOISE, and s_0 ~ N(0.5):
 
     s_{t+1} ~ N(s_t - 0.3 (a_t - 0.5) + 0.02 ((t + 1) mod 2))
@@ -21,7 +21,7 @@ class Drift:
     """
 
     observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,), np.float64)
-    n_actions = 2
+    action_space = gymnasium.spaces.Discrete(2)
 
     def start(self, n: int, rng: np.random.Generator) -> Array:
         return rng.normal(0.5, NOISE, (n, 1))
@@ -53,14 +53,6 @@ class Toy(Simulated):
     episodes: int = 1500
     rollouts: int = 500_000
 
-    @property
-    def dynamics(self) -> Drift:
-        return Drift()
-
-    @property
-    def behavior(self) -> Policy:
-        return _logistic(0.2, 0.1, "behavior")
-
-    @property
-    def target(self) -> Policy:
-        return _logistic(0.9, 0.05, "target")
+    dynamics = Drift()
+    behavior = _logistic(0.2, 0.1, "behavior")
+    target = _logistic(0.9, 0.05, "target")
