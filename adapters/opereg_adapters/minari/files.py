@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,14 +11,8 @@ from opereg import InputError
 from opereg.plugin import Array
 
 HDF5_NAME = "main_data.hdf5"
-
-
-class Episode(Protocol):
-    def array(self, path: str) -> Array:
-        """The rows at `path`. Raises `KeyError` if there are none."""
-
-    def infos(self) -> list[str]:
-        """The path of each array of infos."""
+Episode: TypeAlias = "_Hdf5Episode | _TableEpisode"
+"""`array(path)` gives the rows there or raises `KeyError`; `infos()` gives the infos' paths."""
 
 
 def episodes(folder: Path, data_format: str, ids: Iterable[int]) -> Iterator[Episode]:
@@ -32,11 +26,6 @@ def episodes(folder: Path, data_format: str, ids: Iterable[int]) -> Iterator[Epi
         yield from (_TableEpisode(folder / str(i), data_format) for i in ids)
     else:
         raise InputError(f"data_format is {data_format!r}. Use hdf5, arrow or parquet.")
-
-
-def tuple_key(data_format: str, index: int) -> str:
-    """The name under which a tuple's part is stored."""
-    return f"_index_{index}" if data_format == "hdf5" else str(index)
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -88,9 +87,9 @@ def _read(
     if len(ids) == 0:
         raise InputError("the Minari dataset holds no episodes. Give at least one.")
     data_format = metadata["data_format"]
-    tuple_key = partial(files.tuple_key, data_format)
+    prefix = "_index_" if data_format == "hdf5" else ""  # before the number of a tuple's part
     seen, acted = (
-        spaces.parts(json.loads(metadata.get(key, "{}")), path, tuple_key)
+        spaces.parts(json.loads(metadata.get(key, "{}")), path, prefix)
         for path, key in SPACES.items()
     )
     episodes: list[_Episode] = []
@@ -161,16 +160,12 @@ def _episode(stored: files.Episode, seen: Any, acted: Any) -> _Episode:
 
 
 def _observation_fields(episodes: list[_Episode]) -> dict[str, Any]:
-    has_final = np.array([count(it.observations) > len(it.rewards) for it in episodes])
-    finals = [
-        take(it.observations, slice(-1, None))
-        for it, final in zip(episodes, has_final, strict=True)
-        if final
-    ]
     acted_on = [take(it.observations, slice(len(it.rewards))) for it in episodes]
+    finals = [take(it.observations, slice(len(it.rewards), None)) for it in episodes]
+    has_final = np.array([count(it) > 0 for it in finals])
     return {
         "observations": concatenate(acted_on),
-        "final_observations": concatenate(finals) if finals else None,
+        "final_observations": concatenate(finals) if has_final.any() else None,
         "has_final": has_final,
     }
 

@@ -1,7 +1,6 @@
 """Stored arrays as observations and actions, by the JSON that describes a Minari space."""
 
 import io
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
@@ -26,7 +25,7 @@ class Part:
         """One episode's values, in the shape that the environment gave them."""
         kind = self.space.get("type")
         if kind == "Text":
-            return _text(rows)
+            return np.array([it.decode() if isinstance(it, bytes) else it for it in rows], str)
         if kind == "Discrete":
             return rows.reshape(len(rows))
         if kind is None:
@@ -46,13 +45,13 @@ class Part:
         return (size,) if isinstance(size, int) else tuple(size)
 
 
-def parts(space: dict[str, Any], path: str, tuple_key: Callable[[int], str]) -> Any:
+def parts(space: dict[str, Any], path: str, prefix: str) -> Any:
     """A `Part` for each array of `space`, in dicts and tuples nested as the space is."""
     inner = space.get("subspaces", ())
     if space.get("type") == "Dict":
-        return {key: parts(inner[key], f"{path}/{key}", tuple_key) for key in inner}
+        return {key: parts(inner[key], f"{path}/{key}", prefix) for key in inner}
     if space.get("type") == "Tuple":
-        return tuple(parts(it, f"{path}/{tuple_key(i)}", tuple_key) for i, it in enumerate(inner))
+        return tuple(parts(it, f"{path}/{prefix}{i}", prefix) for i, it in enumerate(inner))
     return Part(path, space)
 
 
@@ -96,7 +95,3 @@ def _counts(part: Part) -> Array:
 def _compressed(rows: Array) -> bool:
     """Whether images are JPEG. Older datasets hold raw pixels, and their metadata is silent."""
     return rows.dtype == object or (rows.ndim == 2 and rows[0, :10].tobytes() == JPEG_START)
-
-
-def _text(rows: Array) -> Array:
-    return np.array([row.decode() if isinstance(row, bytes) else row for row in rows], str)

@@ -25,7 +25,7 @@ from opereg_adapters.tables.files import (
 )
 from opereg_adapters.tables.logs import logs_of
 from opereg_adapters.tables.sheet import Sheet
-from opereg_adapters.tables.sources import parquet_sheet
+from opereg_adapters.tables.sources import typed_sheet
 from opereg_adapters.tables.spellings import as_labels
 
 TYPED = ("observations", "final_observations", "actions", "units")
@@ -128,7 +128,7 @@ def _kinds(logs: Trajectories) -> dict[str, Any]:
 
 
 def _sheet(file: File, start: int, table: pa.Table) -> Sheet:
-    return with_partitions(parquet_sheet(table, start), file)
+    return with_partitions(typed_sheet(table, start), file)
 
 
 def _with_gaps(spans: Spans, first: Sheet, columns: Columns) -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def read_policy(source: Any) -> Policy:
     labels = _action_labels([sheet.names[i] for i in columns]) if headed else None
     table = sheet.probabilities(columns)
     if state is not None:
-        return Policy(_Lookup(_states(sheet, state), table, name), name, labels)
+        return Policy(partial(_look_up, _states(sheet, state), table, name), name, labels)
     return _array_policy(table[0] if len(table) == 1 else table, name, labels)
 
 
@@ -102,26 +103,21 @@ def _states(sheet: Sheet, column: int) -> Array:
     return states
 
 
-class _Lookup:
+def _look_up(states: Array, table: Array, name: str, observations: Observations) -> Array:
     """The rows of a table, by the states that they are for."""
-
-    def __init__(self, states: Array, table: Array, name: str) -> None:
-        self.states, self.table, self.name = states, table, name
-
-    def __call__(self, observations: Observations) -> Array:
-        if not isinstance(observations, np.ndarray) or observations.shape[1:] not in ((), (1,)):
-            raise InputError(
-                f"policy {self.name} is a table, which needs each observation to be one number "
-                "or label. Give a function."
-            )
-        wanted, states = observations.reshape(-1), self.states
-        if wanted.dtype.kind in "UO" or states.dtype.kind == "U":
-            wanted, states = wanted.astype(str), states.astype(str)
-        order = np.argsort(states)
-        rows = order[np.searchsorted(states, wanted, sorter=order).clip(max=len(states) - 1)]
-        if (unknown := states[rows] != wanted).any():
-            raise InputError(
-                f"policy {self.name} has no row for state {wanted[unknown.argmax()].item()!r}, "
-                "which the logs hold. Give it one row for each state."
-            )
-        return self.table[rows]
+    if not isinstance(observations, np.ndarray) or observations.shape[1:] not in ((), (1,)):
+        raise InputError(
+            f"policy {name} is a table, which needs each observation to be one number or label. "
+            "Give a function."
+        )
+    wanted = observations.reshape(-1)
+    if wanted.dtype.kind in "UO" or states.dtype.kind == "U":
+        wanted, states = wanted.astype(str), states.astype(str)
+    order = np.argsort(states)
+    rows = order[np.searchsorted(states, wanted, sorter=order).clip(max=len(states) - 1)]
+    if (unknown := states[rows] != wanted).any():
+        raise InputError(
+            f"policy {name} has no row for state {wanted[unknown.argmax()].item()!r}, "
+            "which the logs hold. Give it one row for each state."
+        )
+    return table[rows]

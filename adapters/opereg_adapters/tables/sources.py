@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,7 @@ def read_sheet(
     """
     if not isinstance(source, Path):
         try:
-            sheet = _typed(pa.table(source), _frame_row)
+            sheet = typed_sheet(pa.table(source))
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise InputError(
                 f"cannot read this data frame. Give each column one name and one type. ({error})"
@@ -50,7 +51,7 @@ def read_sheet(
     elif kind_of(source) == "parquet":
         try:
             with pq.ParquetFile(source, pre_buffer=False) as file:
-                sheet = _typed(file.read(use_threads=False), _frame_row)
+                sheet = typed_sheet(file.read(use_threads=False))
         except pa.ArrowException as error:
             raise InputError(f"not a sound Parquet file. Save it again. ({error})") from error
     elif kind_of(source) == "json":
@@ -61,15 +62,6 @@ def read_sheet(
     if len(sheet) == 0:
         raise NoRows
     return sheet
-
-
-def parquet_sheet(table: pa.Table, start: int) -> Sheet:
-    """The sheet of the rows of a Parquet file from `start` on."""
-    return _typed(table, lambda row: _frame_row(start + row), start)
-
-
-def _frame_row(row: int) -> str:
-    return f"row {row} (counting from 0)"
 
 
 def _with_range_index(table: pa.Table, start: int) -> pa.Table:
@@ -83,12 +75,14 @@ def _with_range_index(table: pa.Table, start: int) -> pa.Table:
     return table
 
 
-def _typed(table: pa.Table, locate: Callable[[int], str], start: int = 0) -> Sheet:
+def typed_sheet(table: pa.Table, start: int = 0) -> Sheet:
+    """The sheet of a data frame's or a Parquet file's rows from `start` on."""
     table = _with_range_index(table, start)
     columns = [simple_cells(column) for column in table.columns]
     # pandas stores an index that has no name under one of its own making.
     names = ["" if name == "__index_level_0__" else name for name in table.column_names]
-    return Sheet(names, columns, np.arange(len(table)), locate)
+    rows = start + np.arange(len(table))
+    return Sheet(names, columns, rows, lambda row: f"row {row} (counting from 0)")
 
 
 def simple_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -115,4 +109,4 @@ def _json(path: Path) -> Sheet:
     for column in np.flatnonzero(mixed).tolist():  # numbers beside strings come as JSON text
         unquoted = pc.utf8_trim(table.column(column).cast(pa.large_string()), '"')
         table = table.set_column(column, table.column_names[column], unquoted)
-    return _typed(table, lambda row: f"record {row + 1}")
+    return replace(typed_sheet(table), locate=lambda row: f"record {row + 1}")
