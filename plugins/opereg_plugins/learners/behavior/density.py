@@ -98,10 +98,11 @@ class _Logs:
         low, high = sample.actions.min(axis=0), sample.actions.max(axis=0)
         width = np.maximum(high - low, 1e-9)
         # n uniform draws leave about 1 / n of their range free at each end.
-        self._low, self._high = low - width / n, high + width / n
+        least, most = low - width / n, high + width / n
+        self._flat = float(-np.log(most - least).sum())
         unit = 10 ** np.round(np.log10(width / 2)) / 2
         self._bounds = {
-            "extremes": (self._low, self._high),
+            "extremes": (least, most),
             "round": (unit * np.floor(low / unit + 1e-6), unit * np.ceil(high / unit - 1e-6)),
         }
 
@@ -146,15 +147,9 @@ class _Logs:
                 (shape.tanh, shape.mean), lambda: self._basis(inputs, shape.mean)
             )
             phi = basis(inputs[both])
-        rows, fitted = Rows(phi, z[both], log_slope[both], self._flat), np.arange(len(both))
-        mixture = Mixture.fit(
-            rows[fitted[: len(train)]], shape.components, shape.varying, shape.uniform
-        )
-        return mixture.log_density(rows[fitted[len(train) :]])
-
-    @property
-    def _flat(self) -> float:
-        return float(-np.log(self._high - self._low).sum())
+        rows, n = Rows(phi, z[both], log_slope[both], self._flat), len(train)
+        mixture = Mixture.fit(rows[:n], shape.components, shape.varying, shape.uniform)
+        return mixture.log_density(rows[n:])
 
     def _unsquashed(self, tanh: str | None) -> tuple[Array, Array, Array]:
         """The inputs, and the standardised actions z with log |dz/da|."""

@@ -39,7 +39,7 @@ class Rows:
     log_slope: Array
     log_uniform: float
 
-    def __getitem__(self, kept: Array) -> Rows:
+    def __getitem__(self, kept: slice) -> Rows:
         return Rows(self.phi[kept], self.z[kept], self.log_slope[kept], self.log_uniform)
 
 
