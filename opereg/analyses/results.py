@@ -1,7 +1,5 @@
 """The results of the analyses of subgroups and of hidden confounding."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass

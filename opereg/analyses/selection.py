@@ -1,7 +1,5 @@
 """Which analyses the settings ask for."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

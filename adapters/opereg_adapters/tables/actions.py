@@ -1,7 +1,5 @@
 """A table's actions, and the target policy's probabilities of them."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """A column of observations, whose cells may be missing, or be records with named fields."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import replace
 

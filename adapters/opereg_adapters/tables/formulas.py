@@ -3,8 +3,6 @@
 Text that already has apostrophes before such a sign gets one more, so that reading undoes writing.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import pyarrow as pa

@@ -1,7 +1,5 @@
 """From a table with one row for each state to a `Policy`."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """From a table's file, or a data frame, to a `Sheet`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path

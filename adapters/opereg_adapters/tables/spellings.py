@@ -1,7 +1,5 @@
 """How text spells numbers, flags, dates and missing values."""
 
-from __future__ import annotations
-
 import pyarrow as pa
 import pyarrow.compute as pc
 

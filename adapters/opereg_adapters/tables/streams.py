@@ -1,7 +1,5 @@
 """The bytes of a table's file, and DuckDB as the reader of JSON and the writer of CSV."""
 
-from __future__ import annotations
-
 import glob
 import re
 import shutil

@@ -1,7 +1,5 @@
 """From a CSV file, however it is laid out, to a `Sheet` of text."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections import defaultdict

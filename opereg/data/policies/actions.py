@@ -1,7 +1,5 @@
 """Match logged discrete actions with the columns of a policy's probabilities."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a policy over continuous actions does at each of n observations."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Protocol, runtime_checkable
 

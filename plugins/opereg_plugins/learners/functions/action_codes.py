@@ -1,7 +1,5 @@
 """c(a), the numbers by which an action enters the dense features."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal

@@ -3,8 +3,6 @@
 A regression extrapolates a value for them, and nothing in its fit shows that this is a guess.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Specification tests of the fitted dynamics, on held-out steps."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from opereg.plugin import Array, divide

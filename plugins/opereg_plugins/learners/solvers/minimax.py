@@ -10,8 +10,6 @@ the inner maximum has a closed form:
     MWL loss = |m + g C^T alpha - G alpha|_P * sqrt(N)                 w = N (1 - g) f . alpha
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
