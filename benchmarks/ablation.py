@@ -24,6 +24,12 @@ from opereg_plugins.estimators.auto.estimator import Auto
 TASKS = [task for task in TARGETS if not task.startswith(("pendulum", "linear-quadratic"))]
 """The default simulates those two, and selects nothing."""
 
+BY_HISTORY = " by history"
+"""After a task's name: its target is taken to read the history, so that only wdr can run."""
+
+TASKS += ["hidden-state:horizon=100,episodes=400", "taxi:episodes=240"]
+TASKS += ["slippery-cliff by history", "frozen-lake-8x8:episodes=400 by history"]
+
 SHRINK = 1, 8
 """Each task runs at its own size and at an eighth of it, where weights rest on few episodes."""
 
@@ -40,9 +46,12 @@ class Recording(Auto):
 
 
 def fitted(name: str, shrink: int, seed: int) -> Any:
-    task, auto = component("environment", name), Recording()
+    task, auto = component("environment", name.removesuffix(BY_HISTORY)), Recording()
+    policy = target = opereg.as_policy(task.target)
+    if name.endswith(BY_HISTORY):
+        policy = opereg.Policy(lambda seen, history: target(seen, np.zeros(len(seen), int)), name)
     logs = task.collect(task.episodes // shrink, seed)
-    opereg.evaluate(logs, task.target, gamma=task.gamma, horizon=task.horizon, estimators=auto)
+    opereg.evaluate(logs, policy, gamma=task.gamma, horizon=task.horizon, estimators=auto)
     return auto.seen[0]
 
 
@@ -51,9 +60,7 @@ def variants() -> Iterator[tuple[str, Any]]:
         for left_out in (every := getattr(selection, name)):
             others = tuple(it for it in every if it is not left_out)
             yield left_out.__name__, patch.object(selection, name, others)
-    yield "HARMLESS", patch.object(specification, "HARMLESS", 0)
-    yield "HARMLESS_ON_FEATURES", patch.object(specification, "HARMLESS_ON_FEATURES", (0.1, 0.1))
-    yield "can_judge", patch.object(specification, "can_judge", lambda *_: True)
+    yield "HARMLESS", patch.object(specification, "HARMLESS", (0, 0))
     yield "FEWEST_EFFECTIVE", patch.object(selection, "FEWEST_EFFECTIVE", 0)
     yield "MOSTLY_UNSEEN", patch.object(selection, "MOSTLY_UNSEEN", math.inf)
 
@@ -70,7 +77,7 @@ def main(tasks: list[str], repeats: int, cache: str) -> None:
     fit = Memory(cache, verbose=0).cache(fitted)
     print("| Without | Task | RMSE | Coverage | Width |\n" + "|---" * 5 + "|")
     for name in tasks:
-        task = component("environment", name)
+        task = component("environment", name.removesuffix(BY_HISTORY))
         for shrink in SHRINK:
             logs, truth = [fit(name, shrink, seed) for seed in range(repeats)], task.truth().value
             usual = scores(logs, truth)

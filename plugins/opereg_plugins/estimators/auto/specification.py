@@ -17,8 +17,8 @@ SIGNIFICANT = 4.0
 CONTRADICTION = 0.9995
 """The level at which a gap from a candidate that assumes less rules one out."""
 
-HARMLESS, HARMLESS_ON_FEATURES = 0.1, (4.0, 2.0)
-"""The bias to put up with, in standard errors; on features, without pooling and with it."""
+HARMLESS = 4.0, 2.0
+"""On features, the bias to put up with, in standard errors: without pooling, and with it."""
 
 WIDER = 1.4
 
@@ -49,10 +49,8 @@ def markov(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence
     Features leave some memory in the residuals even of a Markov process, and giving up drl costs
     more precision than giving up pooling.
     """
-    on_features = HARMLESS_ON_FEATURES[candidate.tags.fixed_dynamics]
-    harmless = (on_features if evidence.approximate else HARMLESS) * standard_error(
-        candidate.estimate
-    )
+    harmless = evidence.approximate * HARMLESS[candidate.tags.fixed_dynamics]
+    harmless *= standard_error(candidate.estimate)
     rejected = any(
         abs(z_score(memory)) > SIGNIFICANT and abs(memory.value) > harmless
         for lag, memory in evidence.memories.items()
@@ -70,15 +68,9 @@ def fixed_dynamics(candidate: Candidate, weaker: Sequence[Candidate], evidence: 
 def hausman(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
     """Hausman's test: it must agree with the candidates that assume less."""
     for other in weaker:
-        decisive = can_judge(other, candidate, evidence)
-        if decisive and differ(candidate.estimate, other.estimate, CONTRADICTION):
+        if differ(candidate.estimate, other.estimate, CONTRADICTION):
             return Test("agreement", True, f"{other.name}, which assumes less, contradicts it")
     return Test("agreement", False, "")
-
-
-def can_judge(other: Candidate, candidate: Candidate, evidence: Evidence) -> bool:
-    """Candidates that share an approximate ratio cannot tell which of them is off."""
-    return candidate.tags.fixed_dynamics or other.lag == math.inf or not evidence.approximate
 
 
 def support(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:

@@ -1,0 +1,110 @@
+"""Each test and rule of the default's selection, on estimates made by hand."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from covering import covers
+from opereg import Census, Estimate
+from opereg.plugin import interval
+from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate
+from opereg_plugins.estimators.auto.selection import select
+from opereg_plugins.estimators.pooled import DRIFTING
+
+N, HORIZON = 1000, 10
+ROWS = np.full(HORIZON, N)
+CENSUS = Census(
+    gamma=1.0,
+    horizon=HORIZON,
+    rows=ROWS,
+    running=ROWS,
+    known=ROWS,
+    reward_range=np.array([[-5.0, 5.0]] * 2),
+    reward_tails=np.zeros(2),
+    action_range=None,
+    loose=False,
+)
+NOISES = np.linalg.qr(np.column_stack([np.ones(N), np.random.default_rng(0).normal(size=(N, 2))]))[
+    0
+]
+
+
+def estimate(value, extra=0.0, own=1.0, **fields):
+    """Its standard error has a part `own`, which all share, and an independent part `extra`."""
+    return Estimate(value, N * NOISES[:, 1:] @ [own, extra], **fields)
+
+
+def selected(pooled=None, drl=None, wdr=None, memory=None):
+    named = {"drl-pooled": pooled, "drl": drl, "wdr": wdr}
+    candidates = [Candidate(name, BUILT_IN[name].tags, it) for name, it in named.items() if it]
+    return select(candidates, {0: memory} if memory else {}, CENSUS)
+
+
+def ends(chosen):
+    return interval(chosen, 0.95)
+
+
+def test_without_doubt_the_first_is_taken_as_it_is():
+    chosen = selected(estimate(0), estimate(1, 1), estimate(5, 5))
+    assert chosen.value == 0 and ends(chosen) == pytest.approx((-1.96, 1.96), abs=0.03)
+
+
+def test_memory_rejects_the_markov_assumption():
+    chosen = selected(estimate(0), estimate(0, 1), estimate(1, 5), memory=estimate(1, own=0.2))
+    assert chosen.value == 1 and "earlier actions matter" in chosen.choice
+
+
+def test_on_features_a_small_memory_is_put_up_with():
+    drl = estimate(0, approximate=True)
+    assert selected(None, drl, estimate(1, 5), memory=estimate(3, own=0.2)).value == 0
+    assert selected(None, drl, estimate(1, 5), memory=estimate(5, own=0.2)).value == 1
+
+
+def test_drift_rejects_pooling():
+    chosen = selected(estimate(0).doubted(DRIFTING), estimate(1, 1))
+    assert chosen.value == 1 and "change with the step" in chosen.choice
+
+
+def test_a_candidate_that_assumes_less_may_contradict_one():
+    chosen = selected(estimate(0), estimate(5, 1))
+    assert chosen.value == 5 and "contradicts" in chosen.choice
+
+
+def test_pooling_that_lacks_pairs_is_passed_over_but_still_covered():
+    chosen = selected(estimate(0, allowance=5, unsupported=0.1), estimate(1, 1))
+    assert chosen.value == 1 and chosen.unsupported == 0.1
+    assert covers(ends(chosen), -6.9)
+
+
+def test_a_gap_too_small_to_reject_is_covered():
+    chosen = selected(estimate(0), estimate(2.5, 1))
+    assert chosen.value == 0 and covers(ends(chosen), 5)
+
+
+def test_on_features_the_next_is_covered_and_blended():
+    chosen = selected(estimate(0, approximate=True), estimate(1, 2))
+    assert chosen.value == pytest.approx(1 / 6)
+    assert covers(ends(chosen), -3.3) and covers(ends(chosen), 5.3)
+
+
+def test_on_features_what_action_ratios_lack_counts():
+    chosen = selected(estimate(0, approximate=True), estimate(0, 1, allowance=9, unsupported=0.1))
+    assert chosen.unsupported == 0.1 and covers(ends(chosen), 11)
+
+
+@pytest.mark.parametrize(("size", "widened"), [(50, True), (500, False)])
+def test_weights_on_few_episodes_cover_the_next(size, widened):
+    chosen = selected(None, estimate(0, effective_size=size), estimate(0, 5))
+    assert covers(ends(chosen), 9) == widened
+
+
+def test_the_value_is_one_that_the_rewards_allow():
+    assert selected(wdr=estimate(70)).value == 50
+
+
+@pytest.mark.parametrize("lack", [{"effective_size": 5}, {"unsupported": 0.3}])
+def test_logs_that_hardly_show_the_target_set_no_bound(lack):
+    chosen = selected(wdr=replace(estimate(0), **lack))
+    assert ends(chosen) == (-math.inf, math.inf) and chosen.found("no-bound")
