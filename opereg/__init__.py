@@ -36,4 +36,38 @@ if TYPE_CHECKING:
     from opereg.report.comparison import Comparison
     from opereg.report.report import Report
 
-__all__, __getattr__, __dir__ = lazy_exports(__name__)
+_HOMES = {
+    "analyses.distribution": "RiskOptions",
+    "api.comparing": "compare",
+    "api.direct": "from_arrays",
+    "api.evaluation": "evaluate",
+    "api.inspection": "inspect",
+    "api.rollouts.collection": "collect",
+    "api.rollouts.recording": "Recorder",
+    "api.tasks.benchmarking": "benchmark",
+    "api.tasks.environment": "Environment Truth",
+    "base.errors": "InputError",
+    "base.hooks": "Spec hookimpl",
+    "contracts.components": "Fold Need Nuisances",
+    "contracts.estimate": "Estimate",
+    "contracts.predictions": "Behavior PooledValues Values Weights",
+    "contracts.tags": "Claims",
+    "data.census": "Census",
+    "data.policies.continuous": "ContinuousPolicy uniform",
+    "data.policies.discrete": "Policy",
+    "data.policies.distributions": "Distribution Normal PointMass Squashed",
+    "data.sample": "Sample",
+    "data.trajectories": "Trajectories",
+    "io.exploration": "with_exploration with_noise",
+    "io.forms": "epsilon_greedy greedy softmax stochastic",
+    "io.loading": "load",
+    "io.policies": "as_policy",
+    "report.comparison": "Comparison",
+    "report.report": "Report",
+}
+
+__all__, __getattr__ = lazy_exports(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -41,4 +41,29 @@ if TYPE_CHECKING:
     from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
     from opereg.stats.inference import interval, standard_error
 
-__all__, __getattr__, __dir__ = lazy_exports(__name__)
+_HOMES = {
+    "analyses.base": "Analysis",
+    "base.arrays": "Additive Array Observations chunks concatenate count distinct divide "
+    "fingerprints group leaves map_leaves scramble take",
+    "base.errors": "StepError import_extra",
+    "base.memo": "Memo",
+    "contracts.estimate": "Bounds Finding",
+    "contracts.predictions": "Model",
+    "contracts.tags": "Tags",
+    "data.densities": "why_no_ratio",
+    "data.policies.actions": "action_columns combinations known_actions",
+    "data.policies.discrete": "table_policy table_rows",
+    "io.export": "losses",
+    "io.files": "File files_of",
+    "io.forms": "Forms one_hot",
+    "io.sources": "NotInBlocks",
+    "io.spans": "Spans Split",
+    "stats.diagnostics": "ENOUGH_EFFECTIVE FEWEST_EFFECTIVE MOSTLY_UNSEEN",
+    "stats.inference": "interval standard_error",
+}
+
+__all__, __getattr__ = lazy_exports(__name__, _HOMES)
+
+
+def __dir__() -> list[str]:
+    return __all__
