@@ -1,6 +1,7 @@
 """What a learner that is only a regression gets."""
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from opereg.components.registry import component
 from opereg.testing import check_learner
 
 TARGET = [0.2, 0.8]
+EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,12 @@ def test_auto_pools_with_it_and_gains_where_smooth_features_miss():
     assert "Tree" in {it["name"] for it in report.to_dict()["components"]}
     assert report.interval[0] < 2.4 < report.interval[1]
     assert width(report) < width(usual)
+
+
+def test_on_the_readme_s_log_it_is_as_narrow_as_the_default():
+    files = [EXAMPLES / "frozen_lake.csv", EXAMPLES / "frozen_lake_policy.csv"]
+    report, usual = (evaluate(*files, horizon=100, q=q) for q in (Tree(), None))
+    assert report.interval == pytest.approx(usual.interval, abs=0.02)
 
 
 def test_it_joins_auto_though_it_holds_a_list():

@@ -19,7 +19,7 @@ from opereg import Claims, Fold, InputError, Sample, Values
 from opereg.plugin import Array, Model, distinct, divide
 from opereg_plugins.learners.functions.action_codes import action_code
 from opereg_plugins.learners.functions.families import Family
-from opereg_plugins.learners.functions.features import Features
+from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.learned import Known, Learned, backups
 from opereg_plugins.learners.least_squares import Adaptive, LeastSquares, Tabular
 from opereg_plugins.learners.solvers.backward import fit_backward
@@ -63,11 +63,17 @@ class Regressions(Learned):
         return self._extended(self._adaptive.balancing_family(fold), fold)
 
     def make_family(self, fold: Fold) -> Features:
-        return self._extended(self._adaptive.family(fold), fold)
+        return self._extended(self._base(fold), fold)
 
     @property
     def _adaptive(self) -> Adaptive:
         return Adaptive(self.history, self.encoder)
+
+    def _base(self, fold: Fold) -> Features:
+        """States that recur get a value for each action, which rare rewards would not select."""
+        base = self._adaptive.family(fold)
+        recur = self.repeats_states(fold.sample)
+        return replace(base, interactions=MOST_INTERACTIONS) if recur else base
 
     def _direct(self, fold: Fold) -> _Direct:
         return fold.shared(("direct", self.family_key), lambda: _Direct(self, fold))
@@ -83,7 +89,7 @@ class Regressions(Learned):
         would trust whatever the regression had memorised.
         """
         sample, train, direct = fold.sample, fold.train, self._direct(fold)
-        base, states = self._adaptive.family(fold), self.matrix(sample)
+        base, states = self._base(fold), self.matrix(sample)
         rows = at_random(train, train.transitions | (sample.horizon == 1), MOST_ROWS, fold.seed)
         points, actions, learned = train.points[rows], train.actions[rows], states[:, :0]
         halves = shuffled_episodes(sample, fold.seed)[sample.first][sample.point_episodes] % 2
