@@ -21,6 +21,7 @@ OPTIONAL = (
     "initial_observations",
     "propensities",
     "log_propensities",
+    "weights",
 )
 KEYS = REQUIRED + OPTIONAL
 LOG_PROBS = "infos/action_log_probs"
@@ -29,6 +30,8 @@ OTHER_SPELLINGS = {
     "truncations": "timeouts",
     "next_obs": "next_observations",
     "log_probs": "log_propensities",
+    "sample_weight": "weights",
+    "sample_weights": "weights",
 }
 """Names that other libraries use. Passing over them would change the answer."""
 
@@ -37,9 +40,10 @@ OTHER_SPELLINGS = {
 class FlatArrays:
     """Reads `observations`, `actions`, `rewards` and `terminals`, each with one row per step.
 
-    Optional keys: `timeouts`, `next_observations`, `propensities` or `log_propensities`, and
-    `initial_observations`, which makes the rows loose transitions. `infos/action_log_probs` gives
-    the log propensities, unless they are mapped to another key or to an empty name.
+    Optional keys: `timeouts`, `next_observations`, `propensities` or `log_propensities`, sampling
+    `weights`, and `initial_observations`, which makes the rows loose transitions.
+    `infos/action_log_probs` gives the log propensities, unless they are mapped to another key or
+    to an empty name.
     """
 
     def reads(self, source: Any) -> bool:
@@ -91,17 +95,20 @@ def _build(source: Mapping[str, Any], columns: Mapping[str, str]) -> Trajectorie
     if "propensities" in data:
         data["log_propensities"] = steps.logarithm(data["propensities"])
     actions = steps.read_actions(data["actions"], notes)
+    outcomes = steps.outcomes(data["rewards"], offsets, terminals[offsets[1:] - 1])
+    missing = np.isnan(data["rewards"])
+    notes += steps.unobserved_notes(missing.sum())
     return Trajectories(
         observations=data["observations"],
         actions=actions,
-        rewards=data["rewards"],
         offsets=offsets,
-        terminated=terminals[offsets[1:] - 1],
+        weights=_weights(data["weights"], offsets) if "weights" in data else None,
         log_propensities=data.get("log_propensities"),
         initial_observations=data.get("initial_observations"),
         action_labels=steps.signed_labels(actions),
         notes=tuple(notes),
-        **steps.finals(following, offsets, present),
+        **outcomes,
+        **steps.finals(following, offsets, present & ~missing),
     )
 
 
@@ -199,6 +206,15 @@ def _flags(data: dict[str, Any], key: str) -> Array:
     if (bad := (values != 0) & (values != 1)).any():
         raise InputError(f"{key}[{bad.argmax()}] is {values[bad.argmax()]}. Use 0 or 1.")
     return values == 1
+
+
+def _weights(values: Array, offsets: Array) -> Array:
+    if (changed := steps.changes_within(values, offsets)).any():
+        raise InputError(
+            f"weights[{changed.argmax()}] differs from the row above, within an episode. Give each "
+            "episode one sampling weight, or if these are none, pass columns={'weights': ''}."
+        )
+    return values[offsets[:-1]]
 
 
 def _present(following: Any) -> Array:

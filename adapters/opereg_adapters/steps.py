@@ -112,6 +112,28 @@ def offsets_of(ends: Array) -> Array:
     return np.concatenate([[0], np.flatnonzero(ends[:-1]) + 1, [len(ends)]])
 
 
+def changes_within(values: Array, offsets: Array) -> Array:
+    """(N,) the rows whose value is not that of their episode's first row."""
+    firsts = np.repeat(values[offsets[:-1]], np.diff(offsets))
+    return (values != firsts) & ((values == values) | (firsts == firsts))
+
+
+def outcomes(rewards: Array, offsets: Array, terminated: Array) -> dict[str, Any]:
+    """The `Trajectories` fields for (N,) rewards, where NaN on a last step is a missing outcome."""
+    last = offsets[1:] - 1
+    unobserved = np.isnan(rewards[last])
+    if not unobserved.any():
+        return {"rewards": rewards, "terminated": terminated, "unobserved": None}
+    rewards = rewards.copy()
+    rewards[last[unobserved]] = 0
+    return {"rewards": rewards, "terminated": terminated & ~unobserved, "unobserved": unobserved}
+
+
+def unobserved_notes(count: int) -> list[str]:
+    note = f"Episodes whose last reward is missing, and which count as censored there: {count:,}."
+    return [note] if count else []
+
+
 def finals(following: Observations, offsets: Array, present: Array) -> dict[str, Observations]:
     """The `Trajectories` fields for final observations; `present` marks (N,) rows that have one."""
     last = offsets[1:] - 1

@@ -39,6 +39,8 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
     episodes = Episodes.of(bare, None)
     estimand = choose_estimand(episodes, ANY_DISCOUNT, None)
     initial, log_propensities = logs.initial_observations, logs.log_propensities
+    complete = ~logs.lacks_outcome
+    observed = np.delete(logs.rewards, logs.offsets[1:][~complete] - 1)
     with np.errstate(over="ignore", invalid="ignore"):  # a figure that overflows becomes null
         summary = {
             "n_episodes": logs.n_episodes,
@@ -52,10 +54,12 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
                 "counts": _action_counts(logs),
             },
             "lengths": _spread(logs.lengths),
-            "rewards": _spread(logs.rewards),
-            "returns": _spread(logs.returns()) if initial is None else None,
+            "rewards": _spread(observed),
+            "returns": _spread(logs.returns()[complete]) if initial is None else None,
             "terminated": logs.terminated.sum(),
             "truncated": (~logs.terminated).sum(),
+            "unobserved": logs.lacks_outcome.sum(),
+            "weights": None if logs.weights is None else _spread(logs.weights),
             "final_observations": logs.has_final.sum(),
             "propensities": None if log_propensities is None else _spread(np.exp(log_propensities)),
             "has_target": logs.target_probabilities is not None,
@@ -72,7 +76,9 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
     return jsonable(summary)
 
 
-def _spread(values: Array) -> dict[str, Any]:
+def _spread(values: Array) -> dict[str, Any] | None:
+    if len(values) == 0:
+        return None
     return {
         "min": values.min(),
         "median": np.median(values),
@@ -182,5 +188,5 @@ def _observation_problems(logs: Trajectories) -> Iterator[str]:
     if bad.any():
         yield (
             f"Observations that hold NaN or infinity: {bad.sum():,}, the first at "
-            f"{logs.place(int(bad.argmax()))}. Fill them in, unless the policy accepts them."
+            f"{logs.place(int(bad.argmax()))}. Check that the policy accepts them."
         )

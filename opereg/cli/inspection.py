@@ -16,6 +16,7 @@ _SPREADS = {
     "rewards": "Reward",
     "returns": "Undiscounted return",
     "propensities": "Propensity",
+    "weights": "Sampling weight",
 }
 
 
@@ -57,6 +58,8 @@ def _facts(summary: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "Action ranges", _some(shown[:_MOST_ACTIONS], len(ranges))
     endings = "{terminated:,} terminated, {truncated:,} truncated; {final_observations:,} with"
     yield "Endings", f"{endings.format_map(summary)} a final observation"
+    if unobserved := summary["unobserved"]:
+        yield "Outcomes", f"missing at the last step of {unobserved:,} episodes"
     yield "Horizon", f"{summary['horizon']} by default ({summary['horizon_origin']})"
     if summary["has_target"]:
         yield "Target", "its probabilities are in the logs, so --policy may be left out"

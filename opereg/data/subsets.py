@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from opereg.base.arrays import Array, concatenate, take
-from opereg.data.trajectories import PER_EPISODE, PER_STEP, Trajectories
+from opereg.base.arrays import Array, concatenate
+from opereg.data.trajectories import PER_EPISODE, PER_STEP, Trajectories, taken
 
 
 def select(logs: Trajectories, episodes: Array | slice) -> Trajectories:
@@ -22,7 +21,7 @@ def select(logs: Trajectories, episodes: Array | slice) -> Trajectories:
         rows, finals = slice(*logs.offsets[[start, stop]]), slice(*before[[start, stop]])
     else:
         rows, finals = np.repeat(episodes, logs.lengths), episodes[logs.has_final]
-    return _taken(logs, episodes, rows, finals)
+    return taken(logs, episodes, rows, finals)
 
 
 def gather(logs: Trajectories, episodes: Array) -> Trajectories:
@@ -31,14 +30,14 @@ def gather(logs: Trajectories, episodes: Array) -> Trajectories:
     rows = np.repeat(logs.offsets[episodes + 1] - lengths.cumsum(), lengths)
     finals = (np.cumsum(logs.has_final) - 1)[episodes[logs.has_final[episodes]]]
     ids = np.arange(len(episodes))
-    return _taken(logs, episodes, rows + np.arange(len(rows)), finals, episode_ids=ids)
+    return taken(logs, episodes, rows + np.arange(len(rows)), finals, episode_ids=ids)
 
 
 def shortened(logs: Trajectories, most: int) -> Trajectories:
     """Each episode's first `most` steps. A longer one is truncated, with no final observation."""
     whole = logs.lengths <= most
     rows, finals = logs.steps < most, whole[logs.has_final]
-    return _taken(
+    return taken(
         logs,
         slice(None),
         rows,
@@ -46,24 +45,8 @@ def shortened(logs: Trajectories, most: int) -> Trajectories:
         offsets=np.append(0, np.cumsum(logs.lengths.clip(max=most))),
         terminated=logs.terminated & whole,
         has_final=logs.has_final & whole,
+        unobserved=None if logs.unobserved is None else logs.unobserved & whole,
     )
-
-
-def _taken(
-    logs: Trajectories,
-    episodes: Array | slice,
-    rows: Array | slice,
-    finals: Array | slice,
-    **changes: Any,
-) -> Trajectories:
-    where = {**dict.fromkeys(PER_STEP, rows), **dict.fromkeys(PER_EPISODE, episodes)}
-    kept = {
-        name: take(getattr(logs, name), index)
-        for name, index in {**where, "final_observations": finals}.items()
-        if getattr(logs, name) is not None
-    }
-    kept["offsets"] = np.append(0, np.cumsum(logs.lengths[episodes]))
-    return replace(logs, **kept | changes)
 
 
 def join(parts: Sequence[Trajectories]) -> Trajectories:
@@ -75,6 +58,8 @@ def join(parts: Sequence[Trajectories]) -> Trajectories:
         for name in (*PER_STEP, *PER_EPISODE, "final_observations")
         if (given := [value for part in parts if (value := getattr(part, name)) is not None])
     }
+    if "unobserved" in joined:
+        joined["unobserved"] = np.concatenate([part.lacks_outcome for part in parts])
     lengths = np.concatenate([part.lengths for part in parts])
     notes = tuple(dict.fromkeys(note for part in parts for note in part.notes))
     return replace(parts[0], offsets=np.append(0, np.cumsum(lengths)), notes=notes, **joined)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,14 +10,15 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves
+from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves, take
+from opereg.base.checks import check_count, check_share
 from opereg.base.errors import InputError, StepError
 from opereg.components.registry import component
 
 PROBABILITY_TOLERANCE = 1e-6
 """How far above 1 rounding may leave a logged probability."""
 PER_STEP = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
-PER_EPISODE = ("terminated", "has_final", "episode_ids", "units")
+PER_EPISODE = ("terminated", "has_final", "episode_ids", "units", "weights", "unobserved")
 """The fields with one row for each step, and for each episode."""
 
 
@@ -40,6 +41,10 @@ class Trajectories:
         episode_ids: (n,) distinct integers or strings; 0..n-1 by default.
         units: (n,) who or what each episode belongs to, where one has many; intervals are then
             clustered by unit.
+        weights: (n,) positive sampling weights: how many episodes each stands for, up to a factor.
+        unobserved: (n,) True if the episode's last step has an observation and an action, but its
+            outcome is missing. That step holds the reward 0, and the episode is not terminated
+            and has no final observation.
         action_labels: (A,) or (A, k) every discrete action, in the order of a policy's columns.
             None if not known: integer actions are then the column numbers, labels go in sorted
             order, and actions with parts are all combinations, the last part changing fastest.
@@ -60,6 +65,8 @@ class Trajectories:
     initial_observations: Observations | None = None
     episode_ids: Array = field(default_factory=lambda: np.empty(0, int))
     units: Array | None = None
+    weights: Array | None = None
+    unobserved: Array | None = None
     action_labels: Array | None = None
     target_probabilities: Array | None = None
     time_limit: int | None = None
@@ -86,6 +93,7 @@ class Trajectories:
             object.__setattr__(self, "actions", _read_only("actions", flat))
         self._check_shapes()
         self._check_values()
+        self._check_episodes()
 
     @property
     def n_episodes(self) -> int:
@@ -116,9 +124,36 @@ class Trajectories:
         starts = np.repeat(self.offsets[:-1], self.lengths)
         return _read_only("steps", np.arange(self.n_steps) - starts)
 
+    @property
+    def lacks_outcome(self) -> Array:
+        """(n,) `unobserved`, or all False where that is None."""
+        return np.zeros(self.n_episodes, bool) if self.unobserved is None else self.unobserved
+
     def returns(self, gamma: float = 1.0) -> Array:
         """(n,) each episode's discounted sum of logged rewards."""
         return np.add.reduceat(gamma**self.steps * self.rewards, self.offsets[:-1])
+
+    def split(self, fraction: float, seed: int = 0) -> tuple[Trajectories, Trajectories]:
+        """A random `fraction` of the episodes, or of the units if there are any, and the rest.
+
+        Train a policy on one and evaluate it on the other.
+        """
+        check_share("fraction", fraction)
+        check_count("seed", seed, least=0)
+        positions, codes = distinct(self.episode_ids if self.units is None else self.units)
+        size = round(fraction * len(positions))
+        if not 0 < size < len(positions):
+            noun = "episodes" if self.units is None else "units"
+            raise InputError(
+                f"a fraction of {fraction} leaves one side with none of the {len(positions)} "
+                f"{noun}. Give one nearer to 0.5."
+            )
+        drawn = (np.random.default_rng(seed).permutation(len(positions)) < size)[codes]
+        first, rest = (
+            taken(self, it, np.repeat(it, self.lengths), it[self.has_final])
+            for it in (drawn, ~drawn)
+        )
+        return first, rest
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the logs as one Parquet file, which `opereg.load` reads back whole."""
@@ -152,9 +187,10 @@ class Trajectories:
                         f"unequal lengths: {name} has {len(leaf)} rows, not {size}. "
                         f"Give one for each {unit}."
                     )
-        for name in ("rewards", "log_propensities"):
+        for name in ("rewards", "log_propensities", "weights", "unobserved"):
             if (array := getattr(self, name)) is not None and array.ndim != 1:
-                raise InputError(f"{name} has shape {array.shape}. Give one value for each step.")
+                unit = "step" if name in PER_STEP else "episode"
+                raise InputError(f"{name} has shape {array.shape}. Give one value for each {unit}.")
         self._check_action_shapes()
         for name in ("final_observations", "initial_observations"):
             if (batch := getattr(self, name)) is not None and (
@@ -184,10 +220,11 @@ class Trajectories:
     def _check_values(self) -> None:
         if self.time_limit is not None and self.time_limit < 1:
             raise InputError(f"time_limit is {self.time_limit}. Give 1 or more, or leave it out.")
-        self._refuse("rewards", ~np.isfinite(self.rewards), "is not a finite number. Fill it in.")
+        advice = "Where an outcome is missing, end the episode there and mark it as unobserved."
+        self._refuse("rewards", ~np.isfinite(self.rewards), f"is not a finite number. {advice}")
         if not self.discrete:
             bad = np.asarray(~np.isfinite(self.actions).reshape(self.n_steps, -1).all(axis=1))
-            self._refuse("actions", bad, "is not finite. Fill it in.")
+            self._refuse("actions", bad, "is not finite. Log the action that was taken.")
         if self.action_labels is not None:
             known = show_actions(self.action_labels)
             bad = ~among(self.actions, self.action_labels)
@@ -202,6 +239,20 @@ class Trajectories:
                 bad = self.log_propensities > PROBABILITY_TOLERANCE
                 self._refuse("propensities", bad, f"is a propensity above 1. {advice}")
 
+    def _check_episodes(self) -> None:
+        weights = self.weights
+        if weights is not None and (bad := ~(np.isfinite(weights) & (weights > 0))).any():
+            row = int(self.offsets[bad.argmax()])
+            problem = f"{weights[bad][0]:.6g} is not a sampling weight. Give a positive number."
+            raise StepError("weights", row, self.place(row), problem)
+        if self.unobserved is not None:
+            known = self.terminated | self.has_final | (self.rewards[self.offsets[1:] - 1] != 0)
+            if (bad := self.unobserved & known).any():
+                raise InputError(
+                    f"episode {self.episode_ids[bad][0]} is unobserved, so it cannot be terminated "
+                    "or have a final observation, and its last reward must be the placeholder 0."
+                )
+
     def _refuse(self, name: str, bad: Array, problem: str) -> None:
         if bad.any():
             row = int(bad.argmax())
@@ -210,6 +261,24 @@ class Trajectories:
             else:
                 value = str(getattr(self, name)[row])
             raise StepError(name, row, self.place(row), f"{value} {problem}")
+
+
+def taken(
+    logs: Trajectories,
+    episodes: Array | slice,
+    rows: Array | slice,
+    finals: Array | slice,
+    **changes: Any,
+) -> Trajectories:
+    """The logs with only these positions of the fields by episode, by step and by final."""
+    where = {**dict.fromkeys(PER_STEP, rows), **dict.fromkeys(PER_EPISODE, episodes)}
+    kept = {
+        name: take(getattr(logs, name), index)
+        for name, index in {**where, "final_observations": finals}.items()
+        if getattr(logs, name) is not None
+    }
+    kept["offsets"] = np.append(0, np.cumsum(logs.lengths[episodes]))
+    return replace(logs, **kept | changes)
 
 
 def among(actions: Array, known: Array) -> Array:
@@ -234,6 +303,8 @@ _DTYPES: dict[str, type] = {
     "offsets": np.int64,
     "terminated": np.bool_,
     "has_final": np.bool_,
+    "weights": np.float64,
+    "unobserved": np.bool_,
 }
 
 

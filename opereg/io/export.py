@@ -55,6 +55,8 @@ def losses(logs: Trajectories, copy: Trajectories) -> str:
             seen = known_actions(copy)
             numbered = seen.ndim == 1 and seen.dtype.kind in "iu"
             theirs = seen if _same(ours, np.arange(len(seen)) if numbered else seen) else None
+        if name == "unobserved" and not logs.lacks_outcome.any():
+            continue
         if ours is not None and theirs is None:
             dropped.append(name)
         elif ours is not None and not _same(ours, theirs):

@@ -2,8 +2,8 @@
 
 Rows go in episode order and every row group holds whole episodes, so that a reader may take one
 group at a time. What belongs to no row is in the file's metadata: JSON under `opereg`, and any
-initial observations as a small Parquet file of their own. docs/formats.md describes version 1,
-which must stay readable.
+initial observations as a small Parquet file of their own. docs/formats.md describes each
+version, all of which must stay readable.
 """
 
 from __future__ import annotations
@@ -31,7 +31,9 @@ from opereg.data.trajectories import PER_STEP, Trajectories
 from opereg.io.files import File
 from opereg.io.nesting import filled, outline
 
-VERSION = 1
+VERSION = 2
+SINCE_VERSION_2 = ("weights", "unobserved")
+"""A reader of version 1 must refuse logs with these fields. Other logs are saved as version 1."""
 HEADER_KEY = b"opereg"
 INITIAL_KEY = b"opereg.initial_observations"
 GROUP_BYTES = 32 * 2**20
@@ -42,6 +44,8 @@ METADATA_BYTES = 2**30
 COLUMNS = {
     "episode_ids": "episode",
     "units": "unit",
+    "weights": "weight",
+    "unobserved": "censored",
     "observations": "obs",
     "actions": "action",
     "rewards": "reward",
@@ -64,7 +68,7 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         if getattr(logs, name) is not None
     }
     header = {
-        "version": VERSION,
+        "version": VERSION if layouts.keys() & SINCE_VERSION_2 else 1,
         "fields": layouts,
         "action_labels": None if logs.action_labels is None else _listed(logs.action_labels),
         "time_limit": None if logs.time_limit is None else int(logs.time_limit),
@@ -151,12 +155,16 @@ def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.T
         episodes, steps = logs.episodes[rows], logs.steps[rows]
         last = steps == logs.lengths[episodes] - 1
         columns = _columns(layouts["episode_ids"], logs.episode_ids, episodes) | {"step": steps}
-        if logs.units is not None:
-            columns |= _columns(layouts["units"], logs.units, episodes)
+        for name in layouts:
+            if name in ("units", "weights"):
+                columns |= _columns(layouts[name], getattr(logs, name), episodes)
         for name, batch in batches.items():
             columns |= _columns(layouts[name], batch, rows)
         columns["terminated"] = last & logs.terminated[episodes]
         columns["truncated"] = last & ~logs.terminated[episodes]
+        if logs.unobserved is not None:
+            columns["censored"] = last & logs.unobserved[episodes]
+            columns["reward"] = pa.array(logs.rewards[rows], mask=columns["censored"])
         if logs.final_observations is not None:
             kept = slice(finals_before[start], finals_before[stop])
             finals = _columns(layouts["final_observations"], logs.final_observations, kept)
@@ -177,7 +185,11 @@ def decode(
     if initial is not None:
         starts = open_parquet(pa.BufferReader(base64.b64decode(initial))).read()
         columns |= dict(zip(starts.column_names, starts.columns, strict=True))
-    columns |= {name: columns[name].take(last) for name in ("episode", "unit") if name in columns}
+    if "unobserved" in header["fields"]:  # of logs in several files, some may lack the column
+        columns["censored"] = columns["reward"].is_null()
+        columns["reward"] = columns["reward"].fill_null(0)
+    for name in columns.keys() & {"episode", "unit", "weight", "censored"}:
+        columns[name] = columns[name].take(last)
     fields = {
         name: filled(layout, partial(_restore, columns))
         for name, layout in header["fields"].items()

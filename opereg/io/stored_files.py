@@ -20,6 +20,8 @@ from opereg.io.nesting import filled
 from opereg.io.spans import Spans, Split
 
 MOST_NOTES = 20
+OPTIONAL = ("final_observations", "unobserved")
+"""Episodes may lack these within one file, so files may too."""
 
 
 def read(files: Sequence[File], columns: Mapping[str, str]) -> Trajectories:
@@ -77,13 +79,12 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
         differing = [key for key in ("action_labels", "time_limit") if header[key] != shared[key]]
         if its_initial != initial:
             differing.append("initial_observations")
-        if "final_observations" in theirs:  # episodes may lack these in one file too
-            ours.setdefault("final_observations", theirs["final_observations"])
+        ours |= {name: theirs[name] for name in OPTIONAL if name in theirs and name not in ours}
         for name in sorted({*ours, *theirs}):
             if _without_widths(ours.get(name)) == _without_widths(theirs.get(name)):
                 for pair in zip(_arrays(ours[name]), _arrays(theirs[name]), strict=True):
                     pair[0]["dtype"] = np.result_type(*(it["dtype"] for it in pair)).str
-            elif name in theirs or name != "final_observations":
+            elif name in theirs or name not in OPTIONAL:
                 differing.append(name)
         if differing:
             raise InputError(

@@ -50,6 +50,7 @@ def agree(source, columns=None):
         assert block.n_steps == part.n_steps
         assert part.n_steps <= 10 or part.n_episodes == 1
         assert_same((part.time_limit, part.action_labels), (whole.time_limit, whole.action_labels))
+        assert (part.unobserved is None) == (whole.unobserved is None)
         assert part.episode_ids.dtype == whole.episode_ids.dtype
     return whole
 
@@ -65,6 +66,11 @@ CHANGES = {
     "signed actions": lambda it: it.assign(action=it.action - 1),
     "continuous at first": lambda it: it.assign(action=it.action + (it.index == 0) / 2),
     "late gaps": lambda it: it.assign(obs=it.obs.astype("Int64").where(it.index != 25)),
+    "weights": lambda it: it.assign(weight=1 + it.episode),
+    "a late missing outcome": lambda it: it.assign(reward=it.reward.where(it.index != 23)),
+    "censored, with no steps": lambda it: it.drop(columns="step").assign(
+        reward=it.reward.where(it.index != 23), censored=it.index.isin([5, 23])
+    ),
     "units": lambda it: it.assign(unit=it.episode // 3),
     "actions with parts": lambda it: it.rename(columns={"action": "action_0"}).assign(action_1=1),
     "dates": lambda it: it.assign(step=pd.to_datetime(it.step, unit="D")),
@@ -150,6 +156,13 @@ def test_hive_partitions(tmp_path, column):
     (tmp_path / ".hidden.parquet").write_text("no table")
     mapping = {"obs": "obs,day"}
     assert_same(agree(tmp_path, mapping), load(frame, mapping))
+
+
+def test_only_some_stored_files_need_a_missing_outcome(tmp_path):
+    load(table([1, 2])).save(tmp_path / "a.parquet")
+    load(table([1, 3]).assign(reward=[1, 1, 1, None])).save(tmp_path / "b.parquet")
+    load(table([3, 2])).save(tmp_path / "c.parquet")
+    assert agree(tmp_path).unobserved.tolist() == [0, 0, 0, 1, 0, 0]
 
 
 def test_stored_files(tmp_path):

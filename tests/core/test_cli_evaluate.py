@@ -97,8 +97,8 @@ def changed(column, value):
 
 
 BAD_TABLES = {
-    "NaN reward": (changed("reward", np.nan), ["reward", "Fill"]),
-    "infinite reward": (changed("reward", np.inf), ["reward", "Fill"]),
+    "NaN reward": (changed("reward", np.nan), ["reward", "missing"]),
+    "infinite reward": (changed("reward", np.inf), ["reward", "not a finite"]),
     "propensity 0": (changed("propensity", 0), ["propensity", "Log the probability"]),
     "propensity 1.5": (changed("propensity", 1.5), ["above 1", "Log the probability"]),
     "sum above 1": (changed("target_prob_0", 0.9), ["sum to 1.65", "sum to 1."]),

@@ -57,6 +57,16 @@ def with_optional_parts():
     )
 
 
+def with_weights_and_a_missing_outcome():
+    """The logs in the version 2 file."""
+    return replace(
+        with_optional_parts(),
+        rewards=np.array([1, 0.1, 0, 3, 4]),
+        weights=np.array([2.5, 1, 10]),
+        unobserved=np.array([False, True, False]),
+    )
+
+
 def simple(observations, offsets, **more):
     size, n = offsets[-1], len(offsets) - 1
     usual = {"actions": np.arange(size) % 3, "terminated": np.arange(n) % 2 == 0}
@@ -140,9 +150,20 @@ def rewrite(path, change_header=dict, rows=range(5)):
     return path
 
 
+def test_version_2_opens_and_is_written_only_where_needed(tmp_path):
+    def version(logs):
+        round_trip(logs, tmp_path / "logs")
+        return json.loads(pq.read_metadata(tmp_path / "logs").metadata[b"opereg"])["version"]
+
+    logs = with_weights_and_a_missing_outcome()
+    assert_same(opereg.load(VERSION_1.with_name("version-2.parquet")), logs)
+    assert version(replace(logs, weights=None)) == version(replace(logs, unobserved=None)) == 2
+    assert version(every_field()) == 1
+
+
 def test_a_newer_version_is_refused(tmp_path):
-    with pytest.raises(InputError, match=r"new\.parquet: .*version 2.*Upgrade"):
-        opereg.load(rewrite(tmp_path / "new.parquet", lambda header: header | {"version": 2}))
+    with pytest.raises(InputError, match=r"new\.parquet: .*version 3.*Upgrade"):
+        opereg.load(rewrite(tmp_path / "new.parquet", lambda header: header | {"version": 3}))
 
 
 def test_removed_rows_are_noticed(tmp_path):

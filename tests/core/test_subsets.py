@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opereg import InputError, Trajectories
-from opereg.data.subsets import join, select
+from opereg.data.subsets import gather, join, select, shortened
 from same_logs import assert_same
 
 LOGS = Trajectories(
@@ -20,6 +20,7 @@ LOGS = Trajectories(
     has_final=np.array([True, False, True, False]),
     episode_ids=np.array([7, 5, 9, 8]),
     units=np.array(["u", "v", "u", "w"]),
+    weights=np.array([1, 2, 3, 4]),
     time_limit=3,
     notes=("Made by hand.",),
 )
@@ -53,3 +54,42 @@ def test_no_episodes_and_repeated_ones_are_refused():
         select(LOGS, np.zeros(4, bool))
     with pytest.raises(InputError, match="repeat"):
         join([LOGS, LOGS])
+
+
+LOST = replace(LOGS, rewards=np.arange(8) % 7, unobserved=np.array([False, False, False, True]))
+
+
+def test_a_missing_outcome_stays_with_its_step():
+    assert gather(LOST, np.array([3, 0, 3])).unobserved.tolist() == [True, False, True]
+    assert shortened(LOST, 2).unobserved[3] and not shortened(LOST, 1).unobserved.any()
+    assert_same(join([select(LOGS, slice(0, 1)), select(LOST, slice(1, 4))]), LOST)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rewards": np.arange(8)}, "episode 8 is unobserved"),
+        ({"terminated": np.ones(4, bool)}, "episode 8 is unobserved"),
+        ({"weights": [1, 0, 1, 1]}, "episode 5, step 0.* not a sampling weight"),
+        ({"weights": np.ones(8)}, "one for each episode"),
+    ],
+)
+def test_weights_and_missing_outcomes_are_checked(change, message):
+    with pytest.raises(InputError, match=message):
+        replace(LOST, **change)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_split_keeps_episodes_and_units_whole(seed):
+    first, rest = LOST.split(1 / 3, seed)
+    assert len(set(first.units)) == 1 and not set(first.units) & set(rest.units)
+    assert_same(first, select(LOST, np.isin(LOST.units, first.units)))
+    assert_same(rest, select(LOST, ~np.isin(LOST.units, first.units)))
+    assert [it.n_episodes for it in replace(LOST, units=None).split(0.75, seed)] == [3, 1]
+
+
+def test_a_split_follows_its_seed_and_needs_two_sides():
+    firsts = [tuple(LOGS.split(0.4, seed)[0].episode_ids) for seed in (*range(9), 0)]
+    assert firsts[0] == firsts[-1] and len(set(firsts)) == 3
+    with pytest.raises(InputError, match="none of the 3 units"):
+        LOGS.split(0.1)

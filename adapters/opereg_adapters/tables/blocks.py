@@ -17,13 +17,13 @@ from opereg_adapters.tables.episodes import Whole, likely_time_limit
 from opereg_adapters.tables.files import (
     Tally,
     check_file_ends,
-    flagged,
     numberings,
     renumbered,
     stack,
     with_partitions,
 )
 from opereg_adapters.tables.logs import logs_of
+from opereg_adapters.tables.outcomes import flagged, missing_outcomes
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import typed_sheet
 from opereg_adapters.tables.spellings import as_labels
@@ -62,7 +62,9 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     else:
         rows = np.append(_starts(spans, first, columns), bounds[-1])
         episodes, lengths = np.arange(len(rows)), np.diff(rows)
-    whole = Whole(likely_time_limit(lengths), text_ids)
+    rewards = _marks(spans, first, columns, ("reward",))
+    missing = sum(int(missing_outcomes(sheet, marks).sum()) for *_, sheet, marks in rewards)
+    whole = Whole(likely_time_limit(lengths), text_ids, missing)
     reader = _Reader(dict(mapping), types, whole, numbering)
     stop = rows[max(1, int(np.searchsorted(rows, head.batch_rows, side="right")) - 1)]
     return Split(rows, episodes, reader.like(reader(spans.between(0, stop), 0)))
@@ -144,13 +146,14 @@ def _with_gaps(spans: Spans, first: Sheet, columns: Columns) -> set[str]:
 
 
 def _marks(
-    spans: Spans, first: Sheet, columns: Columns
+    spans: Spans, first: Sheet, columns: Columns, roles: tuple[str, ...] = ()
 ) -> Iterator[tuple[File, int, Sheet, Columns]]:
-    """The id, step and flag columns in batches, each with its file and first row."""
-    roles = ("episode", "step") if "step" in columns else ("episode", "time", *FLAGS)
+    """Batches of some `roles`, or else of those that mark episodes, with file and first row."""
+    ends = ("step",) if "step" in columns else ("time", *FLAGS, "censored", "reward")
+    roles = roles or ("episode", *ends)
     names = {role: first.names[columns[role]] for role in roles if role in columns}
     for span, before in zip(spans, spans.bounds, strict=False):
-        for part, table in span.batches(list(names.values())):
+        for part, table in span.batches(list(dict.fromkeys(names.values()))):
             sheet = _sheet(span.file, part.start, table)
             if absent := set(names.values()).difference(sheet.names):
                 raise NotInBlocks.because(f"{span.file.name} spells {absent.pop()!r} another way")

@@ -17,8 +17,10 @@ SINGLE = (
     "step",
     "time",
     "unit",
+    "weight",
     "reward",
     *FLAGS,
+    "censored",
     "time_limit",
     "propensity",
     "log_propensity",
@@ -33,7 +35,8 @@ LOOKALIKES = {
     rf"sequence|seq|patient|subject|(icu)?stay|visit|user|customer|dialog(ue)?|conversation){_ID}",
     "step": rf"t|(.*_)?((time_?)?steps?|turn|stage|period|tick|bloc){_ID}|(time|t)_(idx|index)",
     "terminated": r"(.*_)?(terminals?|terminated?|terminations?|absorbing|game_over)(_flag)?",
-    "truncated": r"(.*[_.])?(time_?outs?|timed_out|trunc|truncated?|truncations?|censored)(_flag)?",
+    "truncated": r"(.*[_.])?(time_?outs?|timed_out|trunc|truncated?|truncations?)(_flag)?",
+    "censored": r"(.*_)?(censor(ed|ing)?|drop(ped)?_?out|ltfu)(_flag)?",
     "done": r"(.*_)?(dones?|finished|ended)(_flag)?|(is_|episode_)?(end|last)(_flag|_of_episode)?",
     "next_obs": r"(next|new)_?(obs|observations?|states?|s)([_\d].*)?|"
     r"(obs|observations?|states?|s)(_.*)?(_next|_prime|_tp1|')",
@@ -95,6 +98,8 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     # A column may be part of the observation and keep its own role, as the step often does.
     sole = set(ROLES) - {"obs", "unit"}
     claimed = {plain(wanted) for role, wanted in mapping.items() if role in sole}
+    # A weight among the observation's columns is someone's body weight.
+    claimed |= {"weight"}.intersection(map(plain, mapping.get("obs", "").split(",")))
     found = Columns({}, {}, frozenset(role for role, name in mapping.items() if not name))
     for role in ROLES:
         free = found.unused(sheet)
@@ -211,15 +216,15 @@ def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) 
     if "time" in found:
         settled.add("step")
     if len(settled.intersection(FLAGS)) > 1:
-        settled.update(FLAGS)
+        settled.update(FLAGS, ["censored"])
     if "terminated" in found and "episode" in found:  # every other episode is truncated
-        settled.update(FLAGS)
+        settled.update(FLAGS, ["censored"])
     questions: dict[str, str] = {}
     for column in found.unused(sheet):
         name = sheet.names[column]
         spelling = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
         # In this order, so that episode_step is a step, and state_next no observation.
-        for role in ("next_obs", "obs", *FLAGS, "step", "episode"):
+        for role in ("next_obs", "obs", *FLAGS, "censored", "step", "episode"):
             misspelt = len(role) > 6 and suggestion(spelling, [role], cutoff=0.85)
             if misspelt or re.fullmatch(LOOKALIKES[role], spelling):
                 if role not in settled and (role != "episode" or _repeats(sheet, column)):

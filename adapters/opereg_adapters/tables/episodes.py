@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from opereg import InputError
 from opereg.plugin import Array
 from opereg_adapters import steps
-from opereg_adapters.tables.columns import FLAGS, Columns, how_to_map, plain
+from opereg_adapters.tables.columns import Columns, how_to_map, plain
+from opereg_adapters.tables.outcomes import end_flags, flagged
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.spellings import as_labels
 
@@ -35,12 +36,14 @@ class Whole:
     Attributes:
         time_limit: the limit that the lengths of all episodes show.
         text_ids: the type of the ids, if any of them is text.
+        missing: how many rewards are missing.
         continuous: whether actions are so even where they are whole numbers.
         first_episode: how many episodes come before the block.
     """
 
     time_limit: int | None
     text_ids: np.dtype | None
+    missing: int
     continuous: bool = False
     first_episode: int = 0
 
@@ -88,46 +91,74 @@ def units_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
     if "unit" not in columns:
         return None
     units, codes = sheet.words(columns["unit"])
-    firsts = codes[offsets[:-1]]
-    if (changed := codes != np.repeat(firsts, np.diff(offsets))).any():
-        row = int(changed.argmax())
+    return as_labels(units)[_by_episode(sheet, columns, "unit", codes, offsets)]
+
+
+def weights_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
+    """(n,) each episode's sampling weight, if the table has them."""
+    if "weight" not in columns:
+        return None
+    try:
+        weights = sheet.numbers(columns["weight"])
+    except InputError as error:
+        advice = f"If these are no sampling weights, use {how_to_map('weight', '')}."
+        raise InputError(f"{error} {advice}") from error
+    return _by_episode(sheet, columns, "weight", weights, offsets)
+
+
+def _by_episode(sheet: Sheet, columns: Columns, role: str, values: Array, offsets: Array) -> Array:
+    """(n,) from (N,) values, which must be the same throughout an episode."""
+    if (changed := steps.changes_within(values, offsets)).any():
+        row, cells = int(changed.argmax()), sheet.columns[columns[role]]
         name = f" {sheet.columns[columns['episode']][row]}" if "episode" in columns else ""
+        noun = "sampling weight" if role == "weight" else role
         problem = (
-            f"the unit changes from {units[codes[row - 1]]} to {units[codes[row]]} within "
-            f"episode{name}. Give each episode one unit, or use {how_to_map('unit', '')}."
+            f"the {noun} changes from {cells[row - 1]} to {cells[row]} within episode{name}. "
+            f"Give each episode one {noun}, or if this is none, use {how_to_map(role, '')}."
         )
-        raise sheet.fault(row, columns["unit"], problem)
-    return as_labels(units)[firsts]
+        raise sheet.fault(row, columns[role], problem)
+    return values[offsets[:-1]]
 
 
 def find_episodes(
     sheet: Sheet,
     columns: Columns,
     ends: Array | None,
+    missing: Array,
     jumped: Array | None,
     notes: list[str],
     whole: Whole | None,
 ) -> Episodes:
     """Episodes from the ids' `ends`, else from steps, else from flags and `jumped` observations."""
-    flags = {role: sheet.flags(columns[role]) for role in FLAGS if role in columns}
+    flags = end_flags(sheet, columns, missing)
+    censored = flags.pop("censored", missing)
+    if (unflagged := missing & ~censored).any():
+        problem = "the reward is missing, but the row is not censored. Mark it so."
+        raise sheet.fault(int(unflagged.argmax()), columns["reward"], problem)
     if ends is None and "step" in columns:
         step = sheet.steps(columns["step"])
         ends = np.append(step[1:] == step.min(), True)
         _check_steps(sheet, columns, step, ends, None)
         notes.append(f"With no episode column, an episode starts at each step {step.min()}.")
     elif ends is None and (flags or jumped is not None):
-        ends = np.any([np.zeros(len(sheet), bool), *flags.values()], axis=0)
+        ends = flagged(sheet, columns)
         ends = ends if jumped is None else steps.add_breaks(ends, jumped, notes)
         notes.append("With no episode or step column, the rows are taken in the table's order.")
     elif ends is None:
         notes.append("No column marks episodes, so each row is a one-step episode: a bandit.")
-        return Episodes(np.arange(len(sheet) + 1), np.ones(len(sheet), bool))
+        return Episodes(np.arange(len(sheet) + 1), ~censored)
     elif "time" in columns:
         notes.append("Each episode's rows are in order of time, so a missing row would not show.")
     elif "step" not in columns:
         notes.append("With no step column, each episode's rows are taken in the table's order.")
 
-    for role, flag in flags.items():
+    if (early := missing & ~ends).any():
+        problem = (
+            "the reward is missing, but more of the episode's steps follow. A blank is not read "
+            "as 0: it marks a missing outcome, so end the episode's log at this row."
+        )
+        raise sheet.fault(int(early.argmax()), columns["reward"], problem)
+    for role, flag in (flags | ({"censored": censored} if "censored" in columns else {})).items():
         problem = "ends the episode, but more of its steps follow. Flag only its last step."
         sheet.refuse(flag & ~ends, columns[role], problem)
     if jumped is not None:
@@ -136,16 +167,19 @@ def find_episodes(
     last = offsets[1:] - 1
     limit = whole.time_limit if whole else likely_time_limit(np.diff(offsets))
     flags = {role: flag[last] for role, flag in flags.items()}
-    if "time_limit" not in columns:
-        return _endings(offsets, flags, ends[-1], limit, notes)
+    stated = _stated_time_limit(sheet, columns) if "time_limit" in columns else None
+    found = _endings(offsets, flags, ends[-1], stated or limit, notes)
+    return Episodes(offsets, found.terminated & ~censored[last], stated or found.time_limit)
+
+
+def _stated_time_limit(sheet: Sheet, columns: Columns) -> int:
     stated = sheet.steps(columns["time_limit"])
     problem = (
         "is not the table's one time limit. Give the same step count in every row, or for a "
         f"flag, use {how_to_map('truncated', sheet.names[columns['time_limit']])}."
     )
     sheet.refuse((stated != stated[0]) | (stated < 1), columns["time_limit"], problem)
-    limit = int(stated[0])
-    return replace(_endings(offsets, flags, ends[-1], limit, notes), time_limit=limit)
+    return int(stated[0])
 
 
 def _check_order(sheet: Sheet, columns: Columns, ends: Array) -> None:
@@ -220,9 +254,9 @@ def _endings(
     `closed` is False where nothing but the end of the table ends the last episode.
     """
     lengths = np.diff(offsets)
-    flagged = np.any([np.zeros(len(lengths), bool), *flags.values()], axis=0)
+    marked = np.any([np.zeros(len(lengths), bool), *flags.values()], axis=0)
     # With a flag for natural ends, an episode that lacks it was cut. Without one, it ended.
-    ended = flagged if "terminated" in flags or "done" in flags else np.ones(len(lengths), bool)
+    ended = marked if "terminated" in flags or "done" in flags else np.ones(len(lengths), bool)
     ended[-1] &= closed
     if not ended.all():
         notes.append("Episodes that have no end flag count as truncated.")

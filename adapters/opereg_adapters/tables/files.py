@@ -14,6 +14,7 @@ from opereg import InputError
 from opereg.plugin import Array, File
 from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
 from opereg_adapters.tables.kinds import kind_of
+from opereg_adapters.tables.outcomes import flagged
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import NoRows, read_sheet
 from opereg_adapters.tables.spellings import as_labels
@@ -141,12 +142,6 @@ class Tally:
         first, last = lowest(starts), -lowest(1 - np.append(starts[1:], len(sheet)))
         counts = np.bincount(codes)
         return cls(ids, before + first, before + last, counts, steps, ended, "time" in columns)
-
-
-def flagged(sheet: Sheet, columns: Columns) -> Array:
-    """(N,) the rows with any end flag."""
-    flags = [sheet.flags(columns[role]) for role in FLAGS if role in columns]
-    return np.any([np.zeros(len(sheet), bool), *flags], axis=0)
 
 
 def numberings(tallies: dict[File, list[Tally]]) -> dict[File, int]:

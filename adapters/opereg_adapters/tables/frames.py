@@ -51,10 +51,15 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
     columns = {"episode": logs.episode_ids[episodes], "step": logs.steps}
     if logs.units is not None:
         columns["unit"] = logs.units[episodes]
+    if logs.weights is not None:
+        columns["weight"] = logs.weights[episodes]
     columns |= _columns("obs", logs.observations, flat) | _columns("action", logs.actions, flat)
     columns["reward"] = logs.rewards
     columns["terminated"] = last & logs.terminated[episodes]
     columns["truncated"] = last & ~logs.terminated[episodes]
+    if logs.unobserved is not None:
+        columns["censored"] = last & logs.unobserved[episodes]
+        columns["reward"] = pa.array(logs.rewards, mask=columns["censored"])
     if logs.log_propensities is not None:
         columns["log_propensity"] = logs.log_propensities
     if logs.final_observations is not None:

@@ -13,9 +13,16 @@ from opereg.plugin import Array, Observations, StepError, files_of, leaves
 from opereg_adapters import steps
 from opereg_adapters.tables.actions import read_actions, read_target
 from opereg_adapters.tables.columns import Columns, find_columns, listing, plain
-from opereg_adapters.tables.episodes import Whole, find_episodes, in_episode_order, units_of
+from opereg_adapters.tables.episodes import (
+    Whole,
+    find_episodes,
+    in_episode_order,
+    units_of,
+    weights_of,
+)
 from opereg_adapters.tables.features import MISSING, features, has_gaps, next_features
 from opereg_adapters.tables.files import read_files, stack, with_distinct_ids
+from opereg_adapters.tables.outcomes import missing_outcomes, read_rewards
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
 
@@ -41,10 +48,18 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
     notes = [*sheet.notes, *_describe(sheet, columns)]
     sheet, ids, ends = in_episode_order(sheet, columns, whole)
 
-    rewards = sheet.numbers(columns["reward"])
+    missing = missing_outcomes(sheet, columns)
+    if missing.all() and whole is None:
+        raise sheet.fault(0, columns["reward"], "every reward is missing. Name another column.")
+    rewards = read_rewards(sheet, columns, missing)
     observations, following, present = _observations(sheet, columns, notes)
     jumped = None if following is None else steps.jumps(observations, following) & present[:-1]
-    episodes = find_episodes(sheet, columns, ends, jumped, notes, whole)
+    episodes = find_episodes(sheet, columns, ends, missing, jumped, notes, whole)
+    outcomes = steps.outcomes(rewards, episodes.offsets, episodes.terminated)
+    n_missing = whole.missing if whole else int(missing.sum())
+    notes += steps.unobserved_notes(n_missing)
+    if n_missing or "censored" in columns:  # so that all blocks have the field, or none
+        outcomes["unobserved"] = missing[episodes.offsets[1:] - 1]
     if whole and "episode" not in columns:
         ids = whole.first_episode + np.arange(len(episodes.terminated))
     actions = read_actions(sheet, columns, notes, continuous=bool(whole and whole.continuous))
@@ -60,21 +75,21 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
         return Trajectories(
             observations=observations,
             actions=actions,
-            rewards=rewards,
             offsets=episodes.offsets,
-            terminated=episodes.terminated,
             time_limit=episodes.time_limit,
             log_propensities=logged,
             episode_ids=ids,
             units=units_of(sheet, columns, episodes.offsets),
+            weights=weights_of(sheet, columns, episodes.offsets),
             action_labels=labels,
             target_probabilities=target,
             observation_names=tuple(names),
             notes=tuple(notes),
-            **steps.finals(following, episodes.offsets, present),
+            **outcomes,
+            **steps.finals(following, episodes.offsets, present & ~missing),
         )
     except StepError as error:
-        role = {"rewards": "reward", "actions": "action", "propensities": propensity}[error.field]
+        role = propensity if error.field == "propensities" else error.field.removesuffix("s")
         problem = error.problem
         if role == "propensity":  # a negative one has no logarithm to be shown by
             problem = f"{sheet.numbers(columns[role])[error.row]:.6g} {problem.partition(' ')[2]}"
@@ -94,6 +109,8 @@ def _describe(sheet: Sheet, columns: Columns) -> list[str]:
         if sheet.names[column] or not sheet.blank(column).all()
     ]
     notes = [f"Read {'; '.join(taken)}."] if taken else []
+    if "weight" in columns:
+        notes.append(f"Episodes count in proportion to the sampling weights: {sources['weight']}.")
     return notes + ([f"Columns left unused: {listing(unused)}."] if unused else [])
 
 

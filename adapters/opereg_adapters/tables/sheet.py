@@ -53,6 +53,10 @@ class Sheet:
         columns = [it.slice(start, stop - start) for it in self.columns]
         return replace(self, columns=columns, rows=self.rows[start:stop])
 
+    def only(self, column: int) -> Sheet:
+        """The same table with only this column."""
+        return replace(self, names=[self.names[column]], columns=[self.columns[column]])
+
     def place(self, row: int) -> str:
         return self.locate(int(self.rows[row]))
 
@@ -74,6 +78,11 @@ class Sheet:
             return np.zeros(len(self), bool)
         return matches(cells, spellings.MISSING_NUMBER)
 
+    def ends_in_digit(self, column: int) -> Array:
+        """(N,) for a column of text."""
+        ends = pc.binary_slice(self.columns[column].cast(pa.large_binary()), -1)
+        return pc.is_in(ends, pa.array(list("0123456789"), pa.large_binary())).to_numpy()
+
     def holds_dates(self, column: int) -> bool:
         cells = self.slice(0, 1)._plain(column)
         if is_text(cells):
@@ -85,7 +94,7 @@ class Sheet:
         cells = self._filled(column)
         if not self.holds_dates(column):
             numbers = cells.to_numpy() if pa.types.is_integer(cells.type) else self.numbers(column)
-            self.refuse(~np.isfinite(numbers), column, "is not finite. Fill it in.")
+            self.refuse(~np.isfinite(numbers), column, "is not finite. Correct it.")
             return numbers
         if is_text(cells):
             zoned = matches(cells.slice(0, 1), r":.*(Z|[-+]\d\d(:?\d\d)?)$").any()
@@ -153,7 +162,7 @@ class Sheet:
             values = self._unnested(column, cells)
         if values.dtype.kind == "f":
             bad = (np.isinf(values) if gaps else ~np.isfinite(values)).reshape(len(self), -1)
-            self.refuse(np.asarray(bad.any(axis=1)), column, "is not finite. Fill it in.")
+            self.refuse(np.asarray(bad.any(axis=1)), column, "is not finite. Correct it.")
         return values
 
     def bare_values(self, column: int) -> Array | None:
@@ -221,7 +230,7 @@ class Sheet:
         empty = pc.equal(cells, "").fill_null(True) if is_text(cells) else cells.is_null()
         if pc.any(empty).as_py():
             row = int(empty.to_numpy().argmax())
-            raise self.fault(row, column, "the value is missing. Fill it in.")
+            raise self.fault(row, column, "the value is missing. Every row needs one.")
         return cells
 
     def _cast(self, column: int, cells: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
@@ -246,7 +255,7 @@ class Sheet:
                 return coded.dictionary.to_numpy().astype(np.int64), coded.indices.to_numpy()
         if pa.types.is_floating(cells.type):
             numbers = cells.to_numpy()
-            self.refuse(np.isnan(numbers), column, "stands for a missing value. Fill it in.")
+            self.refuse(np.isnan(numbers), column, "stands for no value. Every row needs one.")
             cells = cells.cast(pa.int64()) if is_whole(numbers).all() else cells
         text = self._cast(column, cells, pa.large_string()).combine_chunks().dictionary_encode()
         codes, words = text.indices.to_numpy(), text.dictionary
