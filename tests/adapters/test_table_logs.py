@@ -127,7 +127,7 @@ def test_a_bandit(read):
 )
 def test_lookalike_columns_are_asked_about(read, name, role):
     text = f"{name},action,reward\n0,0,1\n0,1,1\n"
-    with pytest.raises(InputError, match=f"--column {role}={name}"):
+    with pytest.raises(InputError, match=f"--column '?{role}={name}"):
         read(text)
     assert read(text, **{role: ""}).n_episodes == 2
 

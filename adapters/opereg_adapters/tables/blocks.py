@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 
 from opereg import Trajectories
 from opereg.plugin import Array, File, NotInBlocks, Spans, Split, map_leaves
+from opereg_adapters.tables import counters
 from opereg_adapters.tables.columns import FLAGS, Columns, find_columns
 from opereg_adapters.tables.episodes import Whole, likely_time_limit
 from opereg_adapters.tables.files import (
@@ -27,7 +29,9 @@ from opereg_adapters.tables.outcomes import flagged, missing_outcomes
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import typed_sheet
 from opereg_adapters.tables.spellings import as_labels
+from opereg_adapters.tables.unused import SAMPLE_ROWS
 
+SAMPLE_PLACES = 4
 TYPED = ("observations", "final_observations", "actions", "units")
 """The fields whose types follow from the cells, and not from the columns' types alone."""
 
@@ -67,7 +71,31 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     whole = Whole(likely_time_limit(lengths), text_ids, missing)
     reader = _Reader(dict(mapping), types, whole, numbering)
     stop = rows[max(1, int(np.searchsorted(rows, head.batch_rows, side="right")) - 1)]
-    return Split(rows, episodes, reader.like(reader(spans.between(0, stop), 0)))
+    reader = reader.like(reader(spans.between(0, stop), 0))
+    if columns.unexplained(first):
+        if counters.may_hide_episodes(columns):
+            counters.check_ids(first, columns, partial(_batches, spans))
+        reader(_sample(spans, rows, "episode" in columns or len(lengths) > 1), 0, ask=True)
+    return Split(rows, episodes, reader)
+
+
+def _sample(spans: Spans, cuts: Array, has_episodes: bool) -> Spans:
+    """Whole episodes from the start, the end and between. No episode crosses the `cuts`."""
+    total, size = int(cuts[-1]), SAMPLE_ROWS // SAMPLE_PLACES
+    if total <= SAMPLE_ROWS:
+        return spans
+    windows = np.linspace(0, total - size, SAMPLE_PLACES).astype(int)[:, None] + [0, size]
+    if has_episodes:
+        windows = cuts[np.searchsorted(cuts, windows)]
+    return Spans(it for start, stop in windows if start < stop for it in spans.between(start, stop))
+
+
+def _batches(spans: Spans, names: list[str]) -> Iterator[Sheet]:
+    """Some columns of every row, as far as the files spell them alike."""
+    for span in spans:
+        for part, table in span.batches(names):
+            if set(names) <= set((sheet := _sheet(span.file, part.start, table)).names):
+                yield sheet
 
 
 def _refuse_scattered(spans: Spans, rows: Array, episodes: Array, size: int) -> None:
@@ -97,7 +125,7 @@ class _Reader:
         whole = replace(self.whole, continuous=not logs.discrete)
         return replace(self, whole=whole, model=_kinds(logs), labels=logs.action_labels)
 
-    def __call__(self, spans: Spans, first_episode: int) -> Trajectories:
+    def __call__(self, spans: Spans, first_episode: int, ask: bool = False) -> Trajectories:
         blank = pa.schema(self.types).empty_table()
         sheets = [Sheet(blank.column_names, blank.columns, np.arange(0), str)]
         sheets += [_sheet(span.file, span.start, span.read()) for span in spans]
@@ -107,7 +135,7 @@ class _Reader:
             counts = [self.numbering[span.file.name] for span in spans]
             numbering = np.repeat(counts, np.diff(spans.bounds))
             sheet = renumbered(sheet, columns, numbering, first_episode)
-        logs = logs_of(sheet, columns, replace(self.whole, first_episode=first_episode))
+        logs = logs_of(sheet, columns, replace(self.whole, first_episode=first_episode), ask)
         if self.model is None:
             return logs
         place = f"from row {spans[0].start:,} of {spans[0].file.name} on"

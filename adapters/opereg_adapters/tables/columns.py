@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from opereg import InputError
 from opereg_adapters.steps import suggestion
 from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.spellings import FALSE, TRUE
 
 FLAGS = ("terminated", "truncated", "done")
 SINGLE = (
@@ -52,11 +55,13 @@ class Columns:
 
     `suffixes` holds what follows `role_` in the name of each column that was found that way.
     `set_aside` holds the roles that, the user says, no column plays.
+    `ignored` holds the unused columns about which nothing is asked.
     """
 
     positions: dict[str, list[int]]
     suffixes: dict[int, str]
     set_aside: frozenset[str] = frozenset()
+    ignored: frozenset[int] = frozenset()
 
     def __contains__(self, role: str) -> bool:
         return role in self.positions
@@ -68,10 +73,27 @@ class Columns:
         used = {column for columns in self.positions.values() for column in columns}
         return [column for column in range(len(sheet.names)) if column not in used]
 
+    def unexplained(self, sheet: Sheet) -> list[int]:
+        """The unused columns of single values that the user has said nothing about."""
+        dismissed = self.set_aside - {"weight"}  # which may then be part of the state
+        return [
+            column
+            for column in self.unused(sheet)
+            if column not in self.ignored
+            and sheet.names[column]
+            and sheet.holds_scalars(column)
+            and not dismissed & {_seeming_role(sheet.names[column]), plain(sheet.names[column])}
+        ]
+
 
 def plain(name: str) -> str:
     """A name without its case, and with underscores between its words."""
     return re.sub(r"[\s-]", "_", name.strip().lower())
+
+
+def spelling(name: str) -> str:
+    """`plain`, with camelCase taken apart too."""
+    return plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
 
 
 def listing(names: list[str], most: int = 12) -> str:
@@ -80,8 +102,10 @@ def listing(names: list[str], most: int = 12) -> str:
     return ", ".join(name or "(unnamed)" for name in names[:most]) + rest
 
 
-def how_to_map(role: str, name: str) -> str:
-    return f"--column {role}={name} (in Python, columns={{{role!r}: {name!r}}})"
+def how_to_map(role: str, name: str, **more: str) -> str:
+    mapping = {role: name, **more}
+    options = (f"--column {shlex.quote(f'{key}={value}')}" for key, value in mapping.items())
+    return f"{' '.join(options)} (in Python, columns={mapping})"
 
 
 def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
@@ -92,17 +116,20 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
             raise InputError(f'map {role} to text, such as "x" or "x,y", not to {wanted!r}.')
         if role.startswith(tuple(f"{family}_" for family in FAMILIES)):
             names[_named(sheet.names, wanted, role)] = role
-        elif role not in ROLES:
-            hint = suggestion(role, ROLES)
+        elif role not in (*ROLES, "ignore"):
+            hint = suggestion(role, (*ROLES, "ignore"))
             raise InputError(f"cannot map {role!r}.{hint} A table has: {', '.join(ROLES)}.")
     # A column may be part of the observation and keep its own role, as the step often does.
     sole = set(ROLES) - {"obs", "unit"}
     claimed = {plain(wanted) for role, wanted in mapping.items() if role in sole}
     # A weight among the observation's columns is someone's body weight.
     claimed |= {"weight"}.intersection(map(plain, mapping.get("obs", "").split(",")))
-    found = Columns({}, {}, frozenset(role for role, name in mapping.items() if not name))
+    every, ignore = list(range(len(names))), mapping.get("ignore", "")
+    ignored = [] if ignore == "*" else _mapped(sheet.names, every, "ignore", ignore)
+    set_aside = frozenset(role for role, name in mapping.items() if not name)
+    found = Columns({}, {}, set_aside, frozenset(every if ignore == "*" else ignored))
     for role in ROLES:
-        free = found.unused(sheet)
+        free = [column for column in found.unused(sheet) if column not in ignored]
         if role in mapping:
             columns = _mapped(sheet.names, free, role, mapping[role])
         elif role == "time":  # a column of this name may as well be a duration
@@ -221,15 +248,9 @@ def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) 
         settled.update(FLAGS, ["censored"])
     questions: dict[str, str] = {}
     for column in found.unused(sheet):
-        name = sheet.names[column]
-        spelling = plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name))
-        # In this order, so that episode_step is a step, and state_next no observation.
-        for role in ("next_obs", "obs", *FLAGS, "censored", "step", "episode"):
-            misspelt = len(role) > 6 and suggestion(spelling, [role], cutoff=0.85)
-            if misspelt or re.fullmatch(LOOKALIKES[role], spelling):
-                if role not in settled and (role != "episode" or _repeats(sheet, column)):
-                    questions.setdefault(role, name)
-                break
+        role = None if column in found.ignored else _seeming_role(sheet.names[column])
+        if role and role not in settled and _could_hold(sheet, column, role):
+            questions.setdefault(role, sheet.names[column])
     if questions:
         guesses = ", ".join(f"{name!r} looks like {role}" for role, name in questions.items())
         role, name = next(iter(questions.items()))
@@ -240,7 +261,23 @@ def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) 
         )
 
 
-def _repeats(sheet: Sheet, column: int) -> bool:
+@lru_cache(4096)
+def _seeming_role(name: str) -> str | None:
+    # In this order, so that episode_step is a step, and state_next no observation.
+    for role in ("next_obs", "obs", *FLAGS, "censored", "step", "episode"):
+        misspelt = len(role) > 6 and suggestion(spelling(name), [role], cutoff=0.85)
+        if misspelt or re.fullmatch(LOOKALIKES[role], spelling(name)):
+            return role
+    return None
+
+
+def _could_hold(sheet: Sheet, column: int, role: str) -> bool:
     """Ids that never repeat would give one-step episodes in any case."""
-    cells = sheet.columns[column]
-    return cells.type.num_fields == 0 and len(cells.unique()) < len(cells)
+    if role not in ("episode", "censored"):
+        return True
+    if not sheet.holds_scalars(column):
+        return False
+    cells = sheet.columns[column].unique()
+    if role == "episode":
+        return len(cells) < len(sheet)
+    return {str(it).strip().lower() for it in cells[:9].to_pylist()} <= {*TRUE, *FALSE}

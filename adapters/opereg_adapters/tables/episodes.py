@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,14 +9,14 @@ import numpy as np
 from opereg import InputError
 from opereg.plugin import Array
 from opereg_adapters import steps
-from opereg_adapters.tables.columns import Columns, how_to_map, plain
+from opereg_adapters.tables.columns import Columns, how_to_map
+from opereg_adapters.tables.counters import check_order
 from opereg_adapters.tables.outcomes import end_flags, flagged
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.spellings import as_labels
 
 TIME_LIMIT_SHARE, TIME_LIMIT_COUNT = 0.05, 10
 """The greatest length is a time limit if this share of the episodes reach it, or this many."""
-TIME_NAME = re.compile(r"(.*_)?(time_?stamp|date_?time|date|ts)|((chart|event|log)_?)?time|.*ed_at")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,8 +73,7 @@ def in_episode_order(
     if "step" in columns:
         _check_steps(sheet, columns, step, ends, ids)
     elif "time" not in columns:
-        if "time" not in columns.set_aside:
-            _check_order(sheet, columns, ends)
+        check_order(sheet, columns, ends)
     elif (twice := (np.diff(step) == 0) & ~ends[:-1]).any():
         row = int(twice.argmax())
         problem = (
@@ -180,23 +178,6 @@ def _stated_time_limit(sheet: Sheet, columns: Columns) -> int:
     )
     sheet.refuse((stated != stated[0]) | (stated < 1), columns["time_limit"], problem)
     return int(stated[0])
-
-
-def _check_order(sheet: Sheet, columns: Columns, ends: Array) -> None:
-    """With no steps, the table's order is taken as it is, unless a column of times belies it."""
-    for column in columns.unused(sheet):
-        name = sheet.names[column]
-        if not TIME_NAME.fullmatch(plain(name)):
-            continue
-        try:
-            times = sheet.times(column)
-        except InputError:  # an unused column may hold anything
-            continue
-        problem = (
-            f"is earlier than the episode's row above. Order the rows with "
-            f"{how_to_map('time', name)}, or keep their order with {how_to_map('time', '')}."
-        )
-        sheet.refuse(np.append(False, (times[1:] < times[:-1]) & ~ends[:-1]), column, problem)
 
 
 def _check_steps(

@@ -11,6 +11,7 @@ import numpy as np
 from opereg import InputError, Trajectories
 from opereg.plugin import Array, Observations, StepError, files_of, leaves
 from opereg_adapters import steps
+from opereg_adapters.tables import confounders, counters
 from opereg_adapters.tables.actions import read_actions, read_target
 from opereg_adapters.tables.columns import Columns, find_columns, listing, plain
 from opereg_adapters.tables.episodes import (
@@ -43,8 +44,12 @@ def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
     return logs_of(with_distinct_ids(sheet, sizes, columns), columns)
 
 
-def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Trajectories:
-    """The logs in a table, or in a block of the `whole` one."""
+def logs_of(
+    sheet: Sheet, columns: Columns, whole: Whole | None = None, ask: bool = True
+) -> Trajectories:
+    """The logs in a table, or in a block of the `whole` one. May `ask` about unused columns."""
+    if whole is None and counters.may_hide_episodes(columns):
+        counters.check_ids(sheet, columns, lambda names: [sheet])
     notes = [*sheet.notes, *_describe(sheet, columns)]
     sheet, ids, ends = in_episode_order(sheet, columns, whole)
 
@@ -72,7 +77,7 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
         logged = steps.logarithm(logged)
     names = [sheet.names[column].strip() for column in columns.positions.get("obs", [])]
     try:
-        return Trajectories(
+        logs = Trajectories(
             observations=observations,
             actions=actions,
             offsets=episodes.offsets,
@@ -94,6 +99,12 @@ def logs_of(sheet: Sheet, columns: Columns, whole: Whole | None = None) -> Traje
         if role == "propensity":  # a negative one has no logarithm to be shown by
             problem = f"{sheet.numbers(columns[role])[error.row]:.6g} {problem.partition(' ')[2]}"
         raise sheet.fault(error.row, columns[role], problem) from error
+    if ask and columns.unexplained(sheet):
+        if counters.may_hide_episodes(columns) and logs.n_episodes == logs.n_steps:
+            counters.check_bandit(sheet, columns, logs)
+        confounders.check_weights(sheet, columns, logs)
+        confounders.check_state(sheet, columns, logs)
+    return logs
 
 
 def _describe(sheet: Sheet, columns: Columns) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -83,15 +84,36 @@ class Sheet:
         ends = pc.binary_slice(self.columns[column].cast(pa.large_binary()), -1)
         return pc.is_in(ends, pa.array(list("0123456789"), pa.large_binary())).to_numpy()
 
+    def holds_scalars(self, column: int) -> bool:
+        """Whether each cell is one number, flag, time or text."""
+        kind, types = self.columns[column].type, pa.types
+        tests = types.is_integer, types.is_boolean, types.is_timestamp, types.is_date
+        is_number = kind in (pa.float32(), pa.float64()) or types.is_decimal(kind)
+        return is_number or is_text(self.columns[column]) or any(test(kind) for test in tests)
+
     def holds_dates(self, column: int) -> bool:
         cells = self.slice(0, 1)._plain(column)
         if is_text(cells):
-            return bool(matches(cells, spellings.DATE).any())
+            return any(re.match(spellings.DATE, cell or "") for cell in cells.to_pylist())
         return pa.types.is_temporal(cells.type)
+
+    def periods(self, column: int) -> Array | None:
+        """(N,) numbers in the order of text such as "week 3" or "2024-01"; else None."""
+        cells = self.columns[column]
+        if not (is_text(cells) and re.match(spellings.PERIOD, str(cells[0]).strip())):
+            return None
+        parts = pc.extract_regex(self._plain(column), spellings.PERIOD)
+        year, word, count = parts.flatten()
+        if parts.null_count or len(word.unique()) > 1:
+            return None
+        years = pc.utf8_lpad(year, 4, "1").cast(pa.int64()).to_numpy()
+        return 1e9 * years + count.cast(pa.int64()).to_numpy()
 
     def times(self, column: int) -> Array:
         """(N,) numbers in the order of the column's timestamps or numbers."""
         cells = self._filled(column)
+        if (periods := self.periods(column)) is not None:
+            return periods
         if not self.holds_dates(column):
             numbers = cells.to_numpy() if pa.types.is_integer(cells.type) else self.numbers(column)
             self.refuse(~np.isfinite(numbers), column, "is not finite. Correct it.")
@@ -109,7 +131,7 @@ class Sheet:
 
     def numbers(self, column: int) -> Array:
         """(N,) floats, which may be NaN or infinite."""
-        if (bare := self._bare(column, pa.float64())) is not None:
+        if (bare := self.bare(column, pa.float64())) is not None:
             return bare.to_numpy()
         cells = self._filled(column)
         if not is_text(cells):
@@ -126,7 +148,7 @@ class Sheet:
 
     def steps(self, column: int) -> Array:
         """(N,) integers."""
-        if (bare := self._bare(column, pa.int64())) is not None:
+        if (bare := self.bare(column, pa.int64())) is not None:
             return bare.to_numpy()
         if pa.types.is_signed_integer(self.columns[column].type):
             return self._filled(column).to_numpy().astype(np.int64, copy=False)
@@ -136,7 +158,7 @@ class Sheet:
 
     def flags(self, column: int) -> Array:
         """(N,) booleans, from true/false, yes/no or 1/0."""
-        if (bare := self._bare(column, pa.bool_())) is not None:
+        if (bare := self.bare(column, pa.bool_())) is not None:
             return bare.to_numpy()
         words, codes = self.words(column)
         words = np.char.lower(words.astype(str))
@@ -167,9 +189,9 @@ class Sheet:
 
     def bare_values(self, column: int) -> Array | None:
         """The `values` of a column of plain integers, or of finite fractions; else None."""
-        if (bare := self._bare(column, pa.int64())) is not None:
+        if (bare := self.bare(column, pa.int64())) is not None:
             return bare.to_numpy()
-        if (bare := self._bare(column, pa.float64())) is None:
+        if (bare := self.bare(column, pa.float64())) is None:
             return None
         numbers = bare.to_numpy()
         fractions = any((it != np.floor(it)).any() for it in (numbers[:GLANCE], numbers))
@@ -204,7 +226,7 @@ class Sheet:
         advice = f"Write one plain number in each cell, like {example}."
         return self.fault(row, column, f"{self._quoted(row, column)} is not a number. {advice}")
 
-    def _bare(self, column: int, kind: pa.DataType) -> pa.ChunkedArray | None:
+    def bare(self, column: int, kind: pa.DataType) -> pa.ChunkedArray | None:
         """The cells, if all are of this type or spell it plainly. That spares every other test."""
         cells = self.columns[column]
         if cells.null_count or not is_text(cells):

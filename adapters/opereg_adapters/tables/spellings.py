@@ -15,8 +15,9 @@ SPOILT_NUMBER = r"^[^\pL]*(\pN[.,]\pN+\s*[%)\]-]?|\pN\.\pN[^\pL.]*\]|\pN\s*%)$"
 BOOLEAN = r"(?i)^(true|false)$"
 NO_VALUE = r"(?i)^(nan|n/?a|null|[-?.]+|#.*)$"
 MISSING_NUMBER = r"(?i)^(#?n/?a|<na>|null|none|\\N|[-?.])$"
-DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ](\d\d?|\pL{3,9})[-/. ]\d{4})"
+DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d|\d\d?[-/. ](\d\d?|[^\W\d_]{3,9})[-/. ]\d{4})"
 """A date in any common spelling. Only ISO's is read, since 01/02/2024 could be either month."""
+PERIOD = r"^(?P<year>\d{4}|)(?P<word>\b[-/]W?|-?[QW]|\b[A-Za-z][A-Za-z _]*)(?P<count>\d{1,8})$"
 TRUE, FALSE = ("1", "1.0", "true", "t", "yes", "y"), ("0", "0.0", "false", "f", "no", "n")
 
 
