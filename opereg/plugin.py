@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from opereg.io.export import losses
     from opereg.io.files import File, files_of
     from opereg.io.forms import Forms, one_hot
+    from opereg.io.overlaps import check_overlaps
     from opereg.io.sources import NotInBlocks
     from opereg.io.spans import Spans, Split
     from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN
@@ -56,6 +57,7 @@ _HOMES = {
     "io.export": "losses",
     "io.files": "File files_of",
     "io.forms": "Forms one_hot",
+    "io.overlaps": "check_overlaps",
     "io.sources": "NotInBlocks",
     "io.spans": "Spans Split",
     "stats.diagnostics": "ENOUGH_EFFECTIVE FEWEST_EFFECTIVE MOSTLY_UNSEEN",

@@ -21,7 +21,7 @@ import numpy as np
 from opereg.base.arrays import Array, Observations, concatenate, leaves, take
 from opereg.base.errors import InputError
 from opereg.data.trajectories import Trajectories
-from opereg.io.files import files_of
+from opereg.io.files import File, files_of
 from opereg.io.nesting import filled, outline
 
 MAGIC = b"\x89opereg recording\n"
@@ -73,21 +73,21 @@ class Recordings:
         notes = []
         if others := [file.name for file in recorded if not recorded[file]]:
             notes.append(f"Files left out as no recordings: {len(others)}, the first {others[0]}.")
-        return _read([file.path for file in recorded if recorded[file]], notes)
+        return _read([file for file in recorded if recorded[file]], notes)
 
 
-def _read(paths: Sequence[Path], notes: list[str]) -> Trajectories:
+def _read(files: Sequence[File], notes: list[str]) -> Trajectories:
     """The finished episodes of recordings of one environment, in order."""
-    episodes: list[Episode] = []
+    episodes: dict[File, list[Episode]] = {}
     shared: dict[str, Any] = {}
     try:
-        for path in paths:
-            for facts, arrays in _frames(path, notes):
+        for file in files:
+            for facts, arrays in _frames(file.path, notes):
                 if "version" in facts:
-                    shared = _settings(facts, shared, path)
+                    shared = _settings(facts, shared, file.path)
                 else:
-                    episodes.append(_episode(shared, facts, arrays))
-        return _join(episodes, shared, notes)
+                    episodes.setdefault(file, []).append(_episode(shared, facts, arrays))
+        logs = _join([it for some in episodes.values() for it in some], shared, notes)
     except InputError:
         raise
     except (LookupError, StopIteration, TypeError, ValueError) as error:
@@ -95,6 +95,14 @@ def _read(paths: Sequence[Path], notes: list[str]) -> Trajectories:
             f"the recorded episodes do not fit together ({error}). "
             "Load recordings of one environment."
         ) from error
+    if len(episodes) > 1:
+        from opereg.io.overlaps import check_overlaps  # pyarrow is slow to import
+
+        bounds = logs.offsets[np.cumsum([0, *map(len, episodes.values())])]
+        rows = dict(zip(episodes, map(slice, bounds, bounds[1:]), strict=True))
+        telling = next(leaves(logs.observations)), logs.actions, logs.rewards
+        check_overlaps(list(rows), lambda file: [[it[rows[file]] for it in telling]])
+    return logs
 
 
 def _write(path: Path, mode: str, data: bytes) -> None:

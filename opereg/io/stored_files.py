@@ -17,6 +17,7 @@ from opereg.data.trajectories import Trajectories
 from opereg.io import storage
 from opereg.io.files import File
 from opereg.io.nesting import filled
+from opereg.io.overlaps import check_overlaps
 from opereg.io.spans import Spans, Split
 
 MOST_NOTES = 20
@@ -50,6 +51,9 @@ def split(spans: Spans, columns: Mapping[str, str]) -> Split:
     files = [span.file for span in spans]
     _check_stored(files, columns)
     header = _shared_header(files)
+    by_file = dict(zip(files, spans, strict=True))
+    telling = [_arrays(header["fields"]["observations"])[0]["column"], "action", "reward"]
+    check_overlaps(files, lambda file: (it.columns for _, it in by_file[file].batches(telling)))
     starts, ids = [], []
     for span, before in zip(spans, spans.bounds, strict=False):
         for part, table in span.batches(["episode", "step"]):

@@ -12,13 +12,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opereg import Trajectories
-from opereg.plugin import Array, File, NotInBlocks, Spans, Split, map_leaves
+from opereg.plugin import Array, File, NotInBlocks, Spans, Split, check_overlaps, map_leaves
 from opereg_adapters.tables import counters
-from opereg_adapters.tables.columns import FLAGS, Columns, find_columns
+from opereg_adapters.tables.columns import FLAGS, Columns, find_columns, plain
 from opereg_adapters.tables.episodes import Whole, likely_time_limit
 from opereg_adapters.tables.files import (
+    COMPARED,
     Tally,
     check_file_ends,
+    compared_cells,
     numberings,
     renumbered,
     stack,
@@ -41,7 +43,7 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     head, table = next(spans[0].batches())
     first = _sheet(head.file, 0, table)
     columns = find_columns(first, mapping)
-    empty = [_sheet(it.file, 0, pq.read_schema(it.file.path).empty_table()) for it in spans]
+    empty = [_sheet(it.file, 0, _empty(pq.read_schema(it.file.path))) for it in spans]
     blank = stack(empty, [span.file for span in spans])
     gaps = _with_gaps(spans, first, columns)
     types = {
@@ -66,6 +68,7 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     else:
         rows = np.append(_starts(spans, first, columns), bounds[-1])
         episodes, lengths = np.arange(len(rows)), np.diff(rows)
+    _check_overlaps(spans, first, columns, 2 * size if len(rows) <= len(lengths) else 0)
     rewards = _marks(spans, first, columns, ("reward",))
     missing = sum(int(missing_outcomes(sheet, marks).sum()) for *_, sheet, marks in rewards)
     whole = Whole(likely_time_limit(lengths), text_ids, missing)
@@ -77,6 +80,20 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
             counters.check_ids(first, columns, partial(_batches, spans))
         reader(_sample(spans, rows, "episode" in columns or len(lengths) > 1), 0, ask=True)
     return Split(rows, episodes, reader)
+
+
+def _check_overlaps(spans: Spans, first: Sheet, columns: Columns, regrouped: int) -> None:
+    """Where episodes are interleaved, files of up to `regrouped` rows are sorted by episode."""
+    by_file = {span.file: Spans([span]) for span in spans}
+
+    def cells(file: File) -> Iterator[list[pa.ChunkedArray]]:
+        if by_file[file].bounds[-1] > regrouped:
+            return (it.columns for *_, it, _ in _marks(by_file[file], first, columns, COMPARED))
+        batches = _marks(by_file[file], first, columns, ("episode", *COMPARED))
+        *_, sheets, marks = zip(*batches, strict=True)
+        return iter([compared_cells(stack(sheets, [file] * len(sheets)), marks[0])])
+
+    check_overlaps(list(by_file), cells)
 
 
 def _sample(spans: Spans, cuts: Array, has_episodes: bool) -> Spans:
@@ -91,11 +108,16 @@ def _sample(spans: Spans, cuts: Array, has_episodes: bool) -> Spans:
 
 
 def _batches(spans: Spans, names: list[str]) -> Iterator[Sheet]:
-    """Some columns of every row, as far as the files spell them alike."""
+    """Some columns of every row, under the first file's `names` for them."""
     for span in spans:
-        for part, table in span.batches(names):
-            if set(names) <= set((sheet := _sheet(span.file, part.start, table)).names):
-                yield sheet
+        own = {plain(name): name for name in pq.read_schema(span.file.path).names}
+        spelt = [own.get(plain(name), name) for name in names]
+        for part, table in span.batches(list(dict.fromkeys(spelt))):
+            sheet = _sheet(span.file, part.start, table)
+            cells = dict(zip(map(plain, sheet.names), sheet.columns, strict=True))
+            if absent := [name for name in names if plain(name) not in cells]:
+                raise NotInBlocks.because(f"{span.file.name} lacks some of {absent[0]!r}")
+            yield replace(sheet, names=names, columns=[cells[plain(name)] for name in names])
 
 
 def _refuse_scattered(spans: Spans, rows: Array, episodes: Array, size: int) -> None:
@@ -157,6 +179,11 @@ def _kinds(logs: Trajectories) -> dict[str, Any]:
     }
 
 
+def _empty(schema: pa.Schema) -> pa.Table:
+    """`schema.empty_table` fails on tensors."""
+    return pa.table([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
 def _sheet(file: File, start: int, table: pa.Table) -> Sheet:
     return with_partitions(typed_sheet(table, start), file)
 
@@ -180,13 +207,11 @@ def _marks(
     ends = ("step",) if "step" in columns else ("time", *FLAGS, "censored", "reward")
     roles = roles or ("episode", *ends)
     names = {role: first.names[columns[role]] for role in roles if role in columns}
+    marks = Columns({role: [position] for position, role in enumerate(names)}, {})
     for span, before in zip(spans, spans.bounds, strict=False):
-        for part, table in span.batches(list(dict.fromkeys(names.values()))):
-            sheet = _sheet(span.file, part.start, table)
-            if absent := set(names.values()).difference(sheet.names):
-                raise NotInBlocks.because(f"{span.file.name} spells {absent.pop()!r} another way")
-            marks = Columns({role: [sheet.names.index(name)] for role, name in names.items()}, {})
-            yield span.file, before + part.start, sheet, marks
+        for sheet in _batches(Spans([span]), list(names.values())):
+            yield span.file, before, sheet, marks
+            before += len(sheet)
 
 
 def _cuts(

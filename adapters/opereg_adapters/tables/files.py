@@ -11,13 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from opereg import InputError
-from opereg.plugin import Array, File
+from opereg.plugin import Array, File, check_overlaps
 from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
 from opereg_adapters.tables.kinds import kind_of
 from opereg_adapters.tables.outcomes import flagged
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import NoRows, read_sheet
 from opereg_adapters.tables.spellings import as_labels
+
+COMPARED = ("obs", "action", "reward")
 
 
 def read_files(files: Sequence[File], is_name: Callable[[str], bool]) -> dict[File, Sheet]:
@@ -193,10 +195,23 @@ def check_file_ends(sheets: dict[File, Sheet], columns: Columns) -> None:
             raise _may_go_on("the last episode", previous, file)
 
 
+def compared_cells(sheet: Sheet, columns: Columns) -> list[pa.ChunkedArray]:
+    """The few columns by which two files are compared, with each episode's rows together."""
+    cells = [sheet.columns[columns[role]] for role in COMPARED if role in columns]
+    if "episode" not in columns:
+        return cells
+    episodes = sheet.words(columns["episode"])[1]
+    if (np.diff(episodes) >= 0).all():
+        return cells
+    order = np.argsort(episodes, kind="stable")
+    return [it.take(order) for it in cells]
+
+
 def with_distinct_ids(sheet: Sheet, sizes: dict[File, int], columns: Columns) -> Sheet:
     """The stacked `sheet` of files with these many rows, in which no two episodes share an id."""
     bounds = np.cumsum([0, *sizes.values()])
     parts = {file: sheet.slice(*bounds[i : i + 2]) for i, file in enumerate(sizes)}
+    check_overlaps(list(parts), lambda file: [compared_cells(parts[file], columns)])
     if "episode" not in columns:
         check_file_ends(parts, columns)
         return sheet
