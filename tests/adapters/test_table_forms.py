@@ -3,19 +3,24 @@
 import bz2
 import csv
 import gzip
+import json
 import subprocess
 import sys
+import uuid
 from dataclasses import replace
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
 
 from opereg import InputError, Trajectories, load
 from opereg.cli import main
+from opereg.io.blocks import open_blocks
 from same_logs import assert_same
 
 CSV = "episode,step,action,reward\n4,0,0,1\n4,1,1,2\n5,0,1,3\n"
@@ -302,3 +307,33 @@ def test_loading_imports_no_scipy(tmp_path):
     (tmp_path / "logs.csv").write_text(CSV)
     code = "import sys, opereg; opereg.load('logs.csv'); assert 'scipy' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_uuids_as_duckdb_writes_them(tmp_path):
+    ids = [str(uuid.UUID(int=7**40 * i)) for i in (1, 1, 2)]
+    table = pa.table({"episode": ids, "reward": [1, 2, 3]})
+    query = "SELECT episode::UUID AS episode, uuid() AS request, 0 AS action, reward FROM steps"
+    duckdb.from_arrow(table).query("steps", query).write_parquet(str(tmp_path / "logs.parquet"))
+    for logs in (load(tmp_path / "logs.parquet"), open_blocks(tmp_path)[0].read()):
+        assert (logs.episode_ids.tolist(), logs.returns().tolist()) == (ids[1:], [3, 3])
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_json_objects_with_many_keys(tmp_path, nested):
+    rows = [{f"obs_{key}": key + row / 2 for key in range(250)} for row in range(3)]
+    rows = [({"obs": it} if nested else it) | {"action": 0, "reward": 1} for it in rows]
+    (tmp_path / "logs.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    seen = load(tmp_path / "logs.jsonl").observations
+    assert (seen["obs_249"] if nested else seen[:, 249]).tolist() == [249, 249.5, 250]
+
+
+@pytest.mark.parametrize("axes", [(0, 1, 2, 3), (0, 3, 2, 1)])
+def test_tensor_columns(tmp_path, axes):
+    images = np.arange(96, dtype=np.uint8).reshape(4, 2, 3, 4).transpose(axes)
+    tensors = pa.FixedShapeTensorArray.from_numpy_ndarray(images)
+    columns = {"obs": tensors[:3], "next_obs": tensors.take([1, None, 3]), "episode": [0, 0, 1]}
+    table = pa.table(columns | {"action": [0, 1, 0], "reward": [1, 2, 3]})
+    pq.write_table(table.drop_columns("next_obs"), tmp_path / "logs.parquet")
+    for logs in (open_blocks(tmp_path)[0].read(), load(tmp_path / "logs.parquet"), load(table)):
+        assert_same(logs.observations, images[:3])
+    assert_same(logs.final_observations, images[3:])

@@ -314,7 +314,7 @@ class Sheet:
     def _unnested(self, column: int, cells: pa.ChunkedArray) -> Array:
         """Typed cells, which may be lists, or lists of lists, that are all of one shape."""
         flat, shape = cells.combine_chunks(), [len(self)]
-        while isinstance(flat, pa.ListArray | pa.LargeListArray | pa.FixedSizeListArray):
+        while type(flat) in (pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray):  # no maps
             sizes = pc.list_value_length(flat).fill_null(0).to_numpy().reshape(len(self), -1)
             uneven = ((sizes != sizes[0, 0]) | (sizes == 0)).any(axis=1)
             self.refuse(uneven, column, "is empty or unlike the first row in size. Log all alike.")

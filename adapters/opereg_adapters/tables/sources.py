@@ -16,6 +16,9 @@ from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.streams import database, literal_path, unpacked
 from opereg_adapters.tables.text import read_delimited
 
+MOST_KEYS = 5000
+"""JSON objects with more keys in all are taken for look-up tables, which play no role."""
+
 
 class NoRows(InputError):
     def __init__(self, message: str = "the table has no rows. Export it again with its data."):
@@ -84,11 +87,37 @@ def typed_sheet(table: pa.Table, start: int = 0) -> Sheet:
 
 
 def simple_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A column with plain values in place of categories."""
+    """A column with plain values in place of categories, text for UUIDs and lists for tensors."""
+    if isinstance(column.type, pa.FixedShapeTensorType):
+        return pa.chunked_array(map(_nested_lists, column.chunks or [pa.nulls(0, column.type)]))
+    if isinstance(column.type, pa.BaseExtensionType):
+        kind = column.type.storage_type
+        column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind)
+    if column.type == pa.binary(16):
+        return pa.chunked_array(map(_uuids, column.chunks), pa.large_string())
     if pa.types.is_dictionary(column.type):
         chunks = column.chunks or [pa.array([], column.type)]
         column = pa.chunked_array([_without_views(it.dictionary).take(it.indices) for it in chunks])
     return _without_views(column)
+
+
+def _nested_lists(tensors: pa.ExtensionArray) -> pa.Array:
+    kind, rows = tensors.type, tensors.storage
+    stored = rows.flatten().to_numpy(zero_copy_only=False).reshape(-1, *kind.shape)
+    values = stored.transpose(0, *np.add(kind.permutation or range(len(kind.shape)), 1))
+    lists = pa.array(values.ravel())
+    for size in reversed(values.shape[1:]):
+        lists = pa.FixedSizeListArray.from_arrays(lists, size)
+    absent = rows.is_null().to_numpy(zero_copy_only=False)
+    return lists.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+
+
+def _uuids(cells: pa.Array) -> pa.Array:
+    data = cells.buffers()[1][16 * cells.offset : 16 * (cells.offset + len(cells))]
+    digits = np.frombuffer(data.hex().lower(), np.uint8).reshape(-1, 32)
+    text = np.insert(digits, [8, 12, 16, 20], ord("-"), axis=1).view("S36")[:, 0]
+    absent = cells.is_null().to_numpy(zero_copy_only=False)
+    return pa.array(text, mask=absent).cast(pa.large_string())
 
 
 def _without_views(cells: Any) -> Any:
@@ -100,7 +129,12 @@ def _json(path: Path) -> Sheet:
     advice = "cannot read this as JSON Lines. Give one object on each line."
     with literal_path(path) as literal, database(advice) as connection:
         relation = connection.read_json(
-            literal, records="true", sample_size=2**31 - 1, hive_partitioning=False
+            literal,
+            records="true",
+            sample_size=2**31 - 1,
+            hive_partitioning=False,
+            map_inference_threshold=MOST_KEYS,
+            field_appearance_threshold=0.0,
         )
         mixed = [str(kind) == "JSON" for kind in relation.types]
         table = pa.table(relation)
