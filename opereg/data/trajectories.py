@@ -200,7 +200,7 @@ class Trajectories:
                 raise InputError(f"{name} are not shaped like the observations. Log both alike.")
         if self.initial_observations is not None and count(self.initial_observations) == 0:
             raise InputError("initial_observations is empty. Give at least one, or leave it out.")
-        if len(np.unique(self.episode_ids)) < self.n_episodes:
+        if len(distinct(self.episode_ids)[0]) < self.n_episodes:
             raise InputError("episode_ids repeat. Give each episode an id of its own.")
 
     def _check_action_shapes(self) -> None:
