@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from opereg.data.policies.discrete import Policy
     from opereg.data.policies.distributions import Distribution, Normal, PointMass, Squashed
     from opereg.data.sample import Sample
+    from opereg.data.staying import Staying
     from opereg.data.trajectories import Trajectories
     from opereg.io.exploration import with_exploration, with_noise
     from opereg.io.forms import epsilon_greedy, greedy, softmax, stochastic
@@ -57,6 +58,7 @@ _HOMES = {
     "data.policies.discrete": "Policy",
     "data.policies.distributions": "Distribution Normal PointMass Squashed",
     "data.sample": "Sample",
+    "data.staying": "Staying",
     "data.trajectories": "Trajectories",
     "io.exploration": "with_exploration with_noise",
     "io.forms": "epsilon_greedy greedy softmax stochastic",

@@ -5,6 +5,9 @@
 An estimator chooses the weights W and the values q. Dividing by K_t, the probability that the log
 has not been cut, is inverse probability of censoring weighting (IPCW). With the true W and q, psi
 less its mean is the efficient influence function (Kallus and Uehara, JMLR 21, 2020).
+
+A residual that lacks its outcome or its next observation counts as 0, and the others are divided by
+the probability of having theirs. Means over episodes are by their sampling weights.
 """
 
 from __future__ import annotations
@@ -14,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.base.arrays import Array
+from opereg.base.arrays import Array, divide
 from opereg.contracts.estimate import Estimate, Fit
 from opereg.contracts.predictions import Values, Weights
 from opereg.data.sample import Sample
@@ -23,37 +26,47 @@ from opereg.stats.support import StepSupport
 
 
 def residuals(sample: Sample, values: Values | None) -> Array:
-    """(N,) the Bellman residuals e_t. Without values, q is 0 and they are the rewards."""
+    """(N,) the Bellman residuals e_t, weighted for those missing. Without values, the rewards."""
     if values is None:
         return sample.rewards
 
     def compute() -> Array:
-        return sample.rewards + sample.gamma * sample.next_values(values.v) - values.q
+        if sample.census.complete:
+            return sample.rewards + sample.gamma * sample.next_values(values.v) - values.q
+        ahead = sample.at_next(values.v[sample.successors], slice(None))
+        ahead *= sample.gamma * (sample.steps + 1 < sample.horizon)
+        return sample.residual_factors * (sample.logged_rewards + ahead - values.q)
 
     return sample.remember((residuals, values), compute)
 
 
 def mean_score(sample: Sample, terms: Array, values: Values | None = None) -> Estimate:
     """The mean of psi = v_0(s_0) + the sum of an episode's (N,) `terms`."""
-    n, psi = sample.n_episodes, sample.episode_sum(terms)
-    value, influence = psi.mean(), psi - psi.mean()
-    if values is None:
-        return Estimate(float(value), influence)
-    initial = values.v[sample.starts]
-    spread = np.bincount(sample.point_episodes[sample.starts], initial - initial.mean(), n)
-    return Estimate(
-        float(value + initial.mean()),
-        influence + spread * n / len(initial),
-        fit=sample.remember((Fit, values), lambda: _fit(sample, values)),
-    )
+    psi = sample.episode_sum(terms)
+    value = float(np.average(psi, weights=sample.weights))
+    influence, fit = sample.weighted(psi - value), None
+    if values is not None:
+        initial = sample.initial_mean(values.v)
+        spread = values.v[sample.starts] - initial
+        if sample.census.loose:
+            owners, n = sample.point_episodes[sample.starts], sample.n_episodes
+            influence = influence + np.bincount(owners, spread, n) * n / len(spread)
+        else:
+            influence = influence + sample.weighted(spread)
+        value += initial
+        fit = sample.remember((Fit, values), lambda: _fit(sample, values))
+    return Estimate(value, influence, fit=fit, scored=value)
 
 
 def score(sample: Sample, weights: Weights, values: Values | None = None) -> Estimate:
     """The estimate with weights W, as they are."""
     factors = sample.discounts * weights.action / sample.censoring_survival
-    terms = factors * residuals(sample, values)
+    terms = factors * _errors(sample, values)
+    if sample.unobserved is not None:
+        factors *= sample.outcome_factors
+        terms *= sample.outcome_factors
     return replace(
-        _censored(mean_score(sample, terms, values), sample, terms, factors, values),
+        _censored(mean_score(sample, terms, values), sample, terms, terms, values),
         support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
         mass=sample.episode_sum(np.abs(factors)),
         approximate=weights.approximate,
@@ -84,8 +97,21 @@ def _log_mass_and_errors(
     sample: Sample, log_weights: Array, values: Values | None
 ) -> tuple[Array, Array]:
     """(N,) log W_t / K_t, and g^t e_t."""
-    log_mass = log_weights - np.log(sample.census.censoring_survival)[sample.steps]
-    return log_mass, sample.discounts * residuals(sample, values)
+    if sample.modelled is None:
+        log_mass = log_weights - np.log(sample.census.censoring_survival)[sample.steps]
+    else:
+        log_mass = log_weights - np.log(sample.censoring_survival)
+    if sample.unobserved is not None:
+        log_mass += _log(sample.outcome_factors)
+    return log_mass, sample.discounts * _errors(sample, values)
+
+
+def _errors(sample: Sample, values: Values | None) -> Array:
+    """(N,) the residuals, before their `outcome_factors`, which go with the weights."""
+    if values is None:
+        return sample.logged_rewards
+    errors = residuals(sample, values)
+    return errors if sample.unobserved is None else errors * sample.staying.observed
 
 
 def _normalised(
@@ -97,23 +123,25 @@ def _normalised(
     share = np.exp(log_mass - log_total[steps])
 
     # An episode that dominates a step leaves no residual there; the jackknife's factor restores it.
-    centred = n * share * (errors - means.value[steps])
-    centred = np.divide(centred, 1 - share, out=np.zeros(len(share)), where=share != 1)
+    centred, rest = n * share * (errors - means.value[steps]), 1 - sample.weighted_rows(share)
+    centred = np.divide(centred, rest, out=np.zeros(len(share)), where=rest > 1e-12)
     ended = np.flatnonzero(sample.terminal)
     for sign in 1, -1:
-        with np.errstate(divide="ignore"):
-            log_parts = np.log(np.maximum(sign * means.value, 0)) - log_total
+        log_parts = _log(np.maximum(sign * means.value, 0)) - log_total
         log_later = np.append(np.logaddexp.accumulate(log_parts[::-1])[-2::-1], -np.inf)
         centred[ended] -= sign * n * np.exp(log_mass[ended] + log_later[steps[ended]])
-    factors = n * share * sample.discounts
-    estimate = _censored(mean_score(sample, centred, values), sample, centred, factors, values)
-    value = n * share @ errors / sample.n_episodes
-    value += 0.0 if values is None else values.v[sample.starts].mean()
+    terms = n * share * errors
+    estimate = _censored(mean_score(sample, centred, values), sample, centred, terms, values)
+    value = float(sample.weighted_rows(terms).sum() / _total_weight(sample))
+    value += 0.0 if values is None else sample.initial_mean(values.v)
+    # Blocks keep their differences.
+    offset = (estimate.value - value) * (sample.n_episodes < sample.census.n_episodes)
     return replace(
         estimate,
-        value=float(value),
-        influence=estimate.influence + (estimate.value - value),  # blocks keep their differences
-        mass=sample.episode_sum(factors),
+        value=value,
+        scored=value,
+        influence=estimate.influence + sample.weighted(np.full(sample.n_episodes, offset)),
+        mass=sample.episode_sum(n * share * sample.discounts),
     ), share > 0
 
 
@@ -138,15 +166,16 @@ class _StepMeans:
 
     log_total: Array
     value: Array
-    n_episodes: int
+    n_episodes: float
 
     @classmethod
     def of(cls, sample: Sample, log_mass: Array, values: Array) -> _StepMeans:
-        ended = np.logaddexp.accumulate(_step_logsumexp(sample, log_mass, sample.terminal))
-        running = _step_logsumexp(sample, log_mass, slice(None))
+        logs = log_mass if sample.row_weights is None else log_mass + _log(sample.row_weights)
+        ended = np.logaddexp.accumulate(_step_logsumexp(sample, logs, sample.terminal))
+        running = _step_logsumexp(sample, logs, slice(None))
         log_total = np.logaddexp(running, np.append(-np.inf, ended[:-1]))
         share = np.exp(log_mass - np.nan_to_num(log_total)[sample.steps])
-        return cls(log_total, sample.step_sum(share * values), sample.n_episodes)
+        return cls(log_total, sample.step_sum(share * values), _total_weight(sample))
 
     def __add__(self, other: _StepMeans) -> _StepMeans:
         log_total = np.logaddexp(self.log_total, other.log_total)
@@ -155,18 +184,33 @@ class _StepMeans:
         return _StepMeans(log_total, value, self.n_episodes + other.n_episodes)
 
 
+def _total_weight(sample: Sample) -> float:
+    return sample.n_episodes if sample.weights is None else float(sample.weights.sum())
+
+
+def _log(values: Array) -> Array:
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
 def _fit(sample: Sample, values: Values) -> Fit:
-    errors, initial = residuals(sample, values), values.v[sample.starts]
-    outcomes = values.q + errors
-    squares = float(errors @ errors), outcomes.sum(), float(outcomes @ outcomes)
-    return Fit(sample.n_steps, *squares, initial.sum(), len(initial))
+    errors, starts = residuals(sample, values), float(len(sample.starts))
+    if (weights := sample.fit_weights(slice(None))) is None:
+        outcomes = values.q + errors
+        sums = sample.n_steps, errors @ errors, outcomes.sum(), outcomes @ outcomes
+    else:
+        errors = divide(errors, sample.residual_factors)
+        outcomes = values.q + errors
+        sums = weights.sum(), weights @ errors**2, weights @ outcomes, weights @ outcomes**2
+        starts = starts if sample.census.loose else _total_weight(sample)
+    return Fit(*np.array([*sums, sample.initial_mean(values.v) * starts, starts]).tolist())
 
 
 def _censored(
-    estimate: Estimate, sample: Sample, terms: Array, factors: Array, values: Values | None
+    estimate: Estimate, sample: Sample, terms: Array, uncentred: Array, values: Values | None
 ) -> Estimate:
     """With the influence of estimating K_t, or on a block what the merge needs to add it."""
-    censoring = Censoring.of(sample, terms, factors, values)
+    censoring = Censoring.of(sample, terms, None if values is None else uncentred)
     if censoring is None or sample.n_episodes < sample.census.n_episodes:
         return replace(estimate, censoring=censoring)
     return replace(estimate, influence=estimate.influence + censoring.influence(sample.census))
@@ -177,5 +221,4 @@ def _step_logsumexp(sample: Sample, logs: Array, rows: Array | slice) -> Array:
     steps, logs = sample.steps[rows], logs[rows]
     peak = np.full(sample.census.length, np.finfo(float).min)
     np.maximum.at(peak, steps, logs)
-    with np.errstate(divide="ignore"):
-        return peak + np.log(np.bincount(steps, np.exp(logs - peak[steps]), len(peak)))
+    return peak + _log(np.bincount(steps, np.exp(logs - peak[steps]), len(peak)))

@@ -14,6 +14,7 @@ from opereg.analyses.base import Analysis, Context
 from opereg.base.arrays import Array, distinct, group
 from opereg.base.errors import InputError
 from opereg.base.progress import progress_bar
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
 from opereg.data.subsets import gather
 from opereg.data.trajectories import Trajectories
@@ -27,6 +28,8 @@ class Bootstrap(Analysis):
     """The percentile interval, centred on the estimate and widened as the normal one is."""
 
     resamples: int
+
+    tags = Tags(sample_weights=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> Bootstrap | None:

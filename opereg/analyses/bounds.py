@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from opereg.analyses.base import Analysis, Context
-from opereg.base.arrays import Array
+from opereg.base.arrays import Array, divide
 from opereg.contracts.components import Need, Nuisances
 from opereg.contracts.estimate import Bounds
 from opereg.contracts.tags import Tags
@@ -41,6 +41,7 @@ class BoundsEstimator(Analysis):
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Bounds:
         noise = (sample.discounts * residuals(sample, nuisances.q)) ** 2 / sample.censoring_survival
+        noise = divide(noise, sample.residual_factors)
         initial = nuisances.q.v[sample.starts].var()
 
         def bound(squared_weights: Array) -> float:

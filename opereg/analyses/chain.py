@@ -42,11 +42,14 @@ def rejects_markov(sample: Sample, states: Array, residuals: Array) -> bool:
     """
     pairs = joint_codes(states[: sample.n_steps], sample.actions)
     cells, units = joint_codes(sample.steps, pairs), distinct(sample.keys)[1][sample.episodes]
-    earned = sample.previous(sample.cumulative(sample.discounts * sample.rewards), first=0.0)
+    earned = sample.previous(sample.cumulative(sample.discounts * sample.logged_rewards), first=0.0)
+    counts = np.bincount(cells, sample.row_weights)
     past, future = (
-        it - (np.bincount(cells, it) / np.bincount(cells))[cells] for it in (earned, residuals)
+        it - (np.bincount(cells, sample.weighted_rows(it)) / counts)[cells]
+        for it in (earned, residuals)
     )
-    products = past * future * (np.minimum(abs(past), abs(future)) > sample.census.rounding)
+    clear = np.minimum(abs(past), abs(future)) > sample.census.rounding
+    products = sample.weighted_rows(past * future * clear)
     for kinds in 0 * pairs, pairs:
         sums = sparse.csr_array((sample.discounts * products, (units, kinds)))
         # Self-normalised sums of a few units are far from normal, so those are left out.
@@ -79,7 +82,7 @@ class Chain:
     nothing of its spread, so it is left out, and the chain loses the episodes that reach it.
 
     Attributes:
-        starts: (n,) each episode's first state.
+        starts, start_shares: (n,) each episode's first state, and its share of the weight.
         rows, weights, outcomes: the rows that are used, and the weight and outcome of each.
         rewards: the distinct rewards.
         steps, states, cells, levels, successors: (U,) each outcome's; a level is a reward's place.
@@ -90,6 +93,7 @@ class Chain:
     n_states: int
     length: int
     starts: Array
+    start_shares: Array
     rows: Array
     weights: Array
     outcomes: Array
@@ -106,7 +110,8 @@ class Chain:
         """The chain of `length` steps, or None if no cell recurs."""
         ends = sample.terminal if pooled else sample.terminal | (sample.steps + 1 == length)
         # Rows with a next state stand for those without, so that endings are not overcounted.
-        weights = np.where(ends, 1.0, sample.continuation) * (sample.transitions | (not pooled))
+        weights = np.where(ends & (not pooled), sample.outcome_factors, sample.transition_factors)
+        weights = sample.weighted_rows(weights.astype(float))
         steps, here = sample.steps * (not pooled), states[: sample.n_steps]
         cells = joint_codes(steps, here, sample.actions)
         choices = np.exp(np.asarray(sample.target.log_probabilities))
@@ -114,7 +119,7 @@ class Chain:
         rows = np.flatnonzero(used & (np.bincount(cells, used)[cells] > 1))
         if len(rows) == 0:
             return None
-        rewards, levels = _levels(sample.rewards[rows])
+        rewards, levels = _levels(sample.logged_rewards[rows], weights[rows])
         successors = np.where(ends, states.max() + 1, states[sample.successors])[rows]
         examples, outcomes = distinct(joint_codes(cells[rows], levels, successors))
         return cls(
@@ -122,6 +127,7 @@ class Chain:
             n_states=int(states.max()) + 2,
             length=length,
             starts=states[sample.starts],
+            start_shares=sample.weighted(np.full(sample.n_episodes, 1 / sample.n_episodes)),
             rows=rows,
             weights=weights[rows],
             outcomes=outcomes,
@@ -137,12 +143,17 @@ class Chain:
     @cached_property
     def initial(self) -> Array:
         """(S,) the distribution of the first state."""
-        return np.bincount(self.starts, minlength=self.n_states) / len(self.starts)
+        return np.bincount(self.starts, self.start_shares, self.n_states)
 
     @cached_property
     def counts(self) -> Array:
         """(U,) the weight of the rows in each outcome's cell."""
         return np.bincount(self.cells[self.outcomes], self.weights)[self.cells]
+
+    @cached_property
+    def effective_counts(self) -> Array:
+        """(U,) how many equally weighted rows those are worth."""
+        return self.counts**2 / np.bincount(self.cells[self.outcomes], self.weights**2)[self.cells]
 
     @cached_property
     def shares(self) -> Array:
@@ -176,7 +187,7 @@ class Chain:
             visits[layer.outcomes] += here * self.choices[layer.outcomes]
             probabilities = layer.arriving @ here
         flow = visits * self.shares
-        return float(divide(flow.sum(), flow @ (visits / self.counts), 1.0))
+        return float(divide(flow.sum(), flow @ (visits / self.effective_counts), 1.0))
 
     def backward(self, factors: Array) -> Array:
         """(length + 1, S, k) the mean product of later (length, rewards, k) `factors`."""
@@ -199,11 +210,11 @@ class Chain:
         return slopes
 
 
-def _levels(rewards: Array) -> tuple[Array, Array]:
+def _levels(rewards: Array, weights: Array) -> tuple[Array, Array]:
     """At most `LEVELS` rewards, and each row's place among them. Merging keeps the mean."""
     levels = distinct(rewards)[1]
     if levels.max() >= LEVELS:
         equal_widths = np.linspace(rewards.min(), rewards.max(), LEVELS // 2, endpoint=False)
         equal_counts = np.quantile(rewards, np.arange(1, LEVELS // 2) / (LEVELS // 2))
         levels = distinct(np.union1d(equal_widths, equal_counts).searchsorted(rewards))[1]
-    return np.bincount(levels, rewards) / np.bincount(levels), levels
+    return np.bincount(levels, weights * rewards) / np.bincount(levels, weights), levels

@@ -76,9 +76,12 @@ def weighted_curve(sample: Sample, log_cumulative_ratio: Array) -> Curve:
     steps, n = effective_horizon(sample), sample.n_episodes
     ends = np.minimum(sample.last, sample.first + steps - 1)
     finished = sample.terminal[ends] | (sample.steps[ends] + 1 == steps)
-    returns = sample.episode_sum(sample.discounts * sample.rewards * (sample.steps < steps))
-    weights = (
+    returns = sample.episode_sum(sample.discounts * sample.logged_rewards * (sample.steps < steps))
+    observed = sample.outcome_factors[ends]
+    returns[observed == 0] = returns[observed.argmax()]  # so that they add no point to the grid
+    weights = sample.weighted(
         finished
+        * observed
         * np.exp(log_cumulative_ratio[ends].clip(max=200))
         / sample.censoring_survival[ends]
     )

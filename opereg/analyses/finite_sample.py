@@ -98,11 +98,12 @@ class FiniteSample(Analysis):
 
 
 def _returns(sample: Sample) -> Array:
-    return sample.episode_sum(sample.discounts * sample.rewards)
+    return sample.episode_sum(sample.discounts * sample.logged_rewards)
 
 
 def _finished(sample: Sample) -> Array:
-    return sample.terminal[sample.last] | (sample.steps[sample.last] + 1 == sample.horizon)
+    ends = sample.terminal | (sample.steps + 1 == sample.horizon)
+    return (ends & (sample.outcome_factors > 0))[sample.last]
 
 
 def _with(result: Result, interval: tuple[float, float]) -> Result:

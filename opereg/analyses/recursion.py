@@ -110,8 +110,8 @@ def _errors(sample: Sample, chain: Chain, by_start: Array, by_outcome: Array) ->
     n, size = sample.n_episodes, len(chain.steps)
     means = sparse.csr_array((chain.shares, (chain.cells, np.arange(size)))) @ by_outcome
     # Bessel's correction, since each row is part of its cell's mean.
-    sensitivity = chain.choices / (chain.counts - 1)
+    sensitivity = chain.choices / (chain.counts - chain.counts / chain.effective_counts)
     moves = sensitivity[:, None] * (by_outcome - means[chain.cells])
     rows = by_batch(sample, sample.episodes[chain.rows], chain.outcomes, chain.weights, size)
-    starts = by_batch(sample, np.arange(n), chain.starts, np.full(n, 1 / n), chain.n_states)
+    starts = by_batch(sample, np.arange(n), chain.starts, chain.start_shares, chain.n_states)
     return rows @ moves + starts @ by_start

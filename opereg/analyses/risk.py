@@ -17,6 +17,7 @@ from opereg.base.arrays import divide
 from opereg.base.errors import InputError
 from opereg.contracts.components import Need, Nuisances
 from opereg.contracts.estimate import Finding
+from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
 from opereg.data.sample import Sample
 from opereg.engine.settings import Settings
@@ -39,6 +40,8 @@ class RiskAnalysis(Analysis):
     """The distribution of the return, with its quantiles and CVaR."""
 
     options: RiskOptions = field(default_factory=RiskOptions)
+
+    tags = Tags(sample_weights=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> RiskAnalysis | None:

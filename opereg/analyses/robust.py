@@ -21,6 +21,7 @@ from opereg.base.arrays import Array, divide
 from opereg.base.errors import InputError
 from opereg.contracts.components import Fold, Need
 from opereg.contracts.predictions import Model
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
 from opereg.engine.roles import DEFAULT_LEARNER
 
@@ -40,6 +41,8 @@ class Robust:
     """The learner of the role `robust_q`. It uses the q learner's regressions, if that has any."""
 
     factors: tuple[float, ...]
+
+    tags = Tags(sample_weights=True)
 
     def fit_robust_q(self, fold: Fold) -> Model[RobustScores]:
         family, behavior = _family(fold), fold.model("behavior")
@@ -99,7 +102,7 @@ class _Recursion:
         sample = steps.sample
         v, terms, tilts = self._backward(steps, fitting)
         terms *= self._forward(steps, tilts, fitting)
-        terms *= (sample.discounts / sample.censoring_survival)[:, None]
+        terms *= (sample.discounts * sample.residual_factors)[:, None]
         terms[sample.first] += v[sample.starts]
         return terms
 
@@ -112,14 +115,13 @@ class _Recursion:
             rows, points = sample.rows_by_step[step], sample.points_by_step[step]
             if len(rows):
                 states, actions = steps.states[step][: len(rows)], sample.actions[rows]
-                here = v[rows]
-                if sample.stand_in[rows].any():
-                    here = self._v(sample, states, rows, step + 1)
-                ahead = sample.following(v[sample.successors[rows]], here, rows)
-                outcomes = sample.rewards[rows, None] + sample.gamma * ahead
+                ahead = sample.at_next(v[sample.successors[rows]], rows)
+                outcomes = sample.logged_rewards[rows, None] + sample.gamma * ahead
                 if fitting:
-                    fit = self._family.fit_each(states, actions)
-                    self._z[step] = self._fit_quantile(fit, states, actions, outcomes)
+                    weights = sample.fit_weights(rows)
+                    weights = weights if weights is not None and weights.any() else None
+                    fit = self._family.fit_each(states, actions, weights)
+                    self._z[step] = self._fit_quantile(fit, states, actions, outcomes, weights)
                 fitted = min(step, max(self._z))
                 means, spreads, shifts = self._z[fitted]
                 z = at(means, states, actions) + shifts * at(spreads, states, actions)
@@ -134,13 +136,15 @@ class _Recursion:
             v[points] = self._v(sample, steps.states[step], points, step)
         return v, errors, tilts
 
-    def _fit_quantile(self, fit: Any, states: Array, actions: Array, outcomes: Array) -> _Quantile:
+    def _fit_quantile(
+        self, fit: Any, states: Array, actions: Array, outcomes: Array, weights: Array | None
+    ) -> _Quantile:
         means = fit(outcomes)
         errors = outcomes - self._family.at_each(means, states, actions)
         spreads = fit(np.abs(errors))
         sizes = self._family.at_each(spreads, states, actions)
         scores = np.where(sizes > 1e-6 * sizes.max(axis=0), divide(errors, sizes), np.nan)
-        return _Quantile(means, spreads, _quantiles(scores, 1 / (1 + self._factors)))
+        return _Quantile(means, spreads, _quantiles(scores, 1 / (1 + self._factors), weights))
 
     def _v(self, sample: Sample, states: Array, points: Array, step: int) -> Array:
         if step >= min(sample.horizon, sample.census.length) or not (len(points) and self._q):
@@ -154,16 +158,21 @@ class _Recursion:
         )
 
     def _forward(self, steps: _Steps, tilts: Array, fitting: bool) -> Array:
-        """(N, k) mu_t = E[mu_{t-1} w_{t-1} | s_t] pe / p."""
+        """(N, k) mu_t / K_t = E[mu_{t-1} w_{t-1} / K_t | s_t] pe / p."""
         sample, weights = steps.sample, np.outer(steps.ratios, np.ones(len(self._factors)))
+        stays = sample.staying.observed * sample.staying.continued
         for step, rows in enumerate(sample.rows_by_step[1:-1], start=1):
-            states, before = steps.states[step][: len(rows)], weights[rows - 1] * tilts[rows - 1]
+            states = steps.states[step][: len(rows)]
+            before = weights[rows - 1] * tilts[rows - 1] / stays[rows - 1, None]
             if fitting:
                 # True tilts average 1, so they must keep the total weight.
                 earlier = sample.rows_by_step[step - 1]
-                plain = weights[earlier]
+                plain, counts = weights[earlier], sample.fit_weights(earlier)
+                plain = plain if counts is None else plain * counts[:, None]
                 scale = divide(plain.sum(axis=0), (plain * tilts[earlier]).sum(axis=0), 1.0)
-                fit = self._family.regress_each_weight(states, before)
+                fit = self._family.regress_each_weight(
+                    states, before, sample.sampling_weights(rows)
+                )
                 self._ratios[step] = fit, self._family.leverage(states), before.max(axis=0), scale
             if step in self._ratios:
                 fit, leverage, most, scale = self._ratios[step]
@@ -174,8 +183,14 @@ class _Recursion:
         return weights
 
 
-def _quantiles(scores: Array, shares: Array) -> Array:
+def _quantiles(scores: Array, shares: Array, weights: Array | None) -> Array:
     """(k,) each column's quantile at its own share, without its NaNs; 0 if it has nothing else."""
+    if weights is not None:
+        order = np.argsort(scores, axis=0)
+        ordered = np.take_along_axis(scores, order, axis=0)
+        below = np.cumsum(weights[order] * ~np.isnan(ordered), axis=0)
+        places = np.argmax(below >= shares * below[-1], axis=0)
+        return np.nan_to_num(ordered[places, np.arange(len(shares))])
     ordered, counts = np.nan_to_num(np.sort(scores, axis=0)), np.sum(~np.isnan(scores), axis=0)
     places, columns = shares * (counts - 1).clip(0), np.arange(len(shares))
     low, high = (ordered[it(places).astype(int), columns] for it in (np.floor, np.ceil))

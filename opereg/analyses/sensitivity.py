@@ -31,7 +31,7 @@ class SensitivityAnalysis(Analysis):
 
     factors: tuple[float, ...] = (1.0, *FACTORS)
     threshold: float | None = None
-    tags = Tags(markov=True)
+    tags = Tags(markov=True, sample_weights=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> SensitivityAnalysis | None:
@@ -65,9 +65,14 @@ class SensitivityAnalysis(Analysis):
         return ["behavior", Need(FAMILY, optional=True, indirect=True), self._robust]
 
     def measure(self, sample: Sample, nuisances: Nuisances) -> Array:
-        """(2, factors, n) how each episode's score moves, for the lower and the upper bounds."""
+        """(2, factors, n) how each episode's score moves, for the lower and the upper bounds.
+
+        Each is the mean move, plus the episode's influence on it.
+        """
         scores = sample.episode_sum(nuisances[self._robust].terms)
-        return np.moveaxis(scores - scores[..., :1], 0, 2)
+        moves = np.moveaxis(scores - scores[..., :1], 0, 2)
+        mean = np.average(moves, axis=2, weights=sample.weights, keepdims=True)
+        return mean + sample.weighted(moves - mean)
 
     def conclude(self, report: Report, measured: Sequence[Array], context: Context) -> Report:
         headline, units = report[report.estimator].estimate, context.units

@@ -18,6 +18,7 @@ from opereg.analyses.base import Analysis, Context
 from opereg.analyses.results import Subgroup, Subgroups
 from opereg.base.arrays import Array, Observations, distinct, take
 from opereg.base.errors import InputError
+from opereg.contracts.tags import Tags
 from opereg.data.sample import Sample
 from opereg.data.subsets import select
 from opereg.data.trajectories import Trajectories
@@ -36,6 +37,8 @@ class SubgroupAnalysis(Analysis):
     """The value for each group of initial states. `by` names a column of the observation."""
 
     by: str | Any = "0"
+
+    tags = Tags(sample_weights=True)
 
     @classmethod
     def asked(cls, settings: Settings) -> SubgroupAnalysis | None:
@@ -139,7 +142,8 @@ def _subgroup(
     logs: Trajectories, members: Array, evaluate: Callable[[Trajectories], Report]
 ) -> Subgroup:
     size = int(members.sum())
-    empty = Subgroup(n_episodes=size, share=size / len(members), reasons=())
+    share = float(np.average(members, weights=logs.weights))
+    empty = Subgroup(n_episodes=size, share=share, reasons=())
     count, noun = size, "episodes"
     if logs.units is not None:
         count, noun = len(distinct(logs.units[members])[0]), "units"

@@ -129,7 +129,10 @@ def _census(given: GivenArrays, gamma: float) -> Census:
     return Census(
         gamma=gamma,
         horizon=len(rows),
+        n_episodes=len(given.lengths),
+        n_steps=int(rows.sum()),
         rows=rows,
+        observed=rows,
         running=running,
         known=running,
         reward_range=np.array([[rewards.min(), rewards.max()]] * 2, float),

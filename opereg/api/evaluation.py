@@ -16,8 +16,10 @@ from opereg.api.reporting import Results, checks_of, make_report
 from opereg.base.errors import InputError
 from opereg.base.progress import progress_bar
 from opereg.contracts.tags import Tags
+from opereg.engine.censoring import with_censoring
 from opereg.engine.crossfit import Job, Statistic, cross_fit
 from opereg.engine.problem import Problem
+from opereg.engine.roles import UNWEIGHTED
 from opereg.engine.settings import Settings
 from opereg.engine.source import LogSource, steady
 from opereg.report.report import Report
@@ -33,6 +35,7 @@ def evaluate(
     q: Any = None,
     ratio: Any = None,
     behavior: Any = None,
+    censoring: Any = None,
     folds: int = 5,
     repeats: int = 1,
     level: float = 0.95,
@@ -63,6 +66,8 @@ def evaluate(
         q, ratio: a learner or its name, a scikit-learn regressor, or a known table or function.
         behavior: a learner or its name, a scikit-learn classifier, or the logging policy.
             By default the logged propensities, which are estimated where there are none.
+        censoring: a learner or its name, or a scikit-learn classifier, for the probability that a
+            log goes on and that an outcome is observed.
         folds: the number of folds in cross-fitting; 1 fits and scores on all episodes.
         repeats: the number of splits into folds to average over.
         level: the intervals' nominal coverage.
@@ -95,10 +100,11 @@ def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
 
 
 class Evaluation:
-    """The jobs behind one policy's report. Making it refuses what cannot work, before any fit."""
+    """The jobs behind one policy's report. Making it fits the censoring, and nothing else."""
 
     def __init__(self, problem: Problem) -> None:
-        chosen, self.problem = problem.settings.chosen_estimators(), problem
+        chosen = problem.settings.chosen_estimators()
+        self.problem = problem = with_censoring(problem)
         self.estimators = [Job.of(name, estimator, problem) for name, estimator in chosen.items()]
         analyses = chosen_analyses(problem.settings)
         self.analyses = {_job(name, it, problem): it for name, it in analyses.items()}
@@ -127,6 +133,7 @@ def with_extras(report: Report, problem: Problem) -> Report:
     """The report with what the setting `extras` adds, or the reason why that cannot run."""
     if not (extras := extra_analyses(problem.settings)):
         return report
+    problem = with_censoring(problem)
     with _working("Risk and sensitivity", len(extras), problem.settings) as advance:
         for name, analysis in extras.items():
             try:
@@ -156,6 +163,8 @@ def _check_extra(name: str, report: Report, problem: Problem) -> None:
 
 def _job(name: str, analysis: Analysis, problem: Problem) -> Job:
     tags = replace(Tags.of(analysis), streams=False)
+    if problem.census.weighted and not tags.sample_weights:
+        raise InputError(f"the {name} analysis {UNWEIGHTED}")
     job = Job.of(f"the {name} analysis", Statistic(analysis.needs, analysis.measure, tags), problem)
     analysis.check(Context(job.problem, _evaluate_one))
     return job

@@ -157,7 +157,7 @@ def _ending_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:
     if cut := np.sum(~logs.terminated & (logs.lengths < estimand.horizon)):
         yield (
             f"Episodes cut before the horizon: {cut:,} of {logs.n_episodes:,}. They are treated "
-            "as censored, which holds only if the cuts did not depend on the state. If they "
+            "as censored, which holds only if nothing unlogged led to the cuts. If they "
             "really ended, mark them terminated."
         )
 

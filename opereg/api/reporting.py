@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from opereg.base.errors import InputError
 from opereg.components import registry
 from opereg.contracts.components import Nuisances
-from opereg.contracts.estimate import Estimate
+from opereg.contracts.estimate import Estimate, Finding
 from opereg.contracts.predictions import Weights
 from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
@@ -20,10 +20,11 @@ from opereg.data.sample import Sample
 from opereg.engine.crossfit import Job, Statistic
 from opereg.engine.problem import LOGGED_BEHAVIOR, Problem
 from opereg.report.report import Report, Result
-from opereg.score import score
+from opereg.score import normalised_score, score, step_means
 from opereg.stats import diagnostics, inference, merging
 from opereg.stats.diagnostics import Overlap
 from opereg.stats.horizon import confirm_horizon, late_weights
+from opereg.stats.positivity import exposed
 
 Results: TypeAlias = Mapping[Job, Mapping[str, list[Any]]]
 """What `cross_fit` gives for one split into folds."""
@@ -42,19 +43,38 @@ def checks_of(problem: Problem, jobs: Sequence[Job]) -> dict[str, Job]:
     checks: dict[str, tuple[Any, ...]] = {
         "horizon": (provisional, late_weights, "behavior"),
         "overlap": (has_ratio and (provisional or weighs), Overlap.sums, "behavior"),
-        "logged": (problem.census.reaches_horizon, _logged_return),
+        "positivity": (problem.staying, exposed),
     }
-    return {
-        name: Job.of(name, Statistic(lambda _, it=roles: it, compute, Tags(streams=True)), problem)  # type: ignore[misc]
+    parts: dict[str, Any] = {
+        name: Statistic(lambda _, it=roles: it, compute, Tags(streams=True))  # type: ignore[misc]
         for name, (wanted, compute, *roles) in checks.items()
         if wanted
     }
+    if problem.census.reaches_horizon:
+        parts["logged"] = LoggedReturn()
+    return {name: Job.of(name, part, problem) for name, part in parts.items()}
 
 
-def _logged_return(sample: Sample, _: Nuisances) -> Estimate:
-    """The same estimand under the logging policy."""
-    ones = np.broadcast_to(1.0, sample.n_steps)
-    return replace(score(sample, Weights(ones, ones)), support=None)
+@dataclass(frozen=True)
+class LoggedReturn:
+    """The same estimand under the logging policy.
+
+    Kaplan and Meier's weights average 1 at each step, and a model's are made to.
+    """
+
+    tags = Tags(streams=True)
+
+    def needs(self, sample: Sample) -> Sequence[str]:
+        return ()
+
+    def partial(self, sample: Sample, _: Nuisances) -> Any:
+        return step_means(sample, np.zeros(sample.n_steps)) if sample.modelled else None
+
+    def finish(self, sample: Sample, _: Nuisances, total: Any) -> Estimate:
+        if sample.modelled:
+            return normalised_score(sample, np.zeros(sample.n_steps), means=total)
+        ones = np.broadcast_to(1.0, sample.n_steps)
+        return replace(score(sample, Weights(ones, ones)), support=None)
 
 
 def make_report(
@@ -70,14 +90,18 @@ def make_report(
     overlap = Overlap.of(last["overlap"]["overlap"]) if "overlap" in last else None
     source = overlap and registry.label("learner", problem.roles.learner("behavior"))
     estimator = None if source == LOGGED_BEHAVIOR else source
+    at_risk = sum(last["positivity"]["positivity"]) if "positivity" in last else 0.0
+    doubts = list(diagnostics.check_positivity(at_risk / census.n_episodes))
     results = {
-        job.name: _result(job, splits, overlap, estimated=bool(estimator)) for job in estimators
+        job.name: _result(job, splits, overlap, bool(estimator), doubts) for job in estimators
     }
     learners = {
         job.problem.roles.key(need): job.problem.roles.learner(need)
         for job in splits[-1]
         for need in job.needs
     }
+    if problem.staying:
+        learners[problem.roles.key("censoring")] = problem.roles.learner("censoring")
     return Report(
         estimates=results,
         policy=problem.policy.name if problem.policy else "the logged target",
@@ -101,7 +125,11 @@ def make_report(
 
 
 def _result(
-    job: Job, splits: Sequence[Results], overlap: Overlap | None, estimated: bool
+    job: Job,
+    splits: Sequence[Results],
+    overlap: Overlap | None,
+    estimated: bool,
+    doubts: Sequence[Finding],
 ) -> Result:
     """One estimator's answer, which no other estimator has a say in."""
     census, (ids, units) = job.problem.census, job.problem.source.episodes.clusters
@@ -110,6 +138,7 @@ def _result(
     findings = [
         *diagnostics.check_estimate(estimate, figures, census, ids, noun),
         *diagnostics.check_logs(census, len(ids), noun),
+        *doubts,
     ]
     if overlap and (not estimated or "behavior" in job.needs):
         findings += diagnostics.check_overlap(overlap, estimated)
@@ -140,8 +169,21 @@ def _notes(problem: Problem, results: Mapping[str, Result], estimator: Any) -> I
         yield f"Propensities were estimated from the logs, by {estimator}."
     if why := why_no_ratio(problem.sample):
         yield f"No action ratios were used: {why.partition('. ')[0]}."
-    if census.horizon < math.inf and (cut := int(census.cut.sum())):
-        yield f"{cut:,} episodes were cut before the horizon and are treated as censored."
+    if census.horizon < math.inf and census.n_cut:
+        yield f"{census.n_cut:,} episodes were cut before the horizon and are treated as censored."
+    if census.n_unobserved and not problem.staying:
+        yield (
+            f"{census.n_unobserved:,} missing outcomes are made up for by others of their step. "
+            "That assumes that they are missing at random."
+        )
+    if problem.staying:
+        yield (
+            "Who stays in the logs was modelled from each episode's history, by "
+            f"{registry.label('learner', problem.roles.learner('censoring'))}. That assumes that "
+            "what is missing is missing at random given the logged history."
+        )
+    if census.weighted:
+        yield "Episodes count by their sampling weights, so the value is the weighted population's."
     if episodes.units is not None:
         yield f"Intervals are clustered by unit, of which there are {len(episodes.clusters[0]):,}."
     yield from diagnostics.disagreements({name: it.interval for name, it in results.items()})

@@ -30,6 +30,7 @@ evaluating_options = together(
     click.option("--repeats", default=1, help="Splits into folds to average over."),
     click.option("--level", default=0.95, help="The intervals' coverage."),
     estimation_options,
+    click.option("--censoring", metavar="LEARNER", help="The learner of who stays in the logs."),
     click.option("--risk", is_flag=True, help="Estimate quantiles and CVaR of the return too."),
     click.option(
         "--threshold",

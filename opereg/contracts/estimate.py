@@ -43,12 +43,12 @@ class Bounds(NamedTuple):
 class Fit(Additive):
     """How well q fits: sums over rows of 1, e^2, y and y^2 with y = q + e, then of v_0 and 1."""
 
-    rows: int
+    rows: float
     squared_errors: float
     outcomes: float
     squared_outcomes: float
     initial: float
-    starts: int
+    starts: float
 
 
 class Support(Protocol):
@@ -67,7 +67,8 @@ class Estimate:
     Attributes:
         value: the estimate; NaN where the logs give this estimator no answer.
         influence: (n,) the influence function at each episode, such that value - truth is about
-            their mean. Only their differences count.
+            their mean. Only their differences count. With sampling weights, each is the episode's
+            weight times its own score's distance from the value.
         bias: value minus the centre that `influence` describes, for a plug-in estimator.
         allowance: how far off it may be, past sampling error, because of what the target does
             and the logs never show. Infinite where they set no bound.
@@ -76,7 +77,9 @@ class Estimate:
         sizes_by_step: the same for each step's weights.
         support: sums from which the core works out the last four, once it has every block's.
         censoring: on a block, what `opereg.score` leaves for the core to add to `influence`.
-        mass: (n,) each episode's total weight, for diagnostics.
+        scored: the value as `opereg.score` gave it. While `value` is still that, the core knows
+            that it honours sampling weights.
+        mass: (n,) each episode's total weight, its sampling weight aside, for diagnostics.
         fit: how well the q behind the estimate fits, for diagnostics.
         approximate: whether its nuisances come from features that need not hold the truth.
         rivals: other estimates that may be the right one; the interval covers theirs too.
@@ -95,6 +98,7 @@ class Estimate:
     sizes_by_step: tuple[float, ...] = ()
     support: Support | None = None
     censoring: Any = None
+    scored: float | None = None
     mass: Array | None = None
     fit: Fit | None = None
     approximate: bool = False

@@ -21,6 +21,8 @@ class Tags:
         propensities: it weighs by action ratios, and so leans on right propensities.
         history: a learner reads more than the current observation.
         streams: it works on each block of long logs. A learner may name the roles that do.
+        sample_weights: it honours the episodes' sampling weights. Without this it is refused
+            weighted logs, unless it is an estimator that returns what `opereg.score` gave it.
     """
 
     markov: bool = False
@@ -30,6 +32,7 @@ class Tags:
     propensities: bool = False
     history: bool = False
     streams: bool | tuple[str, ...] = False
+    sample_weights: bool = False
 
     @classmethod
     def of(cls, component: Any) -> Tags:

@@ -10,6 +10,7 @@ import numpy as np
 from opereg.base.arrays import Array, divide
 from opereg.base.errors import InputError
 from opereg.data.episodes import Episodes
+from opereg.data.staying import Staying
 
 MOST_UNLOGGED = 0.05
 """The discounted share of episodes that may outlast the logs before the horizon."""
@@ -21,10 +22,17 @@ ACTION_TAILS = 1e-3
 class Census:
     """Counts at each of the T steps that the logs reach before the horizon.
 
+    An episode counts by its sampling weight, and those are scaled to a mean of 1.
+
     Attributes:
         rows: (T,) the logged steps.
-        running: (T,) those that are not terminal.
+        observed: (T,) those whose outcome was observed.
+        running: (T,) those of them that are not terminal.
         known: (T,) those whose next observation is known.
+        n_cut, n_unobserved: the episodes whose log stops before the horizon, and those whose last
+            row has no outcome.
+        mean_reward: that of the observed rewards, which stands in for a missing one.
+        mean_weight: what the logs' sampling weights are divided by; None where all are alike.
         reward_range: the least and greatest reward of (non-terminal, terminal) rows.
         reward_tails: how far below and above those a reward that was not logged may lie.
         action_range: the (2, d) extremes of continuous actions, or None.
@@ -33,9 +41,16 @@ class Census:
 
     gamma: float
     horizon: float
+    n_episodes: int
+    n_steps: int
     rows: Array
+    observed: Array
     running: Array
     known: Array
+    n_cut: int = 0
+    n_unobserved: int = 0
+    mean_weight: float | None = None
+    mean_reward: float = 0.0
     reward_range: Array
     reward_tails: Array
     action_range: Array | None
@@ -45,14 +60,35 @@ class Census:
     def of(cls, episodes: Episodes, gamma: float, horizon: float, finals: Array) -> Census:
         """`finals` marks the episodes whose final observation is used."""
         lengths = np.minimum(episodes.lengths, horizon).astype(np.intp)
+        unobserved = episodes.unobserved & (lengths == episodes.lengths)
+        if unobserved[longest := lengths == lengths.max()].all():
+            if lengths.max() == 1:
+                raise InputError("no outcome is observed. Check which column holds the reward.")
+            # A step without any outcome shows nothing, so the logs reach only the one before it.
+            lengths, unobserved = lengths - longest, unobserved & ~longest
         ended = episodes.terminated & (lengths == episodes.lengths)
-        rows = np.cumsum(np.bincount(lengths)[:0:-1])[::-1]
+        stopped, weights, mean_weight = ~ended & ~unobserved, np.ones(len(lengths)), None
+        if episodes.weights is not None and np.ptp(episodes.weights):
+            weights = episodes.weights / (mean_weight := float(episodes.weights.mean()))
+
+        def last_rows(marked: Array | bool) -> Array:
+            return np.bincount(lengths - 1, weights * marked)
+
+        rows = np.cumsum(last_rows(True)[::-1])[::-1]
+        onward = np.append(rows[1:], 0)
         return cls(
             gamma=gamma,
             horizon=horizon,
+            n_episodes=len(lengths),
+            n_steps=int(lengths.sum()),
             rows=rows,
-            running=rows - np.bincount(lengths - 1, ended),
-            known=np.append(rows[1:], 0) + np.bincount(lengths - 1, finals),
+            observed=onward + last_rows(~unobserved),
+            running=onward + last_rows(stopped),
+            known=onward + last_rows(finals),
+            n_cut=int(np.count_nonzero(stopped & (lengths < horizon))),
+            n_unobserved=int(unobserved.sum()),
+            mean_weight=mean_weight,
+            mean_reward=float(np.divide(*episodes.reward_total)),
             reward_range=np.nan_to_num(episodes.reward_range),
             reward_tails=episodes.reward_tails,
             action_range=episodes.action_range,
@@ -60,12 +96,9 @@ class Census:
         )
 
     @property
-    def n_episodes(self) -> int:
-        return int(self.rows[0])
-
-    @property
-    def n_steps(self) -> int:
-        return int(self.rows.sum())
+    def weighted(self) -> bool:
+        """Whether the episodes have unequal sampling weights."""
+        return self.mean_weight is not None
 
     @property
     def length(self) -> int:
@@ -83,23 +116,23 @@ class Census:
         return self.gamma ** np.arange(self.length)
 
     @cached_property
-    def cut(self) -> Array:
-        """(T,) the non-terminal rows at which a log stops before the horizon."""
-        before = np.arange(1, self.length + 1) < self.horizon
-        return before * (self.running - np.append(self.rows[1:], 0))
+    def shares(self) -> Staying:
+        """(T,) each: Kaplan and Meier's shares, which hold if censoring ignores the history."""
+        return Staying(
+            observed=self.observed / self.rows,
+            continued=divide(np.append(self.rows[1:], 0), self.running),
+            known=divide(self.known, self.running),
+        )
+
+    @property
+    def censored(self) -> bool:
+        """Whether any step lacks something for some of its rows, and has it for others."""
+        return not self.complete or bool((self.shares.continued[:-1] < 1).any())
 
     @cached_property
     def censoring_survival(self) -> Array:
-        """(T,) Kaplan-Meier's K_t = prod_{k<t} (1 - c_k), with c_k the censoring hazard at step k.
-
-        Dividing by it is IPCW, which assumes that censoring does not depend on the state.
-        """
-        return np.cumprod(np.append(1.0, self.rows[1:] / self.running[:-1]))
-
-    @cached_property
-    def continuation(self) -> Array:
-        """(T,) 1 / (1 - a_t), where a_t is the share of running rows without a next observation."""
-        return divide(self.running, self.known)
+        """(T,) K_t by those `shares`: the probability that a log reaches step t."""
+        return np.cumprod(np.append(1.0, (self.shares.observed * self.shares.continued)[:-1]))
 
     @cached_property
     def transitions(self) -> Array:
@@ -111,8 +144,8 @@ class Census:
 
     @cached_property
     def complete(self) -> bool:
-        """Whether every step has all its next observations, or none."""
-        return not ((self.known > 0) & (self.known < self.running)).any()
+        """Whether every step has all its outcomes, and all its next observations or none."""
+        return not (self.n_unobserved or ((self.known > 0) & (self.known < self.running)).any())
 
     @cached_property
     def unlogged(self) -> float:
@@ -122,7 +155,7 @@ class Census:
         return float(
             self.gamma**self.length
             * self.running[-1]
-            / self.censoring_survival[-1]
+            / (self.censoring_survival * self.shares.observed)[-1]
             / self.n_episodes
         )
 

@@ -14,6 +14,7 @@ from opereg.data.trajectories import Trajectories
 
 TAIL, STRETCH = 32, 3
 """A reward may lie past a logged extreme by STRETCH times the spread of the TAIL nearest it."""
+_PER_EPISODE = "ids", "units", "lengths", "terminated", "has_final", "unobserved", "weights"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -25,6 +26,7 @@ class Episodes:
         action_range: the (2, d) extremes of continuous actions, or None.
         reward_range: the least and greatest reward of (non-terminal, terminal) steps, or NaN.
         outermost: the few least and the few greatest rewards, in order.
+        reward_total: the sum of the rewards that were observed, and their number.
         loose: whether the logs are loose transitions, with initial states of their own.
     """
 
@@ -33,10 +35,13 @@ class Episodes:
     lengths: Array
     terminated: Array
     has_final: Array
+    unobserved: Array
+    weights: Array | None
     known_actions: Array | None
     action_range: Array | None
     reward_range: Array
     outermost: Array
+    reward_total: Array
     loose: bool
     time_limit: int | None
     notes: tuple[str, ...]
@@ -49,16 +54,24 @@ class Episodes:
         terminal = np.zeros(logs.n_steps, bool)
         terminal[logs.offsets[1:] - 1] = logs.terminated
         rewards, terminal, actions = logs.rewards[counted], terminal[counted], logs.actions[counted]
+        unobserved = logs.lacks_outcome
+        if unobserved.any():
+            observed = np.ones(logs.n_steps, bool)
+            observed[logs.offsets[1:] - 1] = ~unobserved
+            rewards, terminal = rewards[observed[counted]], terminal[observed[counted]]
         return cls(
             ids=logs.episode_ids,
             units=logs.units,
             lengths=logs.lengths,
             terminated=logs.terminated,
             has_final=logs.has_final,
+            unobserved=unobserved,
+            weights=logs.weights,
             known_actions=shown_actions(logs) if logs.discrete else None,
             action_range=None if logs.discrete else _extremes(actions.reshape(len(actions), -1)),
             reward_range=np.array([_extremes(rewards[~terminal]), _extremes(rewards[terminal])]),
             outermost=_outermost(rewards),
+            reward_total=np.array([rewards.sum(), len(rewards)]),
             loose=logs.initial_observations is not None,
             time_limit=logs.time_limit,
             notes=logs.notes,
@@ -69,7 +82,7 @@ class Episodes:
         first = parts[0]
         joined = {
             name: np.concatenate([getattr(part, name) for part in parts])
-            for name in ("ids", "units", "lengths", "terminated", "has_final", "action_range")
+            for name in (*_PER_EPISODE, "action_range")
             if getattr(first, name) is not None
         }
         if first.discrete:
@@ -81,6 +94,7 @@ class Episodes:
             first,
             reward_range=_extremes(np.hstack([part.reward_range for part in parts]).T).T,
             outermost=_outermost(np.concatenate([part.outermost for part in parts])),
+            reward_total=np.sum([part.reward_total for part in parts], axis=0),
             notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
             **joined,  # type: ignore[arg-type]
         )

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from opereg.base.arrays import Array, Observations, group, take
+from opereg.base.arrays import Array, Observations, divide, group, take
 from opereg.base.memo import Memo
 from opereg.data.census import Census
+from opereg.data.staying import Staying
 from opereg.data.target import Target
 
 T = TypeVar("T")
@@ -34,8 +35,14 @@ class Sample:
         point_steps, point_episodes: (M,) each point's step and episode.
         starts: the points at which the target starts.
         actions: (N,) discrete ones as columns of the target's table, or (N, d) continuous ones.
+        rewards: (N,). Where outcomes are missing, an unbiased reading of them in the manner of
+            `following`; `logged_rewards` are then the rewards as they were observed.
         successors: (N,) the point that follows each row, or -1.
         terminal: (N,) True where nothing follows the row.
+        unobserved: (N,) True where the row has no outcome; None if the logs have no such row.
+        weights: (n,) sampling weights, of mean 1 in the whole logs; None where all are alike.
+        modelled: each row's cross-fitted probabilities of staying in the log, if they depend on
+            more than the step.
     """
 
     census: Census
@@ -53,6 +60,10 @@ class Sample:
     log_propensities: Array | None
     successors: Array
     terminal: Array
+    unobserved: Array | None = None
+    weights: Array | None = None
+    modelled: Staying | None = None
+    _logged: Array | None = None
     _block: Sample | None = None
     _memo: Memo = field(default_factory=Memo)
     _alike: Memo | None = None
@@ -108,24 +119,69 @@ class Sample:
         """(N,) g^t."""
         return self.for_all_targets("discounts", lambda: self._by_row(self.census.discounts))
 
+    @property
+    def logged_rewards(self) -> Array:
+        """(N,) as observed, and 0 where `unobserved`: only for use with the factors below."""
+        return self.rewards if self._logged is None else self._logged
+
+    @cached_property
+    def row_weights(self) -> Array | None:
+        """(N,) each row's sampling weight, or None where all are alike."""
+        return None if self.weights is None else self.weights[self.episodes]
+
+    @cached_property
+    def start_weights(self) -> Array | None:
+        """The same for each of `starts`. Those of loose transitions are a sample of their own."""
+        return None if self.census.loose else self.weights
+
+    @cached_property
+    def staying(self) -> Staying:
+        """(N,) each row's probabilities of staying in the log."""
+        return self.modelled or self.census.shares.map(self._by_row)
+
     @cached_property
     def censoring_survival(self) -> Array:
-        """(N,) K_t, the probability that the log has not been cut before this row's step."""
-        return self._by_row(self.census.censoring_survival)
+        """(N,) K_t, the probability that the log reaches this row, given the episode so far."""
+        if self.modelled is None:
+            return self._by_row(self.census.censoring_survival)
+        stays = self.previous(self.modelled.observed * self.modelled.continued, first=1.0)
+        return np.exp(self.cumulative(np.log(stays)))
+
+    @cached_property
+    def outcome_factors(self) -> Array:
+        """(N,) 0 where the outcome is missing, and elsewhere 1 / the probability that it is not."""
+        if self.unobserved is None:
+            return np.broadcast_to(1.0, self.n_steps)
+        return divide(~self.unobserved, self.staying.observed)
+
+    @cached_property
+    def transition_factors(self) -> Array:
+        """(N,) the same for the outcome and the next observation, and 0 outside `transitions`."""
+        if self.census.complete:
+            return self.transitions
+        known = divide(self.successors >= 0, self.staying.known)
+        return self.outcome_factors * np.where(self.terminal, self.transitions, known)
+
+    @cached_property
+    def residual_factors(self) -> Array:
+        """(N,) the same for what a Bellman residual needs: at the last step, the outcome alone."""
+        if self.census.complete:
+            return self.outcome_factors
+        onward = self.transitions & (self.steps + 1 < self.horizon)
+        return np.where(onward, self.transition_factors, self.outcome_factors)
 
     @cached_property
     def continuation(self) -> Array:
         """(N,) the weight of a row's next observation in `following`: 1 in complete logs."""
-        return self.for_all_targets(
-            "continuation", lambda: (self.successors >= 0) * self._by_row(self.census.continuation)
-        )
+        known = self.successors >= 0
+        return known.astype(float) if self.census.complete else known * self.transition_factors
 
     @cached_property
     def stand_in(self) -> Array:
         """(N,) the weight of a row's own state in `following`: 0 in complete logs."""
         if self.census.complete:
             return np.broadcast_to(0.0, self.n_steps)
-        return np.where(self.terminal | ~self.transitions, 0.0, 1 - self.continuation)
+        return self.transitions - self.transition_factors
 
     @cached_property
     def transitions(self) -> Array:
@@ -173,11 +229,32 @@ class Sample:
     def following(self, at_successor: Array, at_row: Array, rows: Array | slice) -> Array:
         """An unbiased reading of f(s_{t+1}), from f at the successors of `rows` and at `rows`.
 
-        It is 0 after termination. Where s_{t+1} is absent, f(s_t) stands in, and the step's other
-        rows make up the difference: f(s_t) + continuation * (f(s_{t+1}) - f(s_t)).
+        It is 0 after termination. Where s_{t+1} is absent, f(s_t) stands in, and like rows make
+        up the difference: f(s_t) + continuation * (f(s_{t+1}) - f(s_t)). That needs the
+        probabilities of staying to be right. A fit that can weigh its rows does better with
+        `at_next` and `fit_weights`.
         """
         ahead = self.continuation[rows] * at_successor.T
         return (ahead if self.census.complete else ahead + self.stand_in[rows] * at_row.T).T
+
+    def at_next(self, at_successor: Array, rows: Array | slice) -> Array:
+        """f(s_{t+1}) as logged: 0 after termination, and where a row's `fit_weights` are 0."""
+        return ((self.successors[rows] >= 0) * at_successor.T).T
+
+    def sampling_weights(self, rows: Array | slice) -> Array | None:
+        """The weights of `rows` in a fit that reads no outcome; None if all are 1."""
+        return None if self.row_weights is None else self.row_weights[rows]
+
+    def fit_weights(self, rows: Array | slice, pooled: bool = False) -> Array | None:
+        """The weights of `rows` in a fit of `logged_rewards` + g `at_next`; None if all are 1.
+
+        They are the sampling weights times the `residual_factors`, or for a fit that is `pooled`
+        over the steps, the `transition_factors`.
+        """
+        if self.weights is None and self.census.complete:
+            return None
+        factors = (self.transition_factors if pooled else self.residual_factors)[rows]
+        return factors if self.row_weights is None else factors * self.row_weights[rows]
 
     def next_values(self, v: Array) -> Array:
         """(N,) v_{t+1}(s_{t+1}) from v at the points; 0 after termination and at the horizon."""
@@ -189,8 +266,20 @@ class Sample:
         return np.add.reduceat(values, self.first, dtype=float)
 
     def step_sum(self, values: Array) -> Array:
-        """(T,) the sum of a row quantity over each step that the whole logs reach."""
-        return np.bincount(self.steps, values, self.census.length)
+        """(T,) the weighted sum of a row quantity over each step that the whole logs reach."""
+        return np.bincount(self.steps, self.weighted_rows(values), self.census.length)
+
+    def weighted(self, values: Array) -> Array:
+        """(n,) a quantity of each episode, times its sampling weight."""
+        return values if self.weights is None else values * self.weights
+
+    def weighted_rows(self, values: Array) -> Array:
+        """(N,) a row quantity, times its episode's sampling weight."""
+        return values if self.row_weights is None else values * self.row_weights
+
+    def initial_mean(self, values: Array) -> float:
+        """The mean over the initial states of a quantity at the points, such as v."""
+        return float(np.average(values[self.starts], weights=self.start_weights))
 
     def cumulative(self, values: Array) -> Array:
         """(N,) the running sum of a row quantity within each episode. It may hold -inf."""
@@ -220,14 +309,27 @@ class Sample:
         constant = (by_step == by_step[0]).all()
         return np.broadcast_to(by_step[0], self.n_steps) if constant else by_step[self.steps]
 
+    def with_staying(self, modelled: Staying | None) -> Sample:
+        """The same block under these probabilities, or with None under the shares by step."""
+        if self.unobserved is None:
+            return self if modelled is None else replace(self, modelled=modelled)
+        sample = replace(self, modelled=modelled, _logged=self.logged_rewards)
+        usual = self.census.mean_reward
+        return replace(
+            sample, rewards=usual + sample.outcome_factors * (self.logged_rewards - usual)
+        )
+
     def part(self, episodes: Array) -> Sample:
         """The sample of the episodes that a (n,) mask selects."""
         make, key = partial(self._layout, episodes), np.packbits(episodes).tobytes()
         # The folds' training parts overlap, so together they would be many copies of the sample.
         points, layout = make() if episodes.mean() > 0.5 else self.for_all_targets(key, make)
+        rows = points[: len(layout["actions"])]
         return replace(
             self,
-            target=self.target.part(points, points[: len(layout["rewards"])]),
+            target=self.target.part(points, rows),
+            rewards=self.rewards[rows],
+            modelled=self.modelled and self.modelled.map(lambda it: it[rows]),
             _block=self._block or replace(self),  # a copy, since this one may remember its parts
             **layout,
         )
@@ -239,8 +341,12 @@ class Sample:
         rows = points[: points.searchsorted(self.n_steps)]
         renumbered = np.full(len(kept) + 1, -1)
         renumbered[points] = np.arange(len(points))
-        logged = self.log_propensities
+        optional = {"log_propensities": rows, "unobserved": rows, "_logged": rows}
         return points, {
+            **{
+                name: None if (values := getattr(self, name)) is None else values[kept]
+                for name, kept in {**optional, "weights": episodes}.items()
+            },
             "ids": self.ids[episodes],
             "keys": self.keys[episodes],
             "points": points if self._block is None else self.points[points],
@@ -248,8 +354,6 @@ class Sample:
             "point_episodes": (np.cumsum(episodes) - 1)[self.point_episodes[points]],
             "starts": renumbered[self.starts[kept[self.starts]]],
             "actions": self.actions[rows],
-            "rewards": self.rewards[rows],
-            "log_propensities": None if logged is None else logged[rows],
             "successors": renumbered[self.successors[rows]],
             "terminal": self.terminal[rows],
             "_alike": self._alike and Memo(),

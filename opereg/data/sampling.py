@@ -39,9 +39,7 @@ def sample_of(
         shared: where the policies of a comparison keep what they have in common on this block.
     """
     finals, memo = used_finals(logs, policy, census.horizon), shared or Memo()
-    layout, asked = memo.get(
-        finals.tobytes(), lambda: (_layout(logs, census.horizon, finals), Memo())
-    )
+    layout, asked = memo.get(finals.tobytes(), lambda: (_layout(logs, census, finals), Memo()))
     rows = slice(None) if len(layout["rewards"]) == logs.n_steps else layout["counted"]
     acting = np.minimum(layout["point_steps"], census.horizon - 1).astype(np.intp)
     at = Points(logs, layout["source"], acting, layout["point_episodes"], rows, asked)
@@ -60,7 +58,7 @@ def sample_of(
         _memo=of_block,
         _alike=alike,
         **layout,
-    )
+    ).with_staying(None)
 
 
 def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon: float) -> Array:
@@ -72,13 +70,16 @@ def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon
     return logs.has_final & ~logs.terminated & (logs.lengths <= horizon - history)
 
 
-def _layout(logs: Trajectories, horizon: float, finals: Array) -> dict[str, Any]:
+def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]:
     """The fields of a `Sample` that do not depend on the target."""
-    lengths = np.minimum(logs.lengths, horizon).astype(np.intp)
+    lengths = np.minimum(logs.lengths, census.length).astype(np.intp)
     last, n_rows = np.cumsum(lengths) - 1, int(lengths.sum())
-    rows = slice(None) if n_rows == logs.n_steps else logs.steps < horizon
+    rows = slice(None) if n_rows == logs.n_steps else logs.steps < census.length
     terminal = np.zeros(n_rows, bool)
     terminal[last] = logs.terminated & (lengths == logs.lengths)
+    unobserved = np.zeros(n_rows, bool) if census.n_unobserved else None
+    if unobserved is not None:
+        unobserved[last] = logs.lacks_outcome & (lengths == logs.lengths)
     final = np.flatnonzero(finals)
     batches = [take(logs.observations, rows)]
     if len(final):
@@ -96,7 +97,7 @@ def _layout(logs: Trajectories, horizon: float, finals: Array) -> dict[str, Any]
     return {
         "ids": ids,
         "keys": ids if logs.units is None else episode_keys(logs.units),
-        "counted": logs.steps < horizon,
+        "counted": logs.steps < census.length,
         "source": concatenate(batches) if len(batches) > 1 else batches[0],
         "points": np.arange(n_rows + len(final) + len(owners)),
         "point_steps": np.concatenate([logs.steps[rows], lengths[final], 0 * owners]),
@@ -105,6 +106,8 @@ def _layout(logs: Trajectories, horizon: float, finals: Array) -> dict[str, Any]
         "rewards": logs.rewards[rows],
         "successors": successors,
         "terminal": terminal,
+        "unobserved": unobserved,
+        "weights": np.asarray(logs.weights) / census.mean_weight if census.mean_weight else None,
     }
 
 

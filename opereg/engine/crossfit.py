@@ -24,7 +24,7 @@ from opereg.data.sample import Sample
 from opereg.engine.folds import Split, TrainingFold
 from opereg.engine.nuisances import Fitted, HeldOutNuisances
 from opereg.engine.problem import Problem
-from opereg.engine.roles import plain
+from opereg.engine.roles import UNWEIGHTED, plain
 from opereg.engine.source import quietly
 from opereg.stats import merging
 
@@ -74,7 +74,7 @@ class Job:
     def merge(self, results: Mapping[str, Sequence[Any]]) -> Estimate:
         """The whole logs' estimate, from each part's on each block."""
         census, units = self.problem.census, self.problem.source.episodes.clusters[1]
-        for blocks in results.values():
+        for label, blocks in results.items():
             # Influence values by step, say, would give a wrong interval and no error.
             sizes = [np.shape(it.influence) if isinstance(it, Estimate) else () for it in blocks]
             if {*map(len, sizes)} != {1} or np.sum(sizes) != census.n_episodes:
@@ -83,13 +83,20 @@ class Job:
                     f"of the {census.n_episodes} episodes. `sample.episode_sum` adds up values by "
                     "step."
                 )
+            if census.weighted and not _honours_weights(self.parts[label], blocks):
+                raise InputError(f"{self.name} cannot run: it {UNWEIGHTED}")
         estimates = {
-            label: merging.of_units(merging.of_blocks(blocks, census), units)
+            label: merging.of_units(merging.of_blocks(blocks, census, self.problem.weights), units)
             for label, blocks in results.items()
         }
         if isinstance(self.estimator, Combiner):
             return self.estimator.combine(estimates, census)
         return estimates[self.name]
+
+
+def _honours_weights(part: Any, blocks: Sequence[Estimate]) -> bool:
+    scored = all(it.scored == it.value or np.isnan(it.value) for it in blocks)
+    return scored or Tags.of(part).sample_weights
 
 
 def cross_fit(
@@ -100,7 +107,7 @@ def cross_fit(
     for problem in dict.fromkeys(job.problem for job in jobs):
         own = [job for job in jobs if job.problem is problem]
         split = Split(problem.settings.folds, problem.settings.seed, repeat)
-        fitted = _fit(problem, split, [need for job in own for need in job.needs], advance)
+        fitted = fit_roles(problem, split, [need for job in own for need in job.needs], advance)
         parts = [part for job in own for part in job.parts.values()]
         parts = [part for index, part in enumerate(parts) if parts.index(part) == index]
         scores = _score(problem, partial(HeldOutNuisances, split, fitted), parts)
@@ -109,8 +116,11 @@ def cross_fit(
     return results
 
 
-def _fit(
-    problem: Problem, split: Split, needs: Iterable[str | Need], advance: Callable[[], Any]
+def fit_roles(
+    problem: Problem,
+    split: Split,
+    needs: Iterable[str | Need],
+    advance: Callable[[], Any] = lambda: None,
 ) -> dict[str | Need, Fitted]:
     """Each need's model for each fold. Needs that share a fit get the same object."""
     if split.folds > 1 and np.ptp(split.assign(problem.sample.keys)) == 0:

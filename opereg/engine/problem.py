@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
+
+import numpy as np
 
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
@@ -16,6 +18,7 @@ from opereg.data.estimand import Estimand
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.data.sample import Sample
 from opereg.data.sampling import sample_of, used_finals
+from opereg.data.staying import Staying
 from opereg.data.trajectories import Trajectories
 from opereg.engine.roles import Roles, is_learner
 from opereg.engine.settings import Settings
@@ -41,6 +44,7 @@ class Problem:
         policy: the target; None for the probabilities in the logs.
         behavior: the logging policy, if the user gave it.
         shared: where the policies of a comparison keep the work that depends on none of them.
+        staying: from a block to its rows' probabilities of staying, if those were modelled.
     """
 
     source: LogSource
@@ -48,6 +52,7 @@ class Problem:
     policy: AnyPolicy | None
     behavior: AnyPolicy | None
     shared: Memo | None = None
+    staying: Callable[[Sample], Staying] | None = None
     _memo: Memo = field(default_factory=Memo)
 
     @classmethod
@@ -75,14 +80,26 @@ class Problem:
     def roles(self) -> Roles:
         settings = self.settings
         behavior = LOGGED_BEHAVIOR if self.behavior else settings.behavior
-        return Roles(self.sample, {"q": settings.q, "ratio": settings.ratio, "behavior": behavior})
+        learners = {name: getattr(settings, name) for name in ("q", "ratio", "censoring")}
+        return Roles(self.sample, {**learners, "behavior": behavior})
+
+    @property
+    def weights(self) -> Array | None:
+        """(n,) the whole logs' sampling weights, of mean 1, or None where all are alike."""
+        mean = self.census.mean_weight
+        return np.asarray(self.source.episodes.weights) / mean if mean else None
+
+    def for_like_targets(self, key: Hashable, make: Callable[[], T]) -> T:
+        """`make()`, once for the policies that are asked at the same observations."""
+        finals = used_finals(self.source.episodes, self.policy, self.estimand.horizon)
+        return (self.shared or self._memo).get((key, finals.tobytes()), make)
 
     def sweep(self, function: Callable[[Sample], T]) -> Iterable[T]:
         """`function` of each block's sample."""
         if self.source.local:
             return [function(self._sample_of(self.source.logs))]
-        sampler = self._sampler
-        return self.source.map(lambda block: quietly(function, sampler(block)))
+        sampler, staying = self._sampler, self.staying
+        return self.source.map(lambda block: quietly(function, _under(staying, sampler(block))))
 
     def afresh(self) -> Problem:
         """A copy that holds its own samples, which go when it does."""
@@ -93,7 +110,7 @@ class Problem:
         source = self.source.whole(why)
         if source is self.source:
             return self
-        return self._memo.get(source, lambda: replace(self, source=source))
+        return self._memo.get((source, self.staying), lambda: replace(self, source=source))
 
     @cached_property
     def _sampler(self) -> Callable[..., Sample]:
@@ -103,7 +120,12 @@ class Problem:
 
     def _sample_of(self, logs: Trajectories) -> Sample:
         shared = self.shared and self.shared.get(logs, Memo)
-        return self._memo.get(logs, lambda: self._sampler(logs, shared))
+        sample = self._memo.get(logs, lambda: self._sampler(logs, shared))
+        return self._memo.get((logs, self.staying), lambda: _under(self.staying, sample))
+
+
+def _under(staying: Callable[[Sample], Staying] | None, sample: Sample) -> Sample:
+    return sample if staying is None else sample.with_staying(staying(sample))
 
 
 def _policy(given: Any, source: LogSource) -> AnyPolicy | None:

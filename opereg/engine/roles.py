@@ -20,7 +20,11 @@ MODEL_LEARNERS = {
     "decision_function": "classifier",
     "predict": "sklearn",
 }
-GIVEN_LEARNER = "given"
+GIVEN_LEARNER, CENSORING_LEARNER = "given", "drop-out"
+UNWEIGHTED = (
+    "does not say that it honours sampling weights, which these logs have. Choose another, or "
+    "if it is yours and does, give it the tag sample_weights."
+)
 
 
 def is_learner(given: Any) -> bool:
@@ -47,7 +51,9 @@ class Roles:
     def __init__(self, sample: Sample, settings: Mapping[str, Any]) -> None:
         self._sample = sample
         self._settings = {
-            name: _as_learner(given) for name, given in settings.items() if given is not None
+            name: _as_learner(_as_censoring(given) if name == "censoring" else given)
+            for name, given in settings.items()
+            if given is not None
         }
         self._chosen: dict[str | Need, tuple[str, Any]] = {}
 
@@ -124,6 +130,8 @@ class Roles:
                     f"learner {name} cannot fill the role {role}; it supplies {supplied}. "
                     "`opereg list learners` shows the others."
                 )
+            if self._sample.census.weighted and not Tags.of(learner).sample_weights:
+                raise InputError(f"learner {registry.label('learner', learner)} {UNWEIGHTED}")
             self._chosen[need] = role, learner
         return self._chosen[need]
 
@@ -145,6 +153,12 @@ def _supplies_roles(given: Any) -> bool:
 
 def _is_array(given: Any) -> bool:
     return hasattr(given, "__array__")
+
+
+def _as_censoring(given: Any) -> Any:
+    if isinstance(given, str | type) or _supplies_roles(given):
+        return given
+    return replace(registry.component("learner", CENSORING_LEARNER), model=given)
 
 
 def _as_learner(given: Any) -> Any:

@@ -32,6 +32,7 @@ class Settings:
     q: Any = None
     ratio: Any = None
     behavior: Any = None
+    censoring: Any = None
     folds: int = 5
     repeats: int = 1
     level: float = 0.95

@@ -1,7 +1,9 @@
 """The influence of estimating the censoring survival K_t, by Kaplan and Meier, from the logs.
 
-A score divides by the shares of rows at which the log, or the next observation, goes on. An
-episode moves those shares only by where and how it ends, so blocks can score first and add it last.
+A score divides by the shares of rows that have their outcome, a further row, and their next
+observation. An episode moves those shares only by where and how it ends, so blocks can score first
+and add it last. Probabilities from a model count as known. That changes nothing where q is right,
+and elsewhere widens the interval (Robins, Rotnitzky and Zhao, 1994).
 """
 
 from __future__ import annotations
@@ -11,7 +13,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from opereg.base.arrays import Array, divide
-from opereg.contracts.predictions import Values
 from opereg.data.census import Census
 from opereg.data.sample import Sample
 
@@ -21,41 +22,50 @@ class Censoring:
     """What that influence is made of.
 
     Attributes:
-        sums: (2, T) by step, of the score's terms, and of what next observations add to them.
-        ends: (3, n) each episode's last step, whether it runs on, and whether s' is known.
+        sums: (2, T) by step, of the score's terms, and of those that read a next observation.
+        ends: (4, n) each episode's last step; and whether that has an outcome, runs on, and has s'.
+        weights: (n,) the sampling weights.
     """
 
     sums: Array
     ends: Array
+    weights: Array
 
     @classmethod
-    def of(
-        cls, sample: Sample, terms: Array, factors: Array, values: Values | None
-    ) -> Censoring | None:
-        """From (N,) `terms`, which are `factors` times residuals. None where nothing is missing."""
-        absent = values is not None and not sample.census.complete
-        if not (absent or sample.census.cut[:-1].any()):
+    def of(cls, sample: Sample, terms: Array, residuals: Array | None) -> Censoring | None:
+        """From (N,) `terms`, and the weighted `residuals` in them. None if no share was used."""
+        if sample.modelled or not sample.census.censored:
             return None
-        moved, last = np.zeros(sample.n_steps), sample.last
-        if values is not None:
-            moved = sample.continuation * (values.v[sample.successors] - values.v[: sample.n_steps])
-            moved *= factors * sample.gamma * (sample.steps + 1 < sample.horizon)
-        ends = sample.steps[last], ~sample.terminal[last], sample.successors[last] >= 0
-        return cls(np.array([sample.step_sum(terms), sample.step_sum(moved)]), np.array(ends))
+        onward, last = np.zeros(sample.n_steps), sample.last
+        if residuals is not None:
+            onward = residuals * ((sample.successors >= 0) & (sample.steps + 1 < sample.horizon))
+        observed, known = sample.outcome_factors[last] > 0, sample.successors[last] >= 0
+        return cls(
+            np.array([sample.step_sum(terms), sample.step_sum(onward)]),
+            np.array([sample.steps[last], observed, observed & ~sample.terminal[last], known]),
+            sample.weighted(np.ones(sample.n_episodes)),
+        )
 
     def __add__(self, other: Censoring) -> Censoring:
-        return Censoring(self.sums + other.sums, np.hstack([self.ends, other.ends]))
+        ends, weights = np.hstack([self.ends, other.ends]), np.append(self.weights, other.weights)
+        return Censoring(self.sums + other.sums, ends, weights)
 
     def influence(self, census: Census) -> Array:
         """(n,), once the sums are the whole logs'."""
-        last, running, known = self.ends
+        last, observed, running, known = self.ends
 
-        def of_share(carried: Array, counts: Array, kept: Array | int) -> Array:
-            """For (T,) sums that are divided by counts / running; the last row may be `kept`."""
-            at_risk, staying = divide(carried, census.running), divide(carried, counts)
+        def of_share(
+            sums: Array, kept: Array, among: Array, ends: tuple[Array | int, ...]
+        ) -> Array:
+            """For (T,) sums divided by kept / among. `ends` say if a last row counts in those."""
+            staying, at_risk = divide(sums, kept), divide(sums, among)
             earlier = np.append(0.0, np.cumsum(at_risk - staying))
-            return earlier[last] + running * at_risk[last] - kept * staying[last]
+            return earlier[last] + ends[1] * at_risk[last] - ends[0] * staying[last]
 
-        later = np.append(np.cumsum(self.sums[0][::-1])[-2::-1], 0)
-        cuts = of_share(later, np.append(census.rows[1:], 0), 0)
-        return cuts + of_share(self.sums[1], census.known, known)
+        from_here = np.cumsum(self.sums[0][::-1])[::-1]
+        later, further = np.append(from_here[1:], 0), np.append(census.rows[1:], 0)
+        return self.weights * (
+            of_share(from_here, census.observed, census.rows, (observed, 1))
+            + of_share(later, further, census.running, (0, running))
+            + of_share(self.sums[1], census.known, census.running, (known, running))
+        )

@@ -52,14 +52,18 @@ class Overlap:
     def sums(sample: Sample, nuisances: Nuisances) -> tuple[Any, ...]:
         """What `of` needs from each block."""
         excess = np.expm1(nuisances.log_action_ratio)
-        possible = np.count_nonzero(nuisances.log_action_ratio > -np.inf)
-        return sample.n_steps, possible, excess.sum(), excess @ excess, excess.max() + 1
+        weights = sample.weighted_rows(np.broadcast_to(1.0, sample.n_steps))
+        possible = np.sum(weights, where=nuisances.log_action_ratio > -np.inf)
+        scaled = sample.weighted_rows(excess)
+        squares = scaled @ scaled, sample.weighted_rows(scaled).sum(), np.sum(weights**2)
+        return weights.sum(), possible, scaled.sum(), *squares, excess.max() + 1
 
     @classmethod
     def of(cls, blocks: Sequence[tuple[float, ...]]) -> Overlap:
-        rows, possible, excess, squares, _ = np.sum(blocks, axis=0)
-        variance = np.nan_to_num(squares / rows - (excess / rows) ** 2, nan=np.inf, posinf=np.inf)
-        stderr, largest = np.sqrt(max(variance, 0) / rows), max(block[-1] for block in blocks)
+        rows, possible, excess, squares, products, weights, _ = np.sum(blocks, axis=0)
+        spread = squares - 2 * products * excess / rows + weights * (excess / rows) ** 2
+        spread = np.nan_to_num(spread, nan=np.inf, posinf=np.inf)
+        stderr, largest = np.sqrt(max(spread, 0)) / rows, max(block[-1] for block in blocks)
         return cls(*map(float, (possible / rows, 1 + excess / rows, stderr, largest)))
 
 
@@ -91,6 +95,18 @@ def check_logs(census: Census, n: int, noun: str) -> Iterator[Finding]:
             False,
             f"The logs stop at step {census.length}, so the later steps are extrapolated, as if "
             "the dynamics stayed the same. Log longer episodes, or shorten the horizon.",
+        )
+
+
+def check_positivity(exposed: float) -> Iterator[Finding]:
+    """`exposed` is the share of episodes that reach a state in which hardly any log goes on."""
+    if exposed > 0.01:
+        yield doubt(
+            "drop-out",
+            exposed > MOSTLY_UNSEEN,
+            f"About {min(exposed, 1):.0%} of episodes reach a state in which staying in the logs "
+            "is nearly impossible, so few or none show what follows there. Follow up some of those "
+            "who leave, or mark the episode as terminated if nothing does follow.",
         )
 
 

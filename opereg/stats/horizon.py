@@ -24,7 +24,7 @@ def late_weights(sample: Sample, nuisances: Nuisances) -> Array:
     step = late_step(sample.census)
     rows = np.minimum(sample.last, sample.first + step)
     weights = np.exp(nuisances.log_cumulative_ratio[rows]) / sample.censoring_survival[rows]
-    ended = sample.terminal[rows]
+    weights, ended = sample.weighted(weights * sample.outcome_factors[rows]), sample.terminal[rows]
     return weights * [ended, ~ended & (sample.steps[rows] == step)]
 
 

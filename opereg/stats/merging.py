@@ -19,17 +19,22 @@ _ADDITIVE = "support", "fit", "censoring", "effective_size"
 _DOUBTS = "findings", "notes"
 
 
-def of_blocks(blocks: Sequence[Estimate], census: Census) -> Estimate:
-    """The whole logs' estimate."""
-    whole = _merged(blocks) if len(blocks) > 1 else blocks[0]
+def of_blocks(blocks: Sequence[Estimate], census: Census, weights: Array | None = None) -> Estimate:
+    """The whole logs' estimate. `weights` are the episodes' sampling weights, of mean 1."""
+    scale = np.broadcast_to(1.0, census.n_episodes) if weights is None else weights
+    whole = _merged(blocks, scale) if len(blocks) > 1 else blocks[0]
     influence = whole.influence + (whole.censoring.influence(census) if whole.censoring else 0)
-    whole = replace(whole, influence=influence - influence.mean(), censoring=None)
+    mass = None if whole.mass is None else whole.mass * scale
+    whole = replace(
+        whole, influence=influence - scale * influence.mean(), censoring=None, mass=mass
+    )
     return whole.support.settle(whole, census) if whole.support else whole
 
 
-def _merged(blocks: Sequence[Estimate]) -> Estimate:
+def _merged(blocks: Sequence[Estimate], weights: Array) -> Estimate:
     """An episode's score is its block's centre plus its influence. Doubts merge by union."""
-    sizes = [len(block.influence) for block in blocks]
+    lengths = [len(block.influence) for block in blocks]
+    sizes = [part.sum() for part in np.split(weights, np.cumsum(lengths)[:-1])]
 
     def each(name: str) -> list[Any]:
         return [value for block in blocks if (value := getattr(block, name)) is not None]
@@ -40,15 +45,21 @@ def _merged(blocks: Sequence[Estimate]) -> Estimate:
 
     rivals, figures = each("rivals"), [dict(block.diagnostics) for block in blocks]
     matched = len({len(its) for its in rivals}) == 1
+    centres = np.subtract(each("value"), each("bias"))
+    offsets = weights * np.repeat(centres - mean(centres.tolist()), lengths)
     return replace(
         _with_all_doubts(blocks),
         **{name: mean(each(name)) for name in ("value", "bias", "unsupported")},  # type: ignore[arg-type]
         **{name: reduce(add, each(name)) for name in _ADDITIVE if each(name)},
-        influence=np.concatenate([it.influence + (it.value - it.bias) for it in blocks]),
+        influence=np.concatenate(each("influence")) + offsets,
         allowance=max(each("allowance")),
         approximate=any(each("approximate")),
         mass=np.concatenate(each("mass")) if each("mass") else None,
-        rivals=tuple(map(_merged, zip(*rivals, strict=True)) if matched else chain(*rivals)),
+        rivals=tuple(
+            (_merged(it, weights) for it in zip(*rivals, strict=True))
+            if matched
+            else chain(*rivals)
+        ),
         diagnostics=tuple(
             (name, mean([its.get(name) for its in figures])) for name in _union(figures)
         ),

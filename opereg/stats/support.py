@@ -11,6 +11,7 @@ from opereg.contracts.estimate import Estimate, Finding
 from opereg.contracts.predictions import Weights
 from opereg.data.census import Census
 from opereg.data.sample import Sample
+from opereg.stats.positivity import unreplaced
 
 CLEAR = 3.0
 """The standard errors by which weight must fall short before it counts as missing."""
@@ -21,8 +22,8 @@ class StepSupport(Additive):
     """(T,) sums over each step's rows, of weights W_t / K_t.
 
     Attributes:
-        drop, drop_squares: of the weight lost in choosing an action, and of what that adds to
-            the square of an episode's loss so far.
+        drop, drop_squares: of the weight lost in choosing an action, or where hardly any log goes
+            on, and of what that adds to the square of an episode's loss so far.
         mass: of their sizes.
         total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
             that have ended count with their last.
@@ -41,25 +42,28 @@ class StepSupport(Additive):
 
     @classmethod
     def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
-        survival, ends = sample.census.censoring_survival, sample.last[sample.terminal[sample.last]]
+        ends, length = sample.last[sample.terminal[sample.last]], sample.census.length
 
-        def with_ended(values: Array, scale: Array | float) -> tuple[Array, Array]:
-            sums = sample.step_sum(values) / scale
-            ended = np.bincount(sample.steps[ends], values[ends], len(survival)) / scale
+        def with_ended(values: Array) -> tuple[Array, Array]:
+            sums = sample.step_sum(values)
+            ended = np.bincount(sample.steps[ends], sample.weighted_rows(values)[ends], length)
             return sums, sums + np.append(0.0, np.cumsum(ended)[:-1])
 
+        action = weights.action
+        if sample.census.censored:
+            action = action * sample.outcome_factors / sample.censoring_survival
+            weighted = weighted & (sample.outcome_factors > 0)
         drop, drop_squares = _dropped(sample, weights)
-        mass, total = with_ended(np.abs(weights.action), survival)
-        outlast = sample.last[~sample.terminal[sample.last]]
-        at_the_end = sample.steps[outlast] + 1 == len(survival)
+        mass, total = with_ended(np.abs(action))
+        outlast = ~sample.terminal[sample.last] & (sample.steps[sample.last] + 1 == length)
         return cls(
             drop=drop,
             drop_squares=drop_squares,
             mass=mass,
             total=total,
-            squares=with_ended(weights.action**2, survival**2)[1],
-            weighted=with_ended(weighted, 1.0)[1],
-            outlasting=weights.action[outlast] @ at_the_end / survival[-1],
+            squares=with_ended(sample.weighted_rows(action**2))[1],
+            weighted=with_ended(weighted)[1],
+            outlasting=float(sample.weighted(action[sample.last])[outlast].sum()),
             alone=alone,
         )
 
@@ -106,9 +110,11 @@ class StepSupport(Additive):
 
 def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
     drop = weights.state - weights.action
+    if sample.modelled:
+        drop += weights.action * unreplaced(sample)
     drop /= sample.censoring_survival
     squares = sample.cumulative(drop)
     squares *= 2
     squares -= drop
     squares *= drop
-    return sample.step_sum(drop), sample.step_sum(squares)
+    return sample.step_sum(drop), sample.step_sum(sample.weighted_rows(squares))

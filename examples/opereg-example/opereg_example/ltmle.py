@@ -38,7 +38,8 @@ class LTMLE:
             rows, points = sample.rows_by_step[step], sample.points_by_step[step]
             ahead = sample.following(v[sample.successors[rows]], v[rows], rows)
             outcomes = sample.rewards[rows] + sample.gamma * ahead * (step + 1 < sample.horizon)
-            move = fluctuation(q[rows], outcomes, nu.action[rows], *sample.census.limits[:, step])
+            weights = nu.action[rows] / sample.censoring_survival[rows]
+            move = fluctuation(q[rows], outcomes, weights, *sample.census.limits[:, step])
             q[rows], v[points] = move(q[rows]), sample.target.mean(move(on_menu[points]), points)
         return plug_in(float(v[sample.starts].mean()), score(sample, nu, Values(q, v)))
 

@@ -31,4 +31,4 @@ class ModelBased:
         solved = nuisances["pooled_q"]
         stepwise = solved.approximate and sample.census.reaches_horizon
         partner = DoubleRL() if stepwise else PooledDRL()
-        return plug_in(solved.v[sample.starts].mean(), partner.estimate(sample, nuisances))
+        return plug_in(sample.initial_mean(solved.v), partner.estimate(sample, nuisances))

@@ -37,7 +37,7 @@ class DirectMethod:
             corrected = DoubleRL().estimate(sample, nuisances)
         else:
             corrected = WeightedDoublyRobust().finish(sample, nuisances, total)
-        return plug_in(nuisances.q.v[sample.starts].mean(), corrected)
+        return plug_in(sample.initial_mean(nuisances.q.v), corrected)
 
     @property
     def _corrected(self) -> DoubleRL | WeightedDoublyRobust:

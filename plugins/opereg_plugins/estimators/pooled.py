@@ -31,7 +31,7 @@ class PooledDRL:
     Needs fixed Markov dynamics, and no propensities. Its bound lies below the MDP bound.
     """
 
-    tags = Tags(markov=True, fixed_dynamics=True, streams=True)
+    tags = Tags(markov=True, fixed_dynamics=True, streams=True, sample_weights=True)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         require_transitions(sample)

@@ -47,7 +47,7 @@ class StationaryDRL:
         estimate = mean_score(sample, weights * residuals(sample, q), q)
         losses = {"held-out MQL loss": q.loss, "held-out MWL loss": w.loss}
         return replace(
-            with_support(estimate, sample, q, weights, w.rare, w.unseen),
+            with_support(estimate, sample, q, weights * sample.residual_factors, w.rare, w.unseen),
             approximate=w.approximate,
             findings=(UNCHECKED,) * w.approximate,
             diagnostics=tuple((name, loss) for name, loss in losses.items() if loss is not None),
@@ -64,7 +64,7 @@ class MinimaxQ(StationaryDRL):
     claims = Claims(robust_to=("ratio",))
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        value = nuisances["stationary_q"].v[sample.starts].mean()
+        value = sample.initial_mean(nuisances["stationary_q"].v)
         return plug_in(value, super().estimate(sample, nuisances))
 
 
@@ -79,7 +79,7 @@ class MinimaxWeights(StationaryDRL):
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
         weights = _per_episode(sample, nuisances[self.ratio])
-        value = mean_score(sample, weights * sample.rewards).value
+        value = mean_score(sample, weights * sample.outcome_factors * sample.logged_rewards).value
         return plug_in(value, super().estimate(sample, nuisances))
 
 

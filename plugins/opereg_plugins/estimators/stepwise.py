@@ -29,7 +29,7 @@ class Stepwise:
 
     @property
     def tags(self) -> Tags:
-        return Tags(propensities=True, streams=True)
+        return Tags(propensities=True, streams=True, sample_weights=True)
 
     def __post_init__(self) -> None:
         for name, level in self._regularisers.items():

@@ -29,14 +29,13 @@ def with_support(
     the `novel` rows, whose pairs are absent from their training folds, or else by the advantages.
     With probability `unseen` the target leaves the logs' support, where it may earn anything.
     """
-    errors, novel_weights, n = residuals(sample, values), weights * novel, sample.n_steps
-    advantages = values.q + errors - values.v[:n]
+    errors, on_novel = residuals(sample, values), sample.weighted_rows(weights * novel)
+    advantages, n = values.q + errors - values.v[: sample.n_steps], sample.n_steps
+    squares = sample.weighted_rows(advantages) @ advantages
     support = PooledSupport(
         *_choices(sample),
-        per_row=np.array([1, rare, unseen, advantages @ advantages / n]) * n,
-        novel=np.array(
-            [novel_weights.sum(), novel_weights @ errors, novel_weights @ novel_weights]
-        ),
+        per_row=np.array([1, rare, unseen, squares / n]) * n,
+        novel=np.array([on_novel.sum(), on_novel @ errors, on_novel @ on_novel]),
     )
     return replace(estimate, support=support, mass=sample.episode_sum(np.abs(weights)))
 

@@ -26,6 +26,8 @@ _LEARNERS = {
     "counts": ("behavior.counts:Counts", "Behaviour: action counts in each state"),
     "classifier": ("behavior.classifier:Classifier", "Behaviour: a calibrated classifier"),
     "density": ("behavior.density:Density", "Behaviour: a density of continuous actions"),
+    "drop-out": ("censoring.learner:DropOut", "Censoring: a model, if the history matters"),
+    "kaplan-meier": ("censoring.learner:KaplanMeier", "Censoring: the share that stays, by step"),
 }
 
 

@@ -9,6 +9,7 @@ from opereg import Sample
 from opereg.plugin import leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.behavior.logged import Logged
+from opereg_plugins.learners.censoring.learner import DropOut
 from opereg_plugins.learners.least_squares import Adaptive, Tabular
 from opereg_plugins.learners.neural.learner import Neural
 from opereg_plugins.learners.observations.encoding import WIDEST
@@ -29,6 +30,8 @@ class Auto(Inputs):
         if role == "behavior" and sample.log_propensities is not None:
             return Logged()
         options: dict[str, Any] = vars(self).copy()
+        if role == "censoring":
+            return DropOut(**options)
         if Simulator.tags.streams_in(role):
             return Simulator(**options).choose(role, sample)
         recurring = sample.discrete and self.repeats_states(sample)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from opereg import Claims, Fold, InputError, Sample, Weights
-from opereg.plugin import Array, Model, divide
+from opereg.plugin import Array, Model, Tags, divide
 from opereg_plugins.learners.functions.bases import squared_distances
 from opereg_plugins.learners.functions.cells import Cells
-from opereg_plugins.learners.functions.families import StateFamily
+from opereg_plugins.learners.functions.families import StateFamily, weighted
 from opereg_plugins.learners.observations.catalog import Catalog
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.solvers.forward import fit_chained, fit_on_states
@@ -19,8 +19,14 @@ from opereg_plugins.learners.solvers.forward import fit_chained, fit_on_states
 BINS = 128
 
 
+class _Average(Inputs):
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, sample_weights=True)
+
+
 @dataclass(frozen=True)
-class Histogram(Inputs):
+class Histogram(_Average):
     """w_t(s) = the mean of nu_{t-1} over the episodes with s_t = s."""
 
     @property
@@ -33,7 +39,7 @@ class Histogram(Inputs):
 
 
 @dataclass(frozen=True)
-class Epanechnikov(Inputs):
+class Epanechnikov(_Average):
     """w_t(s) = the mean of nu_{t-1}, weighted by max(0, 1 - |s - s_t|^2 / h^2): Nadaraya-Watson.
 
     Options: `bandwidth` multiplies h, which follows Scott's rule at each step; `chained` averages
@@ -63,7 +69,9 @@ class _Averages(StateFamily):
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._inputs[sample.points[points]]
 
-    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
+    def regress(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
         n, d = states.shape
         # The kernel's spread along an axis is h / sqrt(d + 4).
         h = self._bandwidth * np.sqrt(d + 4) * n ** (-1 / (d + 4))
@@ -72,8 +80,10 @@ class _Averages(StateFamily):
         anchors = scale * states[np.linspace(0, n - 1, min(n, BINS), dtype=int)]
         bins = squared_distances(scale * states, anchors).argmin(axis=1)
         size = len(anchors)
-        totals = np.column_stack([np.bincount(bins, targets, size), np.bincount(bins, None, size)])
-        overall = targets.mean()
+        totals = np.column_stack(
+            [np.bincount(bins, it, size) for it in (weighted(targets, weights), weights)]
+        )
+        overall = np.average(targets, weights=weights)
 
         def average(queries: Array) -> Array:
             sums, counts = ((1 - squared_distances(scale * queries, anchors)).clip(0) @ totals).T

@@ -127,8 +127,10 @@ def _pairs(family: LinearFamily, sums: Sums, train: Sample) -> _Pairs:
         flow = train.gamma * family.successors(sums) - aslinearoperator(sparse.diags_array(counts))
         root = sparse.diags_array(divide(np.ones(len(counts)), np.sqrt(counts)))
         return _Pairs(sparse.eye_array(len(counts)), flow, counts, sums.rewards, root)
-    rows = np.flatnonzero(train.transitions)
+    rows = np.flatnonzero(train.transition_factors)
     f = family.logged(family.encode(train, rows), train.actions[rows])
     flow = train.gamma * family.following(train, rows) - f
     sizes, axes = linalg.eigh(family.inverse(sums))
-    return _Pairs(f, flow, np.ones(len(rows)), train.rewards[rows], axes * np.sqrt(sizes.clip(0)))
+    counts = train.weighted_rows(train.transition_factors)[rows].astype(float)
+    rewards, root = counts * train.logged_rewards[rows], axes * np.sqrt(sizes.clip(0))
+    return _Pairs(f, counts[:, None] * flow, counts, rewards, root)

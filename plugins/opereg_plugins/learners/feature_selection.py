@@ -19,7 +19,7 @@ from opereg_plugins.learners.functions.bases import (
     spectral_metric,
     with_rbf,
 )
-from opereg_plugins.learners.functions.families import Sums
+from opereg_plugins.learners.functions.families import Sums, weighted
 from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Features
 from opereg_plugins.learners.observations.inputs import Encoding
 from opereg_plugins.learners.solvers.pooling import Pooled
@@ -41,7 +41,9 @@ SIGNIFICANT = 2.0
 
 
 def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
-    usable = sample.transitions | (sample.steps + 1 == sample.horizon)
+    usable = (sample.transitions | (sample.steps + 1 == sample.horizon)) & (
+        sample.residual_factors > 0
+    )
     rows = at_random(sample, usable, min(MOST_ROWS, MOST_CODES // sample.n_actions), seed)
     points = draw_values(inputs.of_block(sample), sample, seed)
     linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
@@ -106,9 +108,12 @@ class Candidate:
     """One class of features on a sample of transitions, in two halves of whole episodes."""
 
     def __init__(self, family: Features, sample: Sample, rows: Array) -> None:
-        self.family, self._sample, self._rewards = family, sample, sample.rewards[rows]
-        self._features = family.logged(family.encode(sample, rows), sample.actions[rows])
-        self._following = family.following(sample, rows)
+        self.family, self._sample, weights = family, sample, sample.fit_weights(rows)
+        features = family.logged(family.encode(sample, rows), sample.actions[rows])
+        self._rewards, self._features, self._following = (
+            weighted(it, weights, 0.5)
+            for it in (sample.logged_rewards[rows], features, family.following(sample, rows))
+        )
         self._halves = [shuffled_episodes(sample)[rows] % 2 == half for half in (0, 1)]
         self._grams = [self._features[half].T @ self._features[half] for half in self._halves]
         successors = self._features.T @ self._following

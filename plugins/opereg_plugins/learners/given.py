@@ -30,7 +30,7 @@ class Given:
     @property
     def tags(self) -> Tags:
         roles = "q", "ratio", "stationary_q", "stationary_ratio"
-        return Tags(streams=roles if callable(self.known) else ())
+        return Tags(streams=roles if callable(self.known) else (), sample_weights=True)
 
     def choose(self, role: str, sample: Sample) -> Given:
         if not (callable(self.known) or (sample.discrete and _is_table(self.known))):

@@ -44,7 +44,7 @@ class LeastVariance(FamilyWrapper):
         x = (scale * nu.action)[:, None] * family.logged(family.encode(train, rows), train.actions)
         x -= (scale * nu.state)[:, None] * family.expected(train, rows)
         x /= (size := np.linalg.norm(x) or 1.0)
-        delta = RidgeCV(RIDGES, fit_intercept=False).fit(x, to_come).coef_ / size
+        delta = RidgeCV(RIDGES, fit_intercept=False).fit(x, to_come, train.row_weights).coef_ / size
 
         def predict(sample: Sample) -> Values:
             values, points = plain(sample), np.arange(len(sample.points))

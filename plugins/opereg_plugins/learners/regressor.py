@@ -23,7 +23,7 @@ from opereg_plugins.learners.functions.features import MOST_INTERACTIONS, Featur
 from opereg_plugins.learners.learned import Known, Learned, backups
 from opereg_plugins.learners.least_squares import Adaptive, LeastSquares, Tabular
 from opereg_plugins.learners.solvers.backward import fit_backward
-from opereg_plugins.learners.subsamples import at_random, shuffled_episodes
+from opereg_plugins.learners.subsamples import at_random, resampled, shuffled_episodes
 
 FEWEST_ROWS = 10
 """With fewer rows their mean is used, since many regressors cannot fit so few."""
@@ -91,6 +91,7 @@ class Regressions(Learned):
         sample, train, direct = fold.sample, fold.train, self._direct(fold)
         base, states = self._base(fold), self.matrix(sample)
         rows = at_random(train, train.transitions | (sample.horizon == 1), MOST_ROWS, fold.seed)
+        rows = resampled(rows, train.sampling_weights(rows))
         points, actions, learned = train.points[rows], train.actions[rows], states[:, :0]
         halves = shuffled_episodes(sample, fold.seed)[sample.first][sample.point_episodes] % 2
         if train.n_episodes == sample.n_episodes or len(np.unique(halves[points])) < 2:
@@ -205,7 +206,11 @@ class _Direct(Family):
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._inputs[sample.points[points]]
 
-    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
+    def regress(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        rows = resampled(np.arange(len(targets)), weights)
+        states, targets = states[rows], targets[rows]
         if len(targets) < FEWEST_ROWS or states.shape[1] == 0 or np.ptp(targets) == 0:
             return _mean(targets)
         predict = self._learner.regression(states, targets, self._seed)
@@ -218,8 +223,17 @@ class _Direct(Family):
 
         return checked
 
-    def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
+    def fit(
+        self,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        guess: Any = None,
+        weights: Array | None = None,
+    ) -> Any:
         """An action that was not logged is valued like the state's others."""
+        rows = resampled(np.arange(len(targets)), weights)
+        states, actions, targets = states[rows], actions[rows], targets[rows]
         if self._code:
             return self.regress(np.hstack([states, self._code(actions)]), targets)
         fitted = {

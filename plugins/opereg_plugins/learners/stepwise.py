@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from opereg import Fold, InputError, Sample, Values, Weights
-from opereg.plugin import Model, why_no_ratio
+from opereg.plugin import Model, Tags, why_no_ratio
 from opereg_plugins.learners.functions.families import Family
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.solvers import forward
@@ -26,6 +26,10 @@ class StepwiseLearner(Inputs, ABC):
     """`regress` says how the ratio is fitted: step after step, or from the cumulative ratio."""
 
     regress: forward.RatioFit = "chained"
+
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, sample_weights=True)
 
     def choose(self, role: str, sample: Sample) -> StepwiseLearner:
         if role in ("ratio", "squared_ratio") and self.regress == "balanced":

@@ -28,6 +28,17 @@ def at_random(sample: Sample, eligible: Array, most: int, seed: int) -> Array:
     return rows[np.sort(np.random.default_rng(seed).permutation(len(rows))[:most])]
 
 
+def resampled(rows: Array, weights: Array | None) -> Array:
+    """Systematic resampling, for a fit that takes no weights: each row about as often as its own.
+
+    Equal weights give each row once, and a weight of 0 leaves it out.
+    """
+    if weights is None:
+        return rows
+    edges = np.cumsum(weights) * np.count_nonzero(weights) / weights.sum()
+    return np.repeat(rows, np.diff(np.floor(edges + 0.5).astype(int), prepend=0))
+
+
 def shuffled_episodes(sample: Sample, seed: int = 0) -> Array:
     """(N,) episode numbers in a random order, so that no pattern in the log skews a split."""
     numbers = np.random.default_rng(seed).permutation(sample.n_episodes)

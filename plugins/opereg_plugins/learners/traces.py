@@ -41,13 +41,20 @@ class _Traced(FamilyWrapper, ABC):
         traces = self.trace * np.exp(self.log_traces(fold))
         carried = np.zeros(len(train.points))  # c (y - q), and 0 where no action was logged
 
-        def fit(step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
+        def fit(
+            step: int,
+            states: Array,
+            actions: Array,
+            targets: Array,
+            later: Any,
+            weights: Array | None,
+        ) -> Any:
             rows = train.rows_by_step[step]
-            ahead = train.continuation[rows] * carried[train.successors[rows]]
+            ahead = train.at_next(carried[train.successors[rows]], rows)
             returns = targets + train.gamma * ahead
-            parameters = family.fit(states, actions, returns, later)
+            parameters = family.fit(states, actions, returns, later, weights)
             q = family.at(parameters, states, actions).clip(*train.census.limits[:, step])
-            carried[rows] = traces[rows] * (returns - q)
+            carried[rows] = traces[rows] * (returns - q) * train.residual_factors[rows]
             return parameters
 
         return fit_backward(family, train, fit)

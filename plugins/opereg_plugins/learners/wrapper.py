@@ -33,7 +33,7 @@ class FamilyWrapper:
 
     @property
     def tags(self) -> Tags:
-        return Tags(history=Tags.of(self.base).history)
+        return replace(Tags.of(self.base), streams=False)
 
     @property
     def base(self) -> Any:

@@ -19,7 +19,7 @@ class Nearby:
     Without logged propensities, the states where the two policies agree weigh more.
     """
 
-    tags = Tags(streams=True)
+    tags = Tags(streams=True, sample_weights=True)
 
     def needs(self, sample: Sample) -> Sequence[str]:
         return ("q",)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -12,11 +12,11 @@ from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.plugin import Array, Model, distinct
+from opereg.plugin import Array, Model, Tags, distinct
 from opereg_plugins.learners.behavior.epsilon_softmax import Choices, EpsilonSoftmax
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
-from opereg_plugins.learners.subsamples import shuffled_episodes
+from opereg_plugins.learners.subsamples import resampled, shuffled_episodes
 
 FEWEST_ROWS = 5
 """Actions seen less often get their frequency, since many classifiers cannot fit so few."""
@@ -52,6 +52,10 @@ class Classifier(Inputs):
 
     claims = Claims(any_order=False)
 
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, sample_weights=True)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         scores = hasattr(self.model, "predict_proba") or hasattr(self.model, "decision_function")
@@ -68,7 +72,8 @@ class Classifier(Inputs):
 
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         rows = fold.shared(("classifier", id(self)), lambda: self._rows(fold.sample, fold.seed))
-        trained = fold.trained_on(fold.sample)
+        trained = np.flatnonzero(fold.trained_on(fold.sample))
+        trained = resampled(trained, fold.sample.sampling_weights(trained))
         if self.model is not None:
             probabilities = _cross_predicted(self.model, rows, trained, fold.seed)
         elif (fits := _DefaultFits(rows[trained], fold.seed)).possible:
@@ -76,7 +81,7 @@ class Classifier(Inputs):
             probabilities = fold.shared(("default classifier", id(self)), fits.choose)(fits)(rows)
         else:
             probabilities = fits.constant()(rows)
-        logged = _log(probabilities, int(trained.sum()))
+        logged = _log(probabilities, len(trained))
         return lambda sample: Behavior(logged[sample.points[: sample.n_steps]])
 
     def _rows(self, sample: Sample, seed: int) -> Choices:

@@ -38,7 +38,7 @@ class Counts(Inputs):
 
     @property
     def tags(self) -> Tags:
-        return replace(super().tags, streams=("behavior",))
+        return replace(super().tags, streams=("behavior",), sample_weights=True)
 
     def choose(self, role: str, sample: Sample) -> Counts:
         if not sample.discrete:
@@ -64,14 +64,14 @@ class Counts(Inputs):
 
         def count(sample: Sample) -> Tally:
             hashes, codes = keys(sample)
-            counts = np.bincount(codes, minlength=len(hashes[0]))
+            counts = np.bincount(codes, sample.row_weights, len(hashes[0]))
             return Tally.of(hashes.ravel(), np.tile(counts, 2))
 
         tally = fold.total((self, "tally"), count)
 
         def predict(sample: Sample) -> Behavior:
             hashes, codes = keys(sample)
-            taken, visits = tally[hashes][:, codes] + ~trained_on(sample)
+            taken, visits = tally[hashes][:, codes] + sample.weighted_rows(~trained_on(sample))
             return Behavior(np.log(taken / visits))
 
         return predict

@@ -9,11 +9,11 @@ from typing import Any, Literal
 import numpy as np
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
-from opereg.plugin import Array, Memo, Model, divide
+from opereg.plugin import Array, Memo, Model, Tags, divide
 from opereg_plugins.learners.behavior.density_mixture import Mixture, Rows
 from opereg_plugins.learners.functions.bases import Basis, quadratic_basis, with_rbf
 from opereg_plugins.learners.observations.inputs import Inputs
-from opereg_plugins.learners.subsamples import SUBSAMPLE_SIZE, shuffled_episodes
+from opereg_plugins.learners.subsamples import SUBSAMPLE_SIZE, resampled, shuffled_episodes
 
 ROWS_TO_CHOOSE, ROWS_TO_FIT = 9000, 100_000
 VALIDATE_ONE_IN = 3
@@ -71,6 +71,10 @@ class Density(Inputs):
 
     claims = Claims(any_order=False)
 
+    @property
+    def tags(self) -> Tags:
+        return replace(super().tags, sample_weights=True)
+
     def choose(self, role: str, sample: Sample) -> Density:
         if sample.discrete:
             raise InputError("a density needs continuous actions. Use the classifier learner.")
@@ -94,7 +98,7 @@ class _Logs:
         self._sample, self._seed, self._memo = sample, seed, Memo()
         self._states = np.column_stack([observations[:n], _standard(sample.steps[:, None])])
         self._episodes = shuffled_episodes(sample, seed)
-        self.order = rng.permutation(n)
+        self.order = rng.permutation(resampled(np.arange(n), sample.row_weights))
         low, high = sample.actions.min(axis=0), sample.actions.max(axis=0)
         width = np.maximum(high - low, 1e-9)
         # n uniform draws leave about 1 / n of their range free at each end.

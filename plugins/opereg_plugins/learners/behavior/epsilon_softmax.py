@@ -29,9 +29,9 @@ class Choices:
     def __len__(self) -> int:
         return len(self.actions)
 
-    def __getitem__(self, mask: Array) -> Choices:
-        inputs = self.inputs.compress(mask, axis=1)
-        return Choices(inputs, self.actions[mask], self.episodes[mask], self.n_actions)
+    def __getitem__(self, rows: Array) -> Choices:
+        inputs = self.inputs.take(np.arange(len(self))[rows], axis=1)
+        return Choices(inputs, self.actions[rows], self.episodes[rows], self.n_actions)
 
     def mapped(self, function: Callable[[Array], Array]) -> Choices:
         """The same rows, with a function of the inputs in their place."""

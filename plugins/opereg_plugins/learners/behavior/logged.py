@@ -15,7 +15,7 @@ class Logged:
     """The propensities that came with the logs, or from the behaviour policy that was given."""
 
     claims = Claims(exact=True)
-    tags = Tags(streams=("behavior",))
+    tags = Tags(streams=("behavior",), sample_weights=True)
 
     def choose(self, role: str, sample: Sample) -> Logged:
         if role == "behavior" and sample.log_propensities is None:

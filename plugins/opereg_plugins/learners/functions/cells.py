@@ -13,7 +13,7 @@ from scipy.sparse.linalg import LinearOperator, aslinearoperator, gmres
 
 from opereg import InputError, Sample
 from opereg.plugin import Array, distinct, divide
-from opereg_plugins.learners.functions.families import Family, Sums
+from opereg_plugins.learners.functions.families import Family, Sums, total_weight, weighted
 from opereg_plugins.learners.observations.catalog import Catalog
 
 
@@ -35,38 +35,55 @@ class Cells(Family):
     def encode(self, sample: Sample, points: Array) -> Array:
         return self._catalog.states(sample, points)
 
-    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
-        mean = targets.mean()
-        return _by_key(states, self._shape[0], targets, lambda sums, n: divide(sums, n, mean))
+    def regress(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        mean = np.average(targets, weights=weights)
+        return _by_key(
+            states, self._shape[0], targets, weights, lambda sums, n: divide(sums, n, mean)
+        )
 
     def leverage(self, states: Array) -> Callable[[Array], Array]:
-        return _by_key(states, self._shape[0], None, lambda _, counts: 1 / (1 + counts))
+        return _by_key(states, self._shape[0], None, None, lambda _, counts: 1 / (1 + counts))
 
-    def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
+    def fit(
+        self,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        guess: Any = None,
+        weights: Array | None = None,
+    ) -> Any:
         cells = self._cells(states, actions)
         if guess is not None:
-            return guess + self.refit(states, actions, targets - guess[cells])[0]
+            return guess + self.refit(states, actions, targets - guess[cells], weights)[0]
         if _worth_a_table(len(self.one), cells):
-            return self.refit(states, actions, targets)[0]
-        by_cell = _by_key(cells, len(self.one), targets, lambda sums, n: divide(sums, n, np.nan))
-        return _FewCells(by_cell, self.regress(states, targets), self._shape[1])
+            return self.refit(states, actions, targets, weights)[0]
+        by_cell = _by_key(
+            cells, len(self.one), targets, weights, lambda sums, n: divide(sums, n, np.nan)
+        )
+        return _FewCells(by_cell, self.regress(states, targets, weights), self._shape[1])
 
-    def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
+    def refit(
+        self, states: Array, actions: Array, residuals: Array, weights: Array | None = None
+    ) -> tuple[Array, float]:
         cells = self._cells(states, actions)
-        counts = np.bincount(cells, minlength=len(self.one))
-        means = _Means(counts.reshape(self._shape))
-        return means.of(np.bincount(cells, residuals, len(self.one))), int(np.count_nonzero(counts))
+        counts = np.bincount(cells, weights, len(self.one))
+        sums = np.bincount(cells, weighted(residuals, weights), len(self.one))
+        return _Means(counts.reshape(self._shape)).of(sums), int(np.count_nonzero(counts))
 
     def predict(self, parameters: Array, states: Array, menu: Array) -> Array:
         return parameters[self._cells(states[:, None], menu)]
 
     def sums(self, sample: Sample) -> Sums:
         """The counts are of next states, which `successors` spreads over the target's actions."""
-        starts = np.bincount(self.encode(sample, sample.starts), minlength=self._shape[0])
+        starts = np.bincount(
+            self.encode(sample, sample.starts), sample.start_weights, self._shape[0]
+        )
         counted = sample.for_all_targets(
             (Cells, self._catalog.inputs, self._shape), lambda: self._counted(sample)
         )
-        return replace(counted, starts=self._target(0).T @ starts, n_starts=len(sample.starts))
+        return replace(counted, starts=self._target(0).T @ starts, n_starts=starts.sum())
 
     def inverse(self, sums: Sums) -> LinearOperator:
         means = _Means(sums.gram.reshape(self._shape))
@@ -83,7 +100,7 @@ class Cells(Family):
         return sums.gram * theta
 
     def weighted_residuals(self, sample: Sample, spans: Iterable[tuple[Array, Array]]) -> Array:
-        rows, key = np.arange(sample.n_steps), (Cells._pairs, self._catalog.inputs, self._shape)
+        key = Cells._pairs, self._catalog.inputs, self._shape
         pairs, codes = sample.for_all_targets(key, lambda: self._pairs(sample))
         sums, step = np.zeros((3, len(pairs[0]))), 0
         for alphas, thetas in spans:
@@ -93,9 +110,9 @@ class Cells(Family):
                 sums[1] += weights * theta[pairs[0]]
                 if later.any():
                     sums[2] += weights * (self._target(step) @ later)[pairs[1]]
-        weights, q, v = sums[:, codes[: len(rows)]]
-        v = sample.following(v, sums[2, codes[-len(rows) :]], rows)
-        return sample.transitions * (weights * sample.rewards + sample.gamma * v - q)
+        weights, q, v = sums[:, codes]
+        v = sample.at_next(v, slice(None))
+        return sample.transition_factors * (weights * sample.logged_rewards + sample.gamma * v - q)
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
         """Good-Turing: the mass that sampling missed is about that of the pairs seen just once.
@@ -104,8 +121,8 @@ class Cells(Family):
         over a tenth of the target's episodes.
         """
         totals = reduce(np.add, (span.sum(axis=0) for span in visits))
-        thin = (totals > 0.1 * (sums.gram + 0.5)) & (sums.gram < 5)
-        never, once = (sums.gram == 0) & ~thin, (sums.gram == 1) & ~thin
+        thin = (totals > 0.1 * (sums.visits + 0.5)) & (sums.visits < 5)
+        never, once = (sums.visits == 0) & ~thin, (sums.visits == 1) & ~thin
         # Sampling may also miss a pair that the target would visit under three times in all.
         missed = 2 * totals @ once + totals @ (never & (totals * sample.census.n_episodes < 3))
         rare = min(missed, totals @ never)
@@ -125,27 +142,27 @@ class Cells(Family):
         return solve.T @ visits, visits
 
     def _counted(self, sample: Sample) -> Sums:
-        rows, size = np.flatnonzero(sample.transitions), len(self.one)
-        states = self.encode(sample, rows)
-        cells = self._cells(states, sample.actions[rows])
-        weights = np.append(sample.continuation[rows], sample.stand_in[rows])
-        ahead = np.append(self.encode(sample, sample.successors[rows]), states)
-        used = weights != 0
-        where = np.tile(cells, 2)[used].astype(np.int32), ahead[used].astype(np.int32)
+        rows, size = np.flatnonzero(sample.transition_factors), len(self.one)
+        cells = self._cells(self.encode(sample, rows), sample.actions[rows])
+        weights, moves = sample.fit_weights(rows, pooled=True), sample.successors[rows] >= 0
+        ahead = self.encode(sample, sample.successors[rows[moves]])
+        where = cells[moves].astype(np.int32), ahead.astype(np.int32)
+        counts = np.ones(len(ahead)) if weights is None else weights[moves]
+        visits = np.bincount(cells, minlength=size)
         return Sums(
-            gram=np.bincount(cells, minlength=size),
-            successors=sparse.csr_array((weights[used], where), (size, self._shape[0])),
-            rewards=np.bincount(cells, sample.rewards[rows], size),
-            count=len(rows),
+            gram=visits if weights is None else np.bincount(cells, weights, size),
+            successors=sparse.csr_array((counts, where), (size, self._shape[0])),
+            rewards=np.bincount(cells, weighted(sample.logged_rewards[rows], weights), size),
+            count=total_weight(len(rows), weights),
+            visits=visits,
         )
 
     def _pairs(self, sample: Sample) -> tuple[tuple[Array, Array], Array]:
         """The distinct (cell, next state) pairs, and each row's index among them."""
         states = self.encode(sample, np.arange(sample.n_steps))
         cells, ahead = self._cells(states, sample.actions), self.encode(sample, sample.successors)
-        after = np.append(ahead, states) if sample.stand_in.any() else ahead
-        positions, codes = distinct(np.resize(cells, len(after)) * self._shape[0] + after)
-        return (cells[positions % len(cells)], after[positions]), codes
+        positions, codes = distinct(cells * self._shape[0] + ahead)
+        return (cells[positions], ahead[positions]), codes
 
     def _cells(self, states: Array, actions: Array) -> Array:
         return states * self._shape[1] + actions
@@ -183,13 +200,18 @@ def _worth_a_table(size: int, keys: Array) -> bool:
 
 
 def _by_key(
-    keys: Array, size: int, targets: Array | None, statistic: Callable[[Array, Array], Array]
+    keys: Array,
+    size: int,
+    targets: Array | None,
+    weights: Array | None,
+    statistic: Callable[[Array, Array], Array],
 ) -> Callable[[Array], Array]:
     """A statistic of each key's sum and count. Of many keys, only those seen are held."""
+    targets = None if targets is None else weighted(targets, weights)
     if _worth_a_table(size, keys):
-        return statistic(np.bincount(keys, targets, size), np.bincount(keys, None, size)).take
+        return statistic(np.bincount(keys, targets, size), np.bincount(keys, weights, size)).take
     seen, codes = np.unique(keys, return_inverse=True)
-    statistics = statistic(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, None)))
+    statistics = statistic(*(np.bincount(codes, it, len(seen) + 1) for it in (targets, weights)))
 
     def look_up(keys: Array) -> Array:
         places = seen.searchsorted(keys)

@@ -24,12 +24,16 @@ class StateFamily(Protocol):
     def encode(self, sample: Sample, points: Array) -> Array:
         """The family's own form of the states at `points`, one row each."""
 
-    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
-        """The fitted E[target | state]."""
+    def regress(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        """The fitted E[target | state]. In every fit, `weights` are the rows', or None for 1."""
 
-    def regress_weights(self, states: Array, weights: Array) -> Callable[[Array], Array]:
+    def regress_weights(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
         """The same for targets that are never negative, in whatever form suits them best."""
-        return self.regress(states, weights)
+        return self.regress(states, targets, weights)
 
     def leverage(self, states: Array) -> Callable[[Array], Array | float]:
         """The weight that a new row would have in its own fitted value, if added to `states`."""
@@ -39,7 +43,14 @@ class StateFamily(Protocol):
 class Family(StateFamily, Protocol):
     """Functions of the state, and of the state and action."""
 
-    def fit(self, states: Array, actions: Array, targets: Array, guess: Any = None) -> Any:
+    def fit(
+        self,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        guess: Any = None,
+        weights: Array | None = None,
+    ) -> Any:
         """The parameters of E[target | state, action]; `guess`'s where there is no data."""
 
     def predict(self, parameters: Any, states: Array, menu: Array) -> Array:
@@ -49,17 +60,23 @@ class Family(StateFamily, Protocol):
         """(n,) the same at one action for each row."""
         return self.predict(parameters, states, actions[:, None])[:, 0]
 
-    def fit_each(self, states: Array, actions: Array) -> Callable[[Array], Sequence[Any]]:
+    def fit_each(
+        self, states: Array, actions: Array, weights: Array | None = None
+    ) -> Callable[[Array], Sequence[Any]]:
         """From (n, k) targets to `fit` of each column, for many fits to the same rows."""
-        return lambda targets: [self.fit(states, actions, column) for column in targets.T]
+        return lambda targets: [
+            self.fit(states, actions, column, None, weights) for column in targets.T
+        ]
 
     def at_each(self, fits: Sequence[Any], states: Array, actions: Array) -> Array:
         """(n, k) `at` for each of k fits."""
         return np.column_stack([self.at(fit, states, actions) for fit in fits])
 
-    def regress_each_weight(self, states: Array, weights: Array) -> Callable[[Array], Array]:
-        """`regress_weights` for each column of (n, k) weights."""
-        fits = [self.regress_weights(states, column) for column in weights.T]
+    def regress_each_weight(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        """`regress_weights` for each column of (n, k) targets."""
+        fits = [self.regress_weights(states, column, weights) for column in targets.T]
         return lambda at: np.column_stack([fit(at) for fit in fits])
 
 
@@ -75,14 +92,16 @@ class Sums(Additive):
         rewards: sum f r.
         count: the number of transitions.
         starts, n_starts: sum F over the initial states, and their number.
+        visits: for a table, the transitions in each cell. All else counts them by their weights.
     """
 
     gram: Any
     successors: Any
     rewards: Array
-    count: int
+    count: float
     starts: Any = 0.0
-    n_starts: int = 0
+    n_starts: float = 0
+    visits: Any = 0
 
     @property
     def start(self) -> Array:
@@ -100,7 +119,9 @@ class LinearFamily(Family, Protocol):
     rows_to_test: int
     """The most rows that the test for drift uses."""
 
-    def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
+    def refit(
+        self, states: Array, actions: Array, residuals: Array, weights: Array | None = None
+    ) -> tuple[Array, float]:
         """The theta that fits `residuals`, and the degrees of freedom it spends."""
 
     def sums(self, sample: Sample) -> Sums: ...
@@ -134,6 +155,16 @@ class LinearFamily(Family, Protocol):
 
     def minimax_weights(self, sums: Sums, gamma: float, start: Array) -> tuple[Array, Array]:
         """The alpha that minimises |m - G alpha| in the norm of P, and m = start + g C^T alpha."""
+
+
+def weighted(values: Array, weights: Array | None, power: float = 1) -> Array:
+    """Each row of `values` times its weight. With `power` 1/2, for weighted least squares."""
+    return values if weights is None else (values.T * weights**power).T
+
+
+def total_weight(size: int, weights: Array | None) -> float:
+    """The total weight of `size` rows."""
+    return size if weights is None else float(weights.sum())
 
 
 def at_rows(family: Family, parameters: Any, sample: Sample) -> Array:

@@ -18,7 +18,7 @@ from opereg import Sample
 from opereg.plugin import Array, Memo, chunks, group
 from opereg_plugins.learners.functions.action_codes import ActionCode
 from opereg_plugins.learners.functions.bases import Basis
-from opereg_plugins.learners.functions.families import Family, Sums
+from opereg_plugins.learners.functions.families import Family, Sums, total_weight, weighted
 from opereg_plugins.learners.functions.out_of_support import out_of_support_risk
 from opereg_plugins.learners.observations.inputs import Encoding
 from opereg_plugins.learners.subsamples import evenly
@@ -74,58 +74,74 @@ class Features(Family):
         phi = kept.setdefault(self.basis, Memo()).get(self.inputs, lambda: self.basis(inputs))
         return phi[sample.points[points]]
 
-    def regress(self, states: Array, targets: Array) -> Callable[[Array], Array]:
+    def regress(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        states, targets = weighted(states, weights, 0.5), weighted(targets, weights, 0.5)
         theta = self.solve(states.T @ states, states.T @ targets)
         return lambda phi: phi @ theta
 
-    def regress_weights(self, states: Array, weights: Array) -> Callable[[Array], Array]:
-        """Poisson regression, which matches the weights' moments and stays positive."""
-        scale = weights.mean()
+    def regress_weights(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
+        """Poisson regression, which matches the targets' moments and stays positive."""
+        scale = np.average(targets, weights=weights)
         if scale == 0:
-            return self.regress(states, weights)
-        relative, theta = weights / scale, np.zeros(states.shape[1])
+            return self.regress(states, targets, weights)
+        relative, theta = targets / scale, np.zeros(states.shape[1])
         ceiling, penalties = np.log(relative.max()), self._penalties(len(theta))
         # As in any generalised linear model, Newton's method starts from smoothed targets.
         linear = np.log((relative + 0.5) / 1.5)
         for _ in range(NEWTON_STEPS):
             fitted = np.exp(linear)
-            scaled = states * np.sqrt(fitted)[:, None]
-            working = states.T @ (fitted * linear + relative - fitted)
+            scaled = states * np.sqrt(weighted(fitted, weights))[:, None]
+            working = states.T @ weighted(fitted * linear + relative - fitted, weights)
             theta = np.linalg.solve(scaled.T @ scaled + np.diag(penalties + 1e-9), working)
             linear, before = (states @ theta).clip(-30, ceiling), linear
-            if fitted @ (linear - before) ** 2 < 1e-3 * len(weights):
+            if fitted @ (linear - before) ** 2 < 1e-3 * len(targets):
                 break
         return lambda phi: scale * np.exp((phi @ theta).clip(-30, ceiling))
 
     def fit(
-        self, states: Array, actions: Array, targets: Array, guess: Array | None = None
+        self,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        guess: Array | None = None,
+        weights: Array | None = None,
     ) -> Array:
-        f = self.logged(states, actions)
+        f = weighted(self.logged(states, actions), weights, 0.5)
         guess = 0 * self.one if guess is None else guess
-        return guess + self.solve(f.T @ f, f.T @ (targets - f @ guess))
+        return guess + self.solve(f.T @ f, f.T @ (weighted(targets, weights, 0.5) - f @ guess))
 
-    def fit_each(self, states: Array, actions: Array) -> Callable[[Array], Sequence[Any]]:
-        f = self.logged(states, actions)
+    def fit_each(
+        self, states: Array, actions: Array, weights: Array | None = None
+    ) -> Callable[[Array], Sequence[Any]]:
+        f = weighted(self.logged(states, actions), weights, 0.5)
         span = _row_span(f)
         f = f @ span
         inverse = span @ self._inverse(f.T @ f)
-        return lambda targets: list((inverse @ (f.T @ targets)).T)
+        return lambda targets: list((inverse @ (f.T @ weighted(targets, weights, 0.5))).T)
 
     def at_each(self, fits: Sequence[Any], states: Array, actions: Array) -> Array:
         return self.logged(states, actions) @ np.transpose(fits)
 
-    def regress_each_weight(self, states: Array, weights: Array) -> Callable[[Array], Array]:
+    def regress_each_weight(
+        self, states: Array, targets: Array, weights: Array | None = None
+    ) -> Callable[[Array], Array]:
         span = _row_span(states)
-        fit = super().regress_each_weight(states @ span, weights)
+        fit = super().regress_each_weight(states @ span, targets, weights)
         return lambda phi: fit(phi @ span)
 
-    def refit(self, states: Array, actions: Array, residuals: Array) -> tuple[Array, float]:
+    def refit(
+        self, states: Array, actions: Array, residuals: Array, weights: Array | None = None
+    ) -> tuple[Array, float]:
         """Only the polynomial terms are refitted: one step has too few rows for the RBF ones."""
         polynomial = self.basis.ends[2]
-        f = self.logged(states[:, :polynomial], actions)
+        f = weighted(self.logged(states[:, :polynomial], actions), weights, 0.5)
         gram = f.T @ f
         inverse, theta = self._inverse(gram), 0 * self.one
-        theta[self._terms < polynomial] = inverse @ (f.T @ residuals)
+        theta[self._terms < polynomial] = inverse @ (f.T @ weighted(residuals, weights, 0.5))
         return theta, float(np.vdot(inverse, gram))
 
     def predict(self, parameters: Array, states: Array, menu: Array) -> Array:
@@ -147,11 +163,10 @@ class Features(Family):
         return self._features(self.encode(sample, points), self.code.expected(sample, points))
 
     def following(self, sample: Sample, rows: Array) -> Array:
-        """(n, d) F(s')."""
+        """(n, d) F(s'), as `Sample.at_next` gives it."""
         ahead = self.expected(sample, sample.successors[rows])
-        if sample.stand_in[rows].any():
-            return sample.following(ahead, self.expected(sample, rows), rows)
-        return np.multiply(ahead, sample.continuation[rows, None], out=ahead)
+        ahead[sample.successors[rows] < 0] = 0
+        return ahead
 
     def sums(self, sample: Sample) -> Sums:
         size = len(self.one)
@@ -159,20 +174,24 @@ class Features(Family):
         for terms, factors, batches in self._by_action(sample):
             own, with_next, with_reward = np.zeros((terms.max() + 1,) * 2), 0.0, 0.0
             for rows, x in batches:
-                own += x.T @ x
-                with_next += x.T @ self.following(sample, rows)
-                with_reward += sample.rewards[rows] @ x
+                scaled = weighted(x, sample.fit_weights(rows, pooled=True))
+                own += scaled.T @ x
+                with_next += scaled.T @ self.following(sample, rows)
+                with_reward += sample.logged_rewards[rows] @ scaled
             gram += np.outer(factors, factors) * own[terms][:, terms]
             successors += factors[:, None] * np.take(with_next, terms, axis=0)
             rewards += factors * np.take(with_reward, terms)
-        count = int(sample.transitions.sum())
-        return Sums(gram, successors, rewards, count, self.start(sample), len(sample.starts))
+        count = float(sample.weighted_rows(sample.transition_factors).sum())
+        starts = total_weight(len(sample.starts), sample.start_weights)
+        return Sums(gram, successors, rewards, count, self.start(sample), starts)
 
     def start(self, sample: Sample) -> Array:
         """(d,) the sum of F over the initial states."""
-        return np.sum(
-            [self.expected(sample, at).sum(axis=0) for at in chunks(sample.starts, CHUNK)], axis=0
-        )
+        weights, total = sample.start_weights, 0 * self.one
+        for at in chunks(np.arange(len(sample.starts)), CHUNK):
+            features = self.expected(sample, sample.starts[at])
+            total += features.sum(axis=0) if weights is None else weights[at] @ features
+        return total
 
     def inverse(self, sums: Sums) -> Array:
         return self._inverse(sums.gram)
@@ -192,16 +211,16 @@ class Features(Family):
         kept = sizes > 1e-7 * sizes[0]
         times, directions = (times * sizes)[:, kept], directions[kept].T
         now, later = thetas[:-1].T @ times, sample.gamma * thetas[1:].T @ times
-        weighted = np.zeros(sample.n_steps)
+        sums = np.zeros(sample.n_steps)
         for terms, factors, batches in self._by_action(sample):
             on_x = np.zeros((terms.max() + 1, 2 * len(now.T)))
             np.add.at(on_x, terms, factors[:, None] * np.hstack([directions, now]))
             for rows, x in batches:
                 weights, q = np.split(x @ on_x, 2, axis=1)
                 residuals = self.following(sample, rows) @ later - q
-                residuals += np.outer(sample.rewards[rows], times.sum(axis=0))
-                weighted[rows] = np.einsum("nk,nk->n", weights, residuals)
-        return weighted
+                residuals += np.outer(sample.logged_rewards[rows], times.sum(axis=0))
+                sums[rows] = np.einsum("nk,nk->n", weights, residuals)
+        return sums * sample.transition_factors
 
     def unseen(self, sums: Sums, visits: Iterable[Array], sample: Sample) -> tuple[float, float]:
         """Visits are out of support if their mean has more leverage than 99% of logged rows."""
@@ -267,7 +286,7 @@ class Features(Family):
 
         kinds = sample.actions if self.code.discrete else np.zeros(sample.n_steps, int)
         for action, rows in enumerate(group(kinds, kinds.max() + 1)):
-            if len(rows := rows[sample.transitions[rows]]) == 0:
+            if len(rows := rows[sample.transition_factors[rows] > 0]) == 0:
                 continue
             if self.code.discrete:
                 factors = self.logged(np.ones((1, self._shared)), np.array([action]))[0]

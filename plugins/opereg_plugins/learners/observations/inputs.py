@@ -103,7 +103,7 @@ class Inputs:
             rows = np.arange(len(sample.points))
             for _ in range(min(self.history, sample.census.length)):
                 rows = earlier[rows]
-                for column in (*now, sample.actions, sample.rewards):
+                for column in (*now, sample.actions, sample.logged_rewards):
                     yield column[rows], rows >= 0
 
     def _states(self, block: Sample) -> tuple[Array, Array]:

@@ -62,7 +62,7 @@ class Dynamics:
         rows = at_random(sample, known, MOST_ROWS, seed=0)
         ended, changes = sample.terminal[rows], states[sample.successors[rows]] - states[rows]
         changes[ended] = np.nan
-        outputs = np.column_stack([changes * scale, sample.rewards[rows]])
+        outputs = np.column_stack([changes * scale, sample.logged_rewards[rows]])
         steps = Steps(
             inputs(states[rows], sample.actions[rows]), outputs, ended, sample.steps[rows]
         )
@@ -78,10 +78,10 @@ class Dynamics:
         if not flaw and flaws.has_random_outliers(surface):
             flaw = "rare events move the state at random."
         # Without a final observation the last step cannot be fitted, yet it may pay a bonus.
-        last = at_random(sample, ~known, MOST_ROWS, seed=0)
+        last = at_random(sample, ~known & (sample.outcome_factors > 0), MOST_ROWS, seed=0)
         if not flaw and len(last):
             last_inputs = inputs(states[last], sample.actions[last])
-            if flaws.misses_rewards(surface, last_inputs, sample.rewards[last]):
+            if flaws.misses_rewards(surface, last_inputs, sample.logged_rewards[last]):
                 flaw = "the last step of an episode is rewarded unlike the others."
 
         persistent = flaw is not None and flaws.errors_persist(best, test)

@@ -12,8 +12,8 @@ from opereg import Sample, Values
 from opereg.plugin import Array, Model
 from opereg_plugins.learners.functions.families import Family, under_target
 
-StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any], Any]
-"""From a step, its states, actions and targets, and the next step's parameters, to its own."""
+StepFit: TypeAlias = Callable[[int, Array, Array, Array, Any, Array | None], Any]
+"""From a step, its states, actions, targets, the next step's parameters and weights, to its own."""
 SMALL = 2**20
 """Parameters of up to this many numbers, over all steps, are always kept."""
 
@@ -26,12 +26,13 @@ def fit_backward(family: Family, train: Sample, fit: StepFit, beyond: Any = None
         points, rows = train.points_by_step[step], train.rows_by_step[step]
         states = family.encode(train, points)
         if len(rows):
-            logged, here = states[: len(rows)], np.zeros(len(rows))
-            if train.stand_in[rows].any():
+            logged, weights = states[: len(rows)], train.fit_weights(rows)
+            ahead = train.at_next(v[train.successors[rows]], rows)
+            targets = train.logged_rewards[rows] + train.gamma * ahead
+            if weights is not None and not weights.any():  # all that went on are in other folds
                 here = _v(family, later, logged, train, rows, step + 1)
-            ahead = train.following(v[train.successors[rows]], here, rows)
-            targets = train.rewards[rows] + train.gamma * ahead
-            later = fitted.add(step, logged, train.actions[rows], targets, later)
+                targets, weights = train.rewards[rows] + train.gamma * here, None
+            later = fitted.add(step, logged, train.actions[rows], targets, later, weights)
         v[points] = _v(family, later, states, train, points, step)
     return lambda sample: predict_values(family, fitted, sample)
 
@@ -47,12 +48,20 @@ class _Fitted:
         self._fit, self._small, self._segment = fit, SMALL // length, 2 * math.isqrt(length)
         self._runs: list[tuple[Any, list[Any]]] = [] if beyond is None else [(beyond, [])]
 
-    def add(self, step: int, states: Array, actions: Array, targets: Array, later: Any) -> Any:
-        parameters = self._fit(step, states, actions, targets, later)
+    def add(
+        self,
+        step: int,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        later: Any,
+        weights: Array | None,
+    ) -> Any:
+        parameters = self._fit(step, states, actions, targets, later, weights)
         size = parameters.size if isinstance(parameters, np.ndarray) else 0
         large = size > max(self._small, 8 * states.size)
         if large and self._runs and len(self._runs[-1][1]) < self._segment:
-            self._runs[-1][1].append((step, states, actions, targets))
+            self._runs[-1][1].append((step, states, actions, targets, weights))
         else:
             self._runs.append((parameters, []))
         return parameters
@@ -60,8 +69,8 @@ class _Fitted:
     def __iter__(self) -> Iterator[Any]:
         for last, earlier in reversed(self._runs):
             waiting = [last]
-            for step, states, actions, targets in earlier:
-                waiting.append(self._fit(step, states, actions, targets, waiting[-1]))
+            for step, states, actions, targets, weights in earlier:
+                waiting.append(self._fit(step, states, actions, targets, waiting[-1], weights))
             while waiting:
                 yield waiting.pop()
 

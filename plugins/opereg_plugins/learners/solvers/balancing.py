@@ -16,6 +16,7 @@ import numpy as np
 
 from opereg import Fold, Sample, Weights
 from opereg.plugin import Model
+from opereg_plugins.learners.functions.families import weighted
 from opereg_plugins.learners.functions.features import Features
 from opereg_plugins.learners.functions.out_of_support import fit_out_of_support
 
@@ -25,8 +26,10 @@ def fit_balanced(family: Features, fold: Fold) -> Model[Weights]:
     moments, alphas = family.start(train), []
     for rows in train.rows_by_step[:-1]:
         f = family.logged(family.encode(train, rows), train.actions[rows])
-        alphas.append(family.solve(f.T @ f, moments))
-        moments = f @ alphas[-1] @ family.following(train, rows)
+        scaled = weighted(f, train.fit_weights(rows))
+        gram = scaled.T @ f
+        alphas.append(family.solve(gram, moments) if gram.any() else 0 * moments)
+        moments = scaled @ alphas[-1] @ family.following(train, rows)
 
     outside = fit_out_of_support(family.encode, train)
 

@@ -34,7 +34,7 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
     stride = -(-sample.n_steps // family.rows_to_test)
     episodes = shuffled_episodes(sample)
     rows = np.flatnonzero(episodes % stride == 0)
-    moves, ahead = sample.transitions[rows], sample.successors[rows]
+    moves, ahead = sample.transition_factors[rows] > 0, sample.successors[rows]
     if not moves.any() or sample.length == 1:
         return Drift()
     states, actions = family.encode(sample, rows), sample.actions[rows]
@@ -45,12 +45,16 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
         family.predict(smooth, encoded, few).mean(axis=1)
         for encoded in (states, family.encode(sample, ahead))
     )
-    gains = sample.following(there, here, rows) - here
+    gains = sample.at_next(there, rows) - here
     halves = episodes[rows] // stride % 2
 
-    def tests(outcome: Array, kept: Array | slice) -> list[Drift]:
-        pooled = family.fit(states[moves], actions[moves], outcome[moves])
-        errors = outcome - family.at(pooled, states, actions)
+    def tests(outcome: Array, factors: Array) -> list[Drift]:
+        """Weighted residuals have mean 0 at every step, whatever the weights depend on."""
+        weights, kept = sample.weighted_rows(factors)[rows], factors[rows] > 0
+        fitted = kept & sample.transitions[rows]
+        given = None if (weights[fitted] == 1).all() else weights[fitted]
+        pooled = family.fit(states[fitted], actions[fitted], outcome[fitted], None, given)
+        errors = weights * (outcome - family.at(pooled, states, actions))
         if not errors[kept].var() > 1e-10 * np.mean(outcome**2):
             return []
         steps = sample.steps[rows][kept]
@@ -66,13 +70,13 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
         return found
 
     def test_rewards() -> list[Drift]:
-        return tests(sample.rewards[rows], slice(None))
+        return tests(sample.logged_rewards[rows], sample.outcome_factors)
 
     # Only tables are the same for every target.
     of_rewards = (
         test_rewards() if family.approximation_error else sample.for_all_targets(key, test_rewards)
     )
-    found = [Drift(), *of_rewards, *tests(gains, moves)]
+    found = [Drift(), *of_rewards, *tests(gains, sample.transition_factors)]
     clear = [
         drift
         for drift in found

@@ -16,7 +16,7 @@ import numpy as np
 
 from opereg import Fold, PooledValues, Sample, Values
 from opereg.plugin import Array, Model, divide
-from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows
+from opereg_plugins.learners.functions.families import LinearFamily, Sums, at_rows, weighted
 from opereg_plugins.learners.solvers.backward import predict_values
 from opereg_plugins.learners.solvers.drift import Drift
 from opereg_plugins.learners.subsamples import evenly
@@ -122,19 +122,29 @@ class Pooled:
         return kept[::-1]
 
     def fit_step(
-        self, step: int, states: Array, actions: Array, targets: Array, later: Array | None
+        self,
+        step: int,
+        states: Array,
+        actions: Array,
+        targets: Array,
+        later: Array | None,
+        weights: Array | None,
     ) -> Array:
         """The backup, plus the step's own shift and shape as far as they are significant."""
-        family, theta, n = self._family, self.backup(step, later), len(targets)
+        family, theta, n = self._family, self.backup(step, later), float(len(targets))
+        if weights is not None:  # scaled so that they add up to their effective number
+            weights = weights * weights.sum() / (weights @ weights)
+            n = float(weights.sum())
         residuals = targets - family.at(theta, states, actions)
-        shift = residuals.mean()
+        shift = np.average(residuals, weights=weights)
         residuals = residuals - shift
-        theta = theta + shift * _shrinkage(n * shift**2, 1, residuals, n - 1) * family.one
+        rest = weighted(residuals, weights, 0.5)
+        theta = theta + shift * _shrinkage(n * shift**2, 1, rest, n - 1) * family.one
         if n <= 4:
             return theta
-        shape, df = family.refit(states, actions, residuals)
-        fitted = family.at(shape, states, actions)
-        return theta + shape * _shrinkage(fitted @ residuals, df, residuals - fitted, n - df)
+        shape, df = family.refit(states, actions, residuals, weights)
+        fitted = weighted(family.at(shape, states, actions), weights, 0.5)
+        return theta + shape * _shrinkage(float(fitted @ rest), df, rest - fitted, n - df)
 
     def _successors(self, step: int) -> Any:
         """C, for the target as it acts at `step`. Past the last step it meets only theta = 0."""
@@ -165,9 +175,9 @@ def fit_pooled(
 
     def tallied() -> Iterator[Array]:
         for visits, alphas in few or weigh():
-            weighted = family.apply_gram(whole, alphas)
+            moments = family.apply_gram(whole, alphas)
             sizes.extend(
-                divide((weighted @ family.one) ** 2, np.einsum("td,td->t", weighted, alphas))
+                divide((moments @ family.one) ** 2, np.einsum("td,td->t", moments, alphas))
             )
             running.append(visits[-1] @ family.one)
             np.add(total, alphas.sum(axis=0), out=total)
@@ -185,7 +195,7 @@ def fit_pooled(
             q=values.q,
             v=values.v,
             terms=family.weighted_residuals(sample, spans),
-            weights=at_rows(family, total, sample) * sample.transitions,
+            weights=at_rows(family, total, sample) * sample.transition_factors,
             rare=rare,
             unseen=unseen,
             novel=family.novel(pooled.sums, sample),
