@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.plugin import Array, count, leaves, map_leaves
+from opereg.plugin import Array, count, leaves, map_leaves, take
 from opereg_adapters import steps
+from opereg_adapters.resets import rows_in_episodes
 
 REQUIRED = ("observations", "actions", "rewards", "terminals")
 OPTIONAL = (
@@ -69,7 +70,14 @@ def _build(source: Mapping[str, Any], columns: Mapping[str, str]) -> Trajectorie
     if isinstance(source, dict) and isinstance(infos := source.get("infos"), Mapping):
         source = {key: value for key, value in source.items() if key != "infos"}
         source |= {f"infos/{key}": value for key, value in infos.items()}
+    check_resets = columns.get("resets") != ""
+    columns = {key: name for key, name in columns.items() if check_resets or key != "resets"}
     data = _arrays(source, _keys(list(source), columns, notes))
+    if check_resets and "initial_observations" not in data:
+        terminals = _flags(data, "terminals")
+        timeouts = _flags(data, "timeouts") if "timeouts" in data else np.zeros_like(terminals)
+        if (kept := rows_in_episodes(data["observations"], terminals, timeouts, notes)) is not None:
+            data = take(data, kept)
     terminals = _flags(data, "terminals")
     ends = terminals | _flags(data, "timeouts") if "timeouts" in data else terminals
     following = data.get("next_observations")
