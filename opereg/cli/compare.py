@@ -37,6 +37,9 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
     if not all(map(_has_no_forms, choices)):  # a table beside models is taken as it is
         plain = replace(choice, form=None, temperature=None, vecnormalize=None)
         choices |= dict.fromkeys(filter(_has_no_forms, choices), plain)
+    if any(source.lower().endswith(".zip") for source in choices):  # the rest have no VecNormalize
+        for source in filter(_is_other_file, choices):
+            choices[source] = replace(choices[source], vecnormalize=None)
     recipes = {source: Recipe(partial(chosen_policy, source, it)) for source, it in choices.items()}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
     answer(partial(compare, logs, Candidates(named, notes)), **options)
@@ -45,6 +48,10 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
 def _has_no_forms(source: str) -> bool:
     path = Path(source).expanduser()
     return source == "uniform" or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
+
+
+def _is_other_file(source: str) -> bool:
+    return Path(source).expanduser().is_file() and not source.lower().endswith(".zip")
 
 
 def _candidate(text: str) -> Candidate:

@@ -1,13 +1,17 @@
+import copy
 import json
 
 import gymnasium
+import joblib
 import numpy as np
 import pytest
 from click.testing import CliRunner
 from gymnasium import spaces
+from sklearn.linear_model import LogisticRegression
 
 from opereg import InputError, as_policy, collect, greedy, softmax, stochastic
 from opereg.cli import main
+from opereg.plugin import map_leaves
 from sampled_actions import assert_draws_from
 
 sb3 = pytest.importorskip("stable_baselines3")
@@ -45,6 +49,9 @@ def built(name, actions, observations=UNIT, normalised=False, policy="MlpPolicy"
     return model
 
 
+RAW = {"vecnormalize": "none"}
+
+
 def saved(model, folder):
     model.save(folder / "model.zip")
     return folder / "model.zip"
@@ -58,7 +65,7 @@ def test_discrete_forms_are_what_predict_draws(name, space, tmp_path):
     model = built(name, space)
     with pytest.raises(InputError, match="--form greedy"):
         as_policy(model)
-    soft, hard = stochastic(saved(model, tmp_path)), greedy(model)
+    soft, hard = stochastic(saved(model, tmp_path), **RAW), greedy(model)
     assert (soft.name, hard.name) == (f"stochastic {name}", f"greedy {name}")
     best = hard.action_labels[hard(SEEN).argmax(axis=1)]
     assert model.policy.training
@@ -71,11 +78,12 @@ def test_discrete_forms_are_what_predict_draws(name, space, tmp_path):
 def test_dqn_is_greedy_and_explores_at_its_saved_rate(tmp_path):
     model = built("DQN", spaces.Discrete(3))
     model.exploration_rate = 0.3
+    assert as_policy(model).name == "greedy DQN"
     path, best = saved(model, tmp_path), np.eye(3)[model.predict(SEEN, deterministic=True)[0]]
-    assert np.array_equal(as_policy(path)(SEEN), best)
-    assert np.allclose(stochastic(path)(SEEN), 0.7 * best + 0.1)
+    assert np.array_equal(greedy(path, **RAW)(SEEN), best)
+    assert np.allclose(stochastic(path, **RAW)(SEEN), 0.7 * best + 0.1)
     expected = torch.softmax(model.q_net(torch.tensor(SEEN)) / 2, dim=1).detach()
-    assert np.allclose(softmax(path, 2)(SEEN), expected, atol=1e-6)
+    assert np.allclose(softmax(path, 2, **RAW)(SEEN), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -92,18 +100,19 @@ def test_continuous_forms_are_what_predict_draws(name, options, tmp_path):
     model = built(name, RANGE, **options)
     path = saved(model, tmp_path)
     best = model.predict(SEEN, deterministic=True)[0]
-    assert np.allclose(greedy(path).sample(SEEN, None), best, atol=1e-5)
+    assert np.allclose(greedy(path, **RAW).sample(SEEN, None), best, atol=1e-5)
     if model.use_sde:
         model.policy.reset_noise(10_000)
     drawn = model.predict(np.tile(SEEN[:1], (10_000, 1)))[0]
-    assert_draws_from(stochastic(path), SEEN[:1], drawn, -1, 5)
+    assert_draws_from(stochastic(path, **RAW), SEEN[:1], drawn, -1, 5)
 
 
 @pytest.mark.parametrize("name", ["TD3", "DDPG"])
 def test_a_deterministic_actor_needs_no_choice(name, tmp_path):
     model = built(name, spaces.Box(-1, 5, (2,)))
-    actions = as_policy(saved(model, tmp_path)).sample(SEEN, None)
-    assert np.allclose(actions, model.predict(SEEN)[0], atol=1e-5)
+    for policy in as_policy(model), greedy(saved(model, tmp_path), **RAW):
+        assert np.allclose(policy.sample(SEEN, None), model.predict(SEEN)[0], atol=1e-5)
+        assert policy.name == f"greedy {name}"
     with pytest.raises(InputError, match="no stochastic form"):
         stochastic(model)
 
@@ -137,52 +146,68 @@ def test_vecnormalize_is_applied_frozen_and_never_forgotten(name, tmp_path):
     assert not np.allclose(greedy(path, vecnormalize="none").sample(seen, None), expected)
 
 
-@pytest.mark.parametrize(
-    ("name", "space"), [("PPO", VECTOR), ("TD3", spaces.Box(0, 1, (3,), np.float64))]
-)
-def test_a_file_that_shows_no_vecnormalize_loads(name, space, tmp_path):
-    assert greedy(saved(built(name, RANGE, space).learn(8), tmp_path)).name == f"greedy {name}"
-
-
-def test_a_file_that_cannot_tell_needs_an_answer(tmp_path):
-    model = built("DQN", spaces.Discrete(3), learning_starts=0).learn(40)  # inputs of unit size
-    path = saved(model, tmp_path)
-    with pytest.raises(InputError, match="does not show whether"):
-        as_policy(path)
-    assert np.array_equal(greedy(path, vecnormalize="none")(SEEN), as_policy(model)(SEEN))
-    assert as_policy(sb3.DQN.load(path, model.env)).name == "greedy DQN"
-
-
-@pytest.mark.parametrize("normalise", [None, "rewards", "observations"])
-@pytest.mark.parametrize(
-    ("name", "task"),
-    [("DQN", "CartPole-v1"), ("SAC", "MountainCarContinuous-v0"), ("TD3", "Pendulum-v1")],
-)
-def test_a_file_is_refused_only_if_its_inputs_were_normalised(name, task, normalise, tmp_path):
-    env = vec_env.DummyVecEnv([lambda: gymnasium.make(task)])
-    env = vec_env.VecNormalize(env, norm_obs=normalise == "observations") if normalise else env
-    options = {"buffer_size": 200, "batch_size": 32, "policy_kwargs": {"net_arch": [16]}}
-    path = saved(getattr(sb3, name)("MlpPolicy", env, seed=0, **options).learn(120), tmp_path)
-    if normalise == "observations":
-        with pytest.raises(InputError, match="--vecnormalize"):
-            greedy(path)
-    else:
-        assert greedy(path).name == f"greedy {name}"
-
-
-def test_seldom_set_flags_and_constants_do_not_hide_vecnormalize(tmp_path):
-    class Flagged(Noise):
-        calls = 0
-
-        def step(self, action):
-            seen, *rest = super().step(action)
-            self.calls += 1
-            return np.float32([seen[0], self.calls == 1, 0.1]), *rest
-
-    env = vec_env.DummyVecEnv([lambda: Flagged(spaces.Box(-20, 20, (3,)), spaces.Discrete(2))])
-    model = sb3.DQN("MlpPolicy", vec_env.VecNormalize(env), seed=0, buffer_size=50).learn(400)
-    with pytest.raises(InputError, match="--vecnormalize"):
+@pytest.mark.parametrize("normalised", [False, True])
+@pytest.mark.parametrize("name", ["PPO", "A2C", "DQN", "SAC", "TD3", "DDPG"])
+def test_only_a_trained_on_policy_file_shows_raw_observations(name, normalised, tmp_path):
+    model = built(name, spaces.Discrete(2) if name == "DQN" else RANGE, VECTOR, normalised)
+    with pytest.raises(InputError, match="--vecnormalize none"):  # weights may come from anywhere
         greedy(saved(model, tmp_path))
+    path = saved(model.learn(8), tmp_path)
+    assert greedy(model).name == f"greedy {name}" + " under VecNormalize" * normalised
+    loaded = type(model).load(path, Noise(VECTOR, model.action_space))
+    assert loaded._last_obs is None
+    loaded.save(tmp_path / "again.zip")
+    for source in path, loaded, tmp_path / "again.zip":
+        assert greedy(source, **RAW).name == f"greedy {name}"
+        if name in ("PPO", "A2C") and not normalised:
+            assert greedy(source).name == f"greedy {name}"
+        else:
+            with pytest.raises(InputError, match=f"this {name} may .*--vecnormalize none"):
+                greedy(source)
+
+
+@pytest.mark.parametrize(
+    ("space", "order"),
+    [
+        (VECTOR, None),
+        (spaces.Box(40, 60, (2, 3)), "first"),
+        (spaces.Box(40, 60, (2, 3)), "last"),
+        (spaces.Dict(a=VECTOR, b=UNIT), None),
+    ],
+)
+def test_vecnormalize_inside_vecframestack_scales_each_frame_but_no_padding(space, order):
+    def single():
+        return vec_env.DummyVecEnv([lambda: Noise(copy.deepcopy(space), RANGE)])
+
+    is_dict = isinstance(space, spaces.Dict)
+    statistics = vec_env.VecNormalize(single(), norm_obs_keys=["a"] if is_dict else None)
+    trained, raw = (vec_env.VecFrameStack(it, 3, order) for it in (statistics, single()))
+    model = sb3.A2C("MultiInputPolicy" if is_dict else "MlpPolicy", trained, seed=0).learn(10)
+    torch.nn.init.normal_(model.policy.action_net.weight, std=0.1)
+    statistics.training = False
+    policy, inputs, seen = greedy(model), trained.reset(), raw.reset()
+    for _ in range(4):
+        expected = model.predict(inputs, deterministic=True)[0]
+        assert np.allclose(policy.sample(seen, None), expected, atol=1e-5)
+        inputs, seen = trained.step(expected)[0], raw.step(expected)[0]
+    with pytest.raises(InputError, match="cannot be told from VecFrameStack's padding"):
+        policy(map_leaves(np.zeros_like, seen))
+
+
+def test_the_statistics_of_another_task_are_refused():
+    other = built("A2C", RANGE, spaces.Box(0, 1, (4,)), normalised=True).env
+    with pytest.raises(InputError, match="not the model's"):
+        greedy(built("A2C", RANGE), vecnormalize=other)(SEEN)
+
+
+def test_trpo_goes_under_its_own_name(tmp_path):
+    contrib = pytest.importorskip("sb3_contrib")
+    model = contrib.TRPO("MlpPolicy", Noise(UNIT, RANGE), n_steps=8, batch_size=8, seed=0).learn(8)
+    for policy in greedy(model), greedy(saved(model, tmp_path)):
+        assert policy.name == "greedy TRPO"
+        assert np.allclose(policy.sample(SEEN, None), model.predict(SEEN, None, None, True)[0])
+    with pytest.raises(InputError, match="cannot read a TQC"):
+        greedy(contrib.TQC("MlpPolicy", Noise(UNIT, RANGE), buffer_size=9))
 
 
 def test_other_files_are_refused(tmp_path):
@@ -204,3 +229,15 @@ def test_the_command_takes_a_form_and_statistics(tmp_path, monkeypatch):
     result = CliRunner().invoke(main, f"{line} --vecnormalize statistics.pkl")
     assert json.loads(result.stdout)["value"] == pytest.approx(5, abs=1e-4)
     assert "stochastic A2C under VecNormalize" in result.stdout
+
+
+def test_compare_gives_the_answer_only_to_the_models_that_need_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    logs = collect("CartPole-v1", "uniform", 40, horizon=2)
+    logs.save("logs.parquet")
+    built("DQN", spaces.Discrete(2), spaces.Box(-9, 9, (4,))).learn(8).save("dqn.zip")
+    joblib.dump(LogisticRegression().fit(logs.observations, logs.actions), "cloned.joblib")
+    line = "compare logs.parquet --policy dqn.zip --policy cloned.joblib --form greedy -e pdis"
+    assert "--vecnormalize none" in CliRunner().invoke(main, line).output
+    result = CliRunner().invoke(main, f"{line} --vecnormalize none --json")
+    assert result.exit_code == 0 and "dqn" in result.stdout and "cloned" in result.stdout

@@ -1,20 +1,18 @@
-"""Stable-Baselines3's saved models, and the VecNormalize statistics that they leave out."""
+"""Stable-Baselines3's saved models."""
 
 from __future__ import annotations
 
 import json
-import pickle
 import zipfile
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from opereg import InputError
 from opereg.plugin import import_extra
-from opereg_adapters.sb3.traces import was_normalised
 
 _TELLTALES = {
     "clip_range": "PPO",
+    "cg_max_steps": "TRPO",
     "gae_lambda": "A2C",
     "exploration_rate": "DQN",
     "target_entropy": "SAC",
@@ -36,49 +34,21 @@ _FOR_ACTING: dict[str, Any] = {
 """No big buffer, no schedules pickled by another Python, and no reseeding of global generators."""
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path) -> tuple[Any, str]:
+    """The model, and the name of the algorithm that trained it."""
     sb3 = import_extra("stable_baselines3", "sb3")
     try:
         with zipfile.ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
         if not data["policy_class"].get("__module__", "").startswith("sb3_contrib"):
             name = next(name for key, name in _TELLTALES.items() if key in data)
-            return getattr(sb3, name).load(path, device="cpu", custom_objects=_FOR_ACTING)
+            if name == "TD3" and (data["policy_delay"], data["target_noise_clip"]) == (1, 0):
+                name = "DDPG"
+            loader = sb3.A2C if name == "TRPO" else getattr(sb3, name)  # both have one policy class
+            return loader.load(path, device="cpu", custom_objects=_FOR_ACTING), name
     except Exception as error:  # unpickling may raise anything
         raise InputError(
             f"Stable-Baselines3 cannot load this model ({type(error).__name__}: {error}). "
             "Write it with model.save(path)."
         ) from error
     raise InputError("this model is from sb3_contrib. Write it as a function of the observations.")
-
-
-def statistics_for(model: Any, given: Any) -> Any:
-    """The VecNormalize to apply: the given one or its file, else the model's own, else None."""
-    if given == "none":
-        return None
-    if given is None:
-        own = model.get_vec_normalize_env()
-        if own is None and (shown := was_normalised(model)) is not False:
-            doubt = "was trained under" if shown else "does not show whether it was trained under"
-            raise InputError(
-                f"this {type(model).__name__} {doubt} VecNormalize, whose statistics are not saved "
-                "with it. Give their file, or none if the logged observations need no normalising: "
-                'as in opereg.greedy(model, vecnormalize="none"), or --vecnormalize none.'
-            )
-        return own
-    found = _unpickle(Path(given).expanduser()) if isinstance(given, str | PathLike) else given
-    if not hasattr(type(found), "normalize_obs"):
-        raise InputError(
-            f"vecnormalize is a {type(found).__name__}. Give a VecNormalize or its saved file."
-        )
-    return found
-
-
-def _unpickle(path: Path) -> Any:
-    try:
-        return pickle.loads(path.read_bytes())
-    except Exception as error:  # unpickling may raise anything
-        raise InputError(
-            f"cannot load the statistics in {path} ({type(error).__name__}: {error}). "
-            "Give the file that VecNormalize's save wrote."
-        ) from error

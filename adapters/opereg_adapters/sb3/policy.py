@@ -14,16 +14,17 @@ from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
 from opereg.plugin import Array, Forms, Observations, combinations, one_hot
 from opereg_adapters.networks import run
 from opereg_adapters.origins import comes_from
-from opereg_adapters.sb3.files import load_model, statistics_for
+from opereg_adapters.sb3.files import load_model
+from opereg_adapters.sb3.vec_normalize import normalised, statistics_for
 
 
 @dataclass(frozen=True)
 class Sb3Policy:
-    """A Stable-Baselines3 PPO, A2C, DQN, SAC, TD3 or DDPG, or its .zip. Files are unpickled.
+    """A Stable-Baselines3 PPO, A2C, TRPO, DQN, SAC, TD3 or DDPG, or its .zip, which is unpickled.
 
     Attributes:
         vecnormalize: the VecNormalize that it was trained under, its file, or "none". By default,
-            that of the model's own environment.
+            that of the model's own environment. It is required where the model cannot show.
     """
 
     vecnormalize: Any = None
@@ -39,11 +40,11 @@ class Sb3Policy:
     def forms(self, source: Any) -> Forms:
         from gymnasium import spaces
 
-        model = load_model(source) if isinstance(source, Path) else source
-        name = type(model).__name__
-        if not hasattr(model, "learn") or comes_from(model, "sb3_contrib"):
-            raise InputError(f"cannot read a {name}. Give a PPO, A2C, DQN, SAC, TD3 or DDPG.")
-        network = _Network(model.policy, statistics_for(model, self.vecnormalize))
+        is_file = isinstance(source, Path)
+        model, name = load_model(source) if is_file else (source, type(source).__name__)
+        if not hasattr(model, "learn") or comes_from(model.policy, "sb3_contrib"):
+            raise InputError(f"cannot read a {name}. Give a PPO, A2C, TRPO, DQN, SAC, TD3 or DDPG.")
+        network = _Network(model.policy, statistics_for(model, name, self.vecnormalize))
         if network.statistics is not None:
             name += " under VecNormalize"
         if isinstance(model.action_space, spaces.Box):
@@ -68,7 +69,7 @@ class _Network:
 
     def _tensors(self, batch: Observations) -> Any:
         if self.statistics is not None:
-            batch = self.statistics.normalize_obs(batch)
+            batch = normalised(self.statistics, batch)
         # A copy, since torch warns of read-only arrays, and images are passed to it as they are.
         return self.policy.obs_to_tensor(batch.copy())[0]
 
