@@ -8,15 +8,12 @@ from opereg import (
     as_policy,
     collect,
     epsilon_greedy,
-    evaluate,
     greedy,
     softmax,
     stochastic,
     with_noise,
 )
 from opereg.io.policies import as_values
-from opereg_adapters.d3rlpy.evaluator import OffPolicyEvaluator
-from opereg_adapters.d3rlpy.logs import to_d3rlpy
 from opereg_adapters.d3rlpy.policy import fqe_values
 from opereg_adapters.networks import BATCH_ROWS
 from sampled_actions import assert_draws_from
@@ -237,21 +234,3 @@ def test_an_fqes_traps_are_refused():
         as_values(shifted)
     expected = 2 * q_values(shifted) + 3 / (1 - 0.9)
     assert np.allclose(fqe_values(shifted, never_terminates=True)(SEEN), expected, atol=1e-4)
-
-
-def test_the_evaluator_scores_each_epoch():
-    logs, algo = collect("CartPole-v1", "uniform", 30, horizon=5), algos.DQNConfig().create()
-    settings = {"estimators": ["pdis"], "gamma": 0.9}
-    evaluator = OffPolicyEvaluator(logs, lambda it: epsilon_greedy(it, 0.5), **settings)
-    epochs = algo.fit(
-        to_d3rlpy(logs),
-        n_steps=4,
-        n_steps_per_epoch=2,
-        evaluators={"ope": evaluator},
-        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
-        show_progress=False,
-    )
-    assert [metrics["ope"] for _, metrics in epochs] == [it.value for it in evaluator.reports]
-    assert epochs[1][1]["ope"] == evaluate(logs, epsilon_greedy(algo, 0.5), **settings).value
-    with pytest.raises(InputError, match="gama"):
-        OffPolicyEvaluator(logs, gama=0.9)

@@ -20,13 +20,17 @@ from opereg.plugin import (
     known_actions,
     leaves,
 )
+from opereg_adapters.d3rlpy.frames import n_frames_of, stack_frames
 from opereg_adapters.origins import comes_from
 from opereg_adapters.steps import read_actions, signed_labels
 
 
 @dataclass(frozen=True)
 class D3rlpyLogs:
-    """A d3rlpy ReplayBuffer or MDPDataset, a list of its episodes, or its .h5 file, old or new."""
+    """A d3rlpy ReplayBuffer or MDPDataset, a list of its episodes, or its .h5 file, old or new.
+
+    Frames are stacked as the dataset's picker does, or as `n_frames`, in place of a column, says.
+    """
 
     def reads(self, source: Any) -> bool:
         if isinstance(source, Path):
@@ -36,8 +40,13 @@ class D3rlpyLogs:
         return comes_from(source, "d3rlpy.dataset") and hasattr(source, "episodes")
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
-        if columns:
-            raise InputError("a d3rlpy dataset has no columns to map. Leave the mapping out.")
+        if unknown := sorted(columns.keys() - {"n_frames"}):
+            raise InputError(f"a d3rlpy dataset has no columns to map. Leave {unknown[0]} out.")
+        n_frames: Any = columns.get("n_frames", n_frames_of(source))
+        n_frames = int(n_frames) if str(n_frames).isdecimal() else n_frames
+        return stack_frames(self._unstacked(source), n_frames)
+
+    def _unstacked(self, source: Any) -> Trajectories:
         if isinstance(source, Path):
             return _read_file(source)
         # Episodes, not transitions: those leave out the last step of an episode that timed out.

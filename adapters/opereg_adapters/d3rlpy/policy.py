@@ -242,8 +242,14 @@ def _inputs(algo: Any, observations: Observations) -> tuple[Array, ...]:
     found = [part.shape[1:] for part in parts]
     if found != wanted or any(part.dtype.kind not in "biuf" for part in parts):
         logged = ", ".join(f"{part.dtype} {part.shape[1:]}" for part in parts)
+        n_frames = wanted[0][0] // max(found[0][0], 1)
+        stacking = (
+            f" If it was trained with FrameStackTransitionPicker({n_frames}), add --column "
+            f"n_frames={n_frames} to a d3rlpy dataset, or for any logs call stack_frames(logs, "
+            f"{n_frames}) from opereg_adapters.d3rlpy.frames."
+        ) * (n_frames > 1 and wanted == [(n_frames * size, *rest) for size, *rest in found])
         raise InputError(
             f"{type(algo).__name__} takes numbers of shape {', '.join(map(str, wanted))}, but the "
-            f"observations are {logged}. Log them as the model was trained on them."
+            f"observations are {logged}. Log them as the model was trained on them.{stacking}"
         )
     return parts
