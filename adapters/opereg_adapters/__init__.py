@@ -10,8 +10,8 @@ _ADAPTERS = [
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
     ("minari", "minari.logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
     ("policy-table", "tables.adapters:PolicyTable", "Policy: a table or .npy of probabilities"),
-    # Adapters are tried in order of name, so this one sees a .json file before "table" does.
-    ("rllib", "rllib.logs:RllibLogs", "Logs: RLlib's JSON batches"),
+    # Adapters are tried in order of name, so this one sees its files before "table" does.
+    ("rllib", "rllib.logs:RllibLogs", "Logs: RLlib's JSON or Parquet output"),
     ("sb3-logs", "sb3.logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
     ("sb3-policy", "sb3.policy:Sb3Policy", "Policy: a Stable-Baselines3 model or its .zip"),
     ("sklearn-policy", "sklearn_policy:SklearnPolicy", "Policy: a scikit-learn model or pickle"),

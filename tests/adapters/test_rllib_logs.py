@@ -62,10 +62,42 @@ def test_dones_at_the_time_limit_are_truncations(tmp_path):
 
 def test_newer_flags_and_log_densities_win(tmp_path):
     flags = {"terminateds": [0, 0, 0, 1, 0, 0], "truncateds": [0, 0, 0, 0, 1, 0]}
-    logs = load(write(tmp_path, batches(**flags, actions=[[0.5]] * 6, action_logp=[-900.0] * 6)))
+    path = write(tmp_path, batches(**flags, actions=[[0.5]] * 6, action_logp=[-900.0] * 6))
+    logs = load(path, {"action_bounds": "none"})
     assert logs.terminated.tolist() == [False, True, False]
     assert logs.actions.shape == (6, 1)
     assert logs.log_propensities.tolist() == [-900] * 6
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({"action_logp": [0.0] * 6}, [0.5, 0.25, 0.125, 0.5, 0.5, 1]),
+        ({"action_logp": [0.0] * 6, "action_prob": [1.0] * 6}, None),
+        ({"action_logp": [0.0] * 6, "action_prob": None}, None),
+        ({"action_prob": [1.0] * 6}, None),
+        ({"action_logp": [0, 0, 0, 0, 0, np.log(0.5)], "action_prob": None}, [1] * 5 + [0.5]),
+    ],
+)
+def test_a_placeholder_is_no_propensity(tmp_path, changes, expected):
+    logs = load(write(tmp_path, batches(**changes)))
+    if expected is None:
+        assert logs.log_propensities is None and "is left out" in logs.notes[1]
+    else:
+        np.testing.assert_allclose(np.exp(logs.log_propensities), expected)
+
+
+def test_a_density_is_stretched_with_its_action(tmp_path):
+    bounds, uniform = {"action_bounds": "-2:2,0:10"}, [0.25] * 6
+    path = write(tmp_path, batches(actions=[[0.5, -0.5]] * 6, action_prob=uniform))
+    logs = load(path, bounds)
+    assert logs.actions.tolist() == [[1, 2.5]] * 6
+    np.testing.assert_allclose(np.exp(logs.log_propensities), 1 / 40)
+    for wrong in "2:-2", "2", "0:1,0:1,0:1", "0:inf", "low:high", "":
+        with pytest.raises(InputError, match="gives no range for actions of size 2"):
+            load(path, {"action_bounds": wrong})
+    clipped = load(write(tmp_path, batches(actions=[[1.5, 0]] * 6, action_prob=uniform)), bounds)
+    assert (clipped.actions[0].tolist(), clipped.log_propensities) == ([2, 5], None)
 
 
 def test_packed_images_in_a_batch_of_one_policy(tmp_path):
@@ -133,9 +165,11 @@ def test_a_cut_line_is_an_error(tmp_path):
 
 @pytest.mark.skipif(not PUBLIC.exists(), reason="needs RLlib's sample files")
 def test_rllibs_own_files():
-    small, large, pendulum = (
-        load(PUBLIC / f"{name}.json") for name in ("cartpole-small", "cartpole-large", "pendulum")
-    )
+    small, large = (load(PUBLIC / f"cartpole-{size}.json") for size in ("small", "large"))
+    pendulum = load(PUBLIC / "pendulum.json", {"action_bounds": "-2:2"})
+    _, sine, spin = pendulum.observations.T
+    effort = -pendulum.rewards - np.arctan2(sine, pendulum.observations[:, 0]) ** 2 - 0.1 * spin**2
+    np.testing.assert_allclose(effort, 0.001 * pendulum.actions[:, 0] ** 2, atol=1e-5)
     assert small.lengths.tolist() == [56, 26, 20]
     assert small.terminated.all()
     assert (large.n_episodes, large.n_steps, large.time_limit) == (21, 4137, 200)

@@ -1,1 +1,1 @@
-"""RLlib's JSON batches."""
+"""RLlib's offline output."""

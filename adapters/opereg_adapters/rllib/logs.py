@@ -1,19 +1,17 @@
-"""RLlib's JSON output, which has one batch of steps on each line. Reading never imports Ray."""
+"""RLlib's offline output as logs. Reading never imports Ray."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.plugin import Array, files_of
+from opereg.plugin import Array
+from opereg_adapters.rllib.actions import restate_actions
+from opereg_adapters.rllib.batches import Batch, holds_batches, read_batches
 from opereg_adapters.rllib.packed_arrays import unpack
 from opereg_adapters.tables.adapters import Table
-from opereg_adapters.tables.kinds import JSON_SUFFIXES
 
 ROLES = {
     "eps_id": "episode",
@@ -32,7 +30,6 @@ ROLES = {
 REQUIRED = ("obs", "actions", "rewards")
 BATCHES_IN_A_BLOCK = 256
 """Batches are joined as they come, since the memory of small arrays is seldom given back."""
-_BATCH_TYPE = re.compile(rb'"type"\s*:\s*"(Sample|MultiAgent)Batch"')
 
 
 @dataclass(frozen=True)
@@ -40,60 +37,45 @@ class RllibLogs:
     """Reads the batches of one agent, joined into a table so that the rules of tables apply.
 
     A folder or a pattern gives many files, which are joined in the order of their names.
+    `action_bounds`, in place of a column, gives the range of continuous actions.
     """
 
     def reads(self, source: Any) -> bool:
-        return isinstance(source, Path) and any(map(_holds_batches, _files(source).values()))
+        return holds_batches(source)
 
     def read(self, source: Any, columns: Mapping[str, str]) -> Trajectories:
         import pyarrow as pa  # slow to import, and every source is offered to this adapter
 
-        if columns:
-            raise InputError("RLlib's batches have no columns to map. Leave the mapping out.")
-        arrays, unused = _read_batches(source)
+        if unknown := sorted(columns.keys() - {"action_bounds"}):
+            raise InputError(f"RLlib's batches have no columns to map. Leave {unknown[0]} out.")
+        notes = ["Read as RLlib batches."]
+        arrays, unused = _joined(source, notes)
+        restate_actions(arrays, columns.get("action_bounds"), notes)
         table = pa.table({key: _column(array) for key, array in arrays.items()})
         mapping = {role: key if key in arrays else "" for key, role in ROLES.items()}
         try:
             logs = Table().read(table, mapping)
         except InputError as error:
             raise InputError(f"with the batches' steps as rows from 0: {error}") from error
-        notes = ["Read as RLlib batches.", *logs.notes]
+        notes += logs.notes
         if unused:
             notes.append(f"Keys left unused: {', '.join(sorted(unused))}.")
         return replace(logs, notes=tuple(notes))
 
 
-def _files(source: Path) -> dict[str, Path]:
-    """The files of a path, folder or pattern, by the words that start a message about each."""
-    return {"" if source.is_file() else f"{it.name}, ": it.path for it in files_of(source)}
-
-
-def _holds_batches(path: Path) -> bool:
-    if path.suffix.lower() not in JSON_SUFFIXES:
-        return False
-    with path.open("rb") as file:
-        return _BATCH_TYPE.search(file.read(4096) + file.readline()) is not None
-
-
-def _lines(source: Path) -> Iterator[tuple[str, bytes]]:
-    """Each line that is not blank, after its place."""
-    for name, path in _files(source).items():
-        with path.open("rb") as file:
-            yield from ((f"{name}line {i}", line) for i, line in enumerate(file, 1) if line.strip())
-
-
-def _read_batches(source: Path) -> tuple[dict[str, Array], set[str]]:
+def _joined(source: Any, notes: list[str]) -> tuple[dict[str, Array], set[str]]:
     """The arrays of all batches end to end, and the keys that were passed over."""
     blocks: list[dict[str, Array]] = []
     batches: list[dict[str, Array]] = []
     keys: set[str] = set()
-    agents: set[tuple[str, int]] = set()
-    for place, line in _lines(source):
+    agents: set[tuple[str, str]] = set()
+    for place, policy, batch in read_batches(source, notes):
         try:
-            policy, batch = _parse(line)
             keys.update(batch)
-            indices = np.unique(_array(batch, "agent_index")) if "agent_index" in batch else [0]
-            agents.update((policy, index) for index in indices)
+            names = batch.get("agent_index", batch.get("agent_id", [0]))
+            agents.update(
+                (policy, str(name)) for name in (names if isinstance(names, list) else [0])
+            )
             if len(agents) > 1:
                 raise InputError("a second agent or policy acts here. Give the steps of one.")
             batches.append(_arrays(batch))
@@ -103,8 +85,10 @@ def _read_batches(source: Path) -> tuple[dict[str, Array], set[str]]:
         if len(batches) == BATCHES_IN_A_BLOCK:
             blocks.append(_join(batches))
             batches = []
+    if not (blocks or batches):
+        raise InputError("the logs hold no steps. Give at least one episode.")
     arrays = _join(blocks + batches)
-    return arrays, keys - {*arrays, "type"}
+    return arrays, keys - {*arrays, "type", "agent_id", "module_id"}
 
 
 def _join(batches: list[dict[str, Array]]) -> dict[str, Array]:
@@ -112,37 +96,41 @@ def _join(batches: list[dict[str, Array]]) -> dict[str, Array]:
     return {key: np.concatenate([it.pop(key) for it in batches]) for key in list(batches[0])}
 
 
-def _parse(line: bytes) -> tuple[str, dict[str, Any]]:
-    """The policy that acted, and its batch."""
-    try:
-        batch = json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"not JSON ({error}). Give one whole batch on each line.") from error
-    policy = "default_policy"
-    if isinstance(batch, dict) and isinstance(policies := batch.get("policy_batches"), dict):
-        if len(policies) != 1:
-            raise InputError(f"{len(policies)} policies act here. Give the steps of one.")
-        [(policy, batch)] = policies.items()
-    if not isinstance(batch, dict):
-        raise InputError("not a JSON object. Give one whole batch on each line.")
-    return policy, batch
-
-
-def _arrays(batch: dict[str, Any]) -> dict[str, Array]:
+def _arrays(batch: Batch) -> dict[str, Array]:
     if missing := [key for key in REQUIRED if key not in batch]:
         raise InputError(f"the batch has no {', '.join(missing)}. Log them for every step.")
     arrays = {key: _array(batch, key) for key in ROLES if key in batch}
-    if "action_logp" in arrays:  # it does not underflow as a density can
-        arrays.pop("action_prob", None)
+    if "action_dist_inputs" in batch and arrays["actions"].dtype.kind == "f":
+        arrays["action_dist_inputs"] = _array(batch, "action_dist_inputs")
     if len({len(array) for array in arrays.values()}) > 1 or len(arrays["rewards"]) == 0:
         sizes = ", ".join(f"{key} {len(array)}" for key, array in arrays.items())
         raise InputError(f"the rows are: {sizes}. Give one of each for every step.")
+    _check_one_step(arrays)
     return arrays
 
 
-def _array(batch: dict[str, Any], key: str) -> Array:
+def _check_one_step(arrays: dict[str, Array]) -> None:
+    """With n_step above 1, a fragment's last two rows both lead to its last observation."""
+    if not {"eps_id", "new_obs"} <= arrays.keys() or arrays["obs"].shape != arrays["new_obs"].shape:
+        return
+    seen, following = (arrays[key].reshape(len(arrays[key]), -1) for key in ("obs", "new_obs"))
+    rows = np.flatnonzero((following[:-1] == following[1:]).all(axis=1))
+    skips = ~np.isclose(following[rows], seen[rows + 1]).all(axis=1)
+    skips &= arrays["eps_id"][rows] == arrays["eps_id"][rows + 1]
+    if "t" in arrays:
+        skips &= arrays["t"][rows] + 1 == arrays["t"][rows + 1]
+    if skips.any():
+        raise InputError(
+            "new_obs skips observations, as when RLlib trains with n_step above 1. Each reward is "
+            "then a discounted sum of several steps' rewards. Record the logs with n_step=1."
+        )
+
+
+def _array(batch: Batch, key: str) -> Array:
     value = batch[key]
     try:
+        if key != "eps_id" and isinstance(value, list) and value and isinstance(value[0], str):
+            value = list(map(unpack, value))  # as columns, each step's is packed by itself
         array = unpack(value) if isinstance(value, str) else np.asarray(value)
     except InputError as error:
         raise InputError(f"{key} is {error}") from error
