@@ -1,13 +1,14 @@
 """The DICE family."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import tiny_mdp as mdp
 from covering import covers
-from opereg import InputError, evaluate
+from opereg import InputError, collect, evaluate
 from tiny_mdp import TARGET, assert_all_equal, exact_logs, sampled_logs
 
 GAMMA = 0.9
@@ -27,6 +28,25 @@ def test_exact_logs_give_the_truth_with_or_without_termination(family, ending, f
     logs = exact_logs(finals=finals, ending=ending)
     report = run(logs, *(f"{name}:family={family}" for name in NAMES))
     assert_all_equal(report, mdp.stationary(GAMMA, ending)[0], 1e-9)
+
+
+@pytest.mark.parametrize("name", ["gendice", "bestdice"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_constant_reward_is_worth_exactly_its_discounted_sum(name, seed):
+    logs = collect("CartPole-v1", "uniform", 20, horizon=5, seed=seed)  # too short to terminate
+    settings = {"estimators": [name], "gamma": GAMMA, "horizon": math.inf}
+    assert evaluate(logs, [0.2, 0.8], **settings).value == pytest.approx(1 / (1 - GAMMA))
+    # Where every episode terminates and only that step pays, the value is at most the payment.
+    paid = replace(logs, rewards=logs.steps == 4, terminated=np.ones(20, bool))
+    assert 0 <= evaluate(paid, [0.2, 0.8], **settings).value <= 1
+
+
+def test_the_weights_are_summed_over_all_blocks(tmp_path, monkeypatch):
+    (logs := sampled_logs()).save(tmp_path / "logs.parquet")
+    monkeypatch.setattr("opereg.io.blocks.BLOCK_STEPS", logs.n_steps // 4)
+    whole, blocks = (run(it, "bestdice", folds=2) for it in (logs, tmp_path / "logs.parquet"))
+    assert blocks.value == pytest.approx(whole.value, rel=1e-9)
+    assert blocks.interval == pytest.approx(whole.interval, rel=1e-9)
 
 
 @pytest.mark.parametrize("family", ["tabular", "kernel", "neural:epochs=1"])
