@@ -87,7 +87,7 @@ def test_a_placeholder_is_no_propensity(tmp_path, changes, expected):
         np.testing.assert_allclose(np.exp(logs.log_propensities), expected)
 
 
-def test_a_density_is_stretched_with_its_action(tmp_path):
+def test_a_density_is_rescaled_with_its_action(tmp_path):
     bounds, uniform = {"action_bounds": "-2:2,0:10"}, [0.25] * 6
     path = write(tmp_path, batches(actions=[[0.5, -0.5]] * 6, action_prob=uniform))
     logs = load(path, bounds)

@@ -25,7 +25,7 @@ def count_shared(held_out: Sequence[Any], training: Sequence[Any]) -> int:
     shared = sum(here[key] for key in here.keys() & there.keys())
     if not shared:
         return 0
-    # The same sequence of episodes. Its chance is at most the product of their frequencies.
+    # The same sequence of episodes. Its probability is at most the product of their frequencies.
     if ours == theirs and sum(n * np.log(n / len(ours)) for n in here.values()) < np.log(LEVEL):
         return shared
     # Continuous initial states, which no two different episodes have in common.

@@ -71,7 +71,7 @@ def _unsquash(
     parameters: Array | None,
     notes: list[str],
 ) -> None:
-    """Stretch (N, d) actions from [-1, 1] to the bounds and clip them, as RLlib did to act."""
+    """Unsquash (N, d) actions from [-1, 1] to the bounds and clip them, as RLlib did to act."""
     half = (high - low) / 2
     arrays["actions"] = (low + half * (actions + 1)).clip(low, high)
     notes.append("The actions were scaled back from [-1, 1], and clipped to action_bounds.")

@@ -10,7 +10,7 @@ from typing import Any
 from opereg import InputError
 from opereg.plugin import import_extra
 
-_TELLTALES = {
+_HYPERPARAMETERS = {
     "clip_range": "PPO",
     "cg_max_steps": "TRPO",
     "gae_lambda": "A2C",
@@ -18,7 +18,7 @@ _TELLTALES = {
     "target_entropy": "SAC",
     "policy_delay": "TD3",
 }
-"""A file does not name its algorithm. The first of these settings that it holds does."""
+"""A file does not name its algorithm. The first of these hyperparameters that it holds does."""
 
 _FOR_ACTING: dict[str, Any] = {
     "buffer_size": 1,
@@ -41,7 +41,7 @@ def load_model(path: Path) -> tuple[Any, str]:
         with zipfile.ZipFile(path) as archive:
             data = json.loads(archive.read("data"))
         if not data["policy_class"].get("__module__", "").startswith("sb3_contrib"):
-            name = next(name for key, name in _TELLTALES.items() if key in data)
+            name = next(name for key, name in _HYPERPARAMETERS.items() if key in data)
             if name == "TD3" and (data["policy_delay"], data["target_noise_clip"]) == (1, 0):
                 name = "DDPG"
             loader = sb3.A2C if name == "TRPO" else getattr(sb3, name)  # both have one policy class

@@ -65,8 +65,8 @@ class Sb3Logs:
         rows, ends = _episodes(buffer, seen, following, notes)
         offsets = steps.offsets_of(ends)
         last = rows[offsets[1:] - 1]
-        is_stretch = not live and (np.diff(rows) == 1).all()
-        kept = slice(rows[0], rows[-1] + 1) if is_stretch else rows
+        is_contiguous = not live and (np.diff(rows) == 1).all()
+        kept = slice(rows[0], rows[-1] + 1) if is_contiguous else rows
         actions = _take(buffer.actions, kept)
         return Trajectories(
             observations=_take(seen, kept),
