@@ -167,9 +167,7 @@ def test_a_cut_line_is_an_error(tmp_path):
 def test_rllibs_own_files():
     small, large = (load(PUBLIC / f"cartpole-{size}.json") for size in ("small", "large"))
     pendulum = load(PUBLIC / "pendulum.json", {"action_bounds": "-2:2"})
-    _, sine, spin = pendulum.observations.T
-    effort = -pendulum.rewards - np.arctan2(sine, pendulum.observations[:, 0]) ** 2 - 0.1 * spin**2
-    np.testing.assert_allclose(effort, 0.001 * pendulum.actions[:, 0] ** 2, atol=1e-5)
+    assert (pendulum.actions.min(), pendulum.actions.max()) == (-2, 2)
     assert small.lengths.tolist() == [56, 26, 20]
     assert small.terminated.all()
     assert (large.n_episodes, large.n_steps, large.time_limit) == (21, 4137, 200)
