@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from opereg import InputError, load
@@ -197,3 +198,26 @@ def test_episodes_are_joined_across_the_files_of_a_folder(tmp_path, pattern):
     (tmp_path / "params.json").write_text('{"lr": 0.1}')
     with pytest.raises(InputError, match=r"params\.json, line 1: the batch has no obs"):
         load(tmp_path / pattern)
+
+
+@pytest.mark.parametrize("suffix", ["json", "parquet"])
+@pytest.mark.parametrize("second", [0, 100])
+def test_files_that_hold_the_same_steps_are_refused(tmp_path, suffix, second):
+    seen = np.random.default_rng(0).normal(size=(400, 2))
+
+    def save(name, first):
+        rows = np.arange(first, first + 200)
+        steps = {"obs": seen[rows], "actions": rows % 2, "rewards": seen[rows, 0]}
+        steps |= {"dones": rows % 5 == 4, "unroll_id": rows // 5}
+        steps = {key: value.tolist() for key, value in steps.items()}
+        if suffix == "json":
+            (tmp_path / f"{name}.json").write_text(json.dumps({"type": "SampleBatch"} | steps))
+        else:
+            pq.write_table(pa.table(steps), tmp_path / f"{name}.parquet")
+
+    save("a", 0)
+    save("b", 200)
+    assert load(tmp_path).rewards.tolist() == seen[:, 0].tolist()
+    save("b", second)
+    with pytest.raises(InputError, match=rf"a\.{suffix} and b\.{suffix} hold the same rows"):
+        load(tmp_path)

@@ -32,11 +32,11 @@ def holds_batches(source: Any) -> bool:
     return is_frame and _has_batch_keys({*getattr(source, "column_names", source.columns)})
 
 
-def read_batches(source: Any, notes: list[str]) -> Iterator[tuple[str, str, Batch]]:
-    """Each batch, after its place and the name of its policy."""
-    for place, record in _records(source, notes):
+def read_batches(source: Any, notes: list[str]) -> Iterator[tuple[File | None, str, str, Batch]]:
+    """Each batch, after its file, its place and the name of its policy."""
+    for file, place, record in _records(source, notes):
         try:
-            yield place, *_batch(record)
+            yield file, place, *_batch(record)
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
 
@@ -66,23 +66,24 @@ def _is_output(file: File) -> bool:
     return names == {"item"} or _has_batch_keys(names)
 
 
-def _records(source: Any, notes: list[str]) -> Iterator[tuple[str, Any]]:
-    """Each line of JSON or row of a table, after its place."""
+def _records(source: Any, notes: list[str]) -> Iterator[tuple[File | None, str, Any]]:
+    """Each line of JSON or row of a table, after its file and its place."""
     import pyarrow as pa
 
     if not isinstance(source, Path):
-        yield from _rows("", pa.table(source))
+        yield from ((None, *row) for row in _rows("", pa.table(source)))
         return
     files = _files(source)
     if all(file.is_parquet for file in files.values()):
         for name, table in _tables(files, notes):
-            yield from _rows(name, table)
+            yield from ((files[name], *row) for row in _rows(name, table))
         return
     for name, file in files.items():
         with file.path.open("rb") as text:
             for i, line in enumerate(text, 1):
                 try:
-                    yield from [(f"{name}line {i}", json.loads(line))] if line.strip() else []
+                    if line.strip():
+                        yield file, f"{name}line {i}", json.loads(line)
                 except (ValueError, RecursionError) as error:
                     problem = f"not JSON ({error}). Give one whole batch on each line."
                     raise InputError(f"{name}line {i}: {problem}") from error

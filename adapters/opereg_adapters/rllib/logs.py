@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.plugin import Array
+from opereg.plugin import Array, File, check_overlaps
 from opereg_adapters.rllib.actions import restate_actions
 from opereg_adapters.rllib.batches import Batch, holds_batches, read_batches
 from opereg_adapters.rllib.packed_arrays import unpack
@@ -69,7 +69,9 @@ def _joined(source: Any, notes: list[str]) -> tuple[dict[str, Array], set[str]]:
     batches: list[dict[str, Array]] = []
     keys: set[str] = set()
     agents: set[tuple[str, str]] = set()
-    for place, policy, batch in read_batches(source, notes):
+    rows: dict[File, slice] = {}
+    total = 0
+    for file, place, policy, batch in read_batches(source, notes):
         try:
             keys.update(batch)
             names = batch.get("agent_index", batch.get("agent_id", [0]))
@@ -82,12 +84,16 @@ def _joined(source: Any, notes: list[str]) -> tuple[dict[str, Array], set[str]]:
             _check_alike((blocks or batches)[0], batches[-1])
         except InputError as error:
             raise InputError(f"{place}: {error}") from error
+        start, total = total, total + len(batches[-1]["rewards"])
+        if file:
+            rows[file] = slice(rows[file].start if file in rows else start, total)
         if len(batches) == BATCHES_IN_A_BLOCK:
             blocks.append(_join(batches))
             batches = []
     if not (blocks or batches):
         raise InputError("the logs hold no steps. Give at least one episode.")
     arrays = _join(blocks + batches)
+    check_overlaps(list(rows), lambda file: [[arrays[key][rows[file]] for key in REQUIRED]])
     return arrays, keys - {*arrays, "type", "agent_id", "module_id"}
 
 
