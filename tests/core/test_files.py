@@ -18,6 +18,21 @@ def test_the_file_changes_only_when_the_block_ends(tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o664, 0o444])
+def test_a_file_keeps_its_mode_and_its_link(tmp_path, mode):
+    real, link = tmp_path / "store" / "blob", tmp_path / "logs.csv"
+    real.parent.mkdir()
+    link.symlink_to("store/blob")
+    for text in "first", "second":  # the first creates what the link points to
+        with atomic_path(link) as temporary:
+            assert (temporary.name, temporary.parent.parent) == ("logs.csv", real.parent)
+            temporary.write_text(text)
+        if text == "first":
+            real.chmod(mode)
+    assert link.is_symlink() and real.read_text() == "second"
+    assert real.stat().st_mode & 0o777 == mode
+
+
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     path = tmp_path / "logs.csv"
     path.write_text("old")
@@ -33,7 +48,7 @@ def test_a_missing_folder_is_named(tmp_path):
         pass
 
 
-@pytest.mark.parametrize("create", [os.mkdir, os.mkfifo])
+@pytest.mark.parametrize("create", [os.mkdir, os.mkfifo, lambda path: path.symlink_to(path)])
 def test_only_a_regular_file_is_replaced(tmp_path, create):
     create(tmp_path / "out")
     with pytest.raises(InputError, match="Name a file"), atomic_path(tmp_path / "out"):
