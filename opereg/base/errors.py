@@ -3,9 +3,14 @@
 import importlib
 from types import ModuleType
 
+from opereg.base.text import visible_lines
+
 
 class InputError(ValueError):
     """Bad input. The message names the place and the fix; the command exits with status 2."""
+
+    def __str__(self) -> str:
+        return visible_lines(super().__str__())  # it quotes files, and ends up on a terminal
 
 
 class StepError(InputError):
@@ -16,7 +21,7 @@ class StepError(InputError):
         self.field, self.row, self.place, self.problem = field, row, place, problem
 
     def __str__(self) -> str:
-        return f"{self.field}[{self.row}] ({self.place}): {self.problem}"
+        return visible_lines(f"{self.field}[{self.row}] ({self.place}): {self.problem}")
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

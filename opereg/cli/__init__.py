@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from opereg.base.errors import InputError
+from opereg.base.text import visible_lines
 
 # The summaries live here so that `opereg --help` imports no subcommand.
 _SUBCOMMANDS = {
@@ -44,6 +45,8 @@ class _LazyGroup(click.Group):
             return super().invoke(ctx)
         except InputError as error:
             raise _BadInput(str(error)) from error
+        except click.UsageError as error:  # it may quote names that the shell took from a folder
+            raise click.UsageError(visible_lines(error.format_message()), error.ctx) from error
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(_INTERRUPTED)

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from opereg.base.errors import InputError
+from opereg.base.text import visible
 from opereg.cli.log_files import STORED_SUFFIXES, check_folder, column_option, store, written
 from opereg.io.export import export, writer
 from opereg.io.files import files_of
@@ -34,7 +35,7 @@ def command(logs: str, out: Path, columns: dict[str, str]) -> None:
         lost = export(trajectories, out)
         click.echo(written(trajectories, out) + (f" This format {lost}" if lost else ""))
     for note in trajectories.notes:
-        click.echo(f"Note: {note}")
+        click.echo(f"Note: {visible(note)}")
 
 
 def _holds(source: Path, out: Path) -> bool:

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from opereg.base.errors import InputError
+from opereg.base.text import visible
 from opereg.data.trajectories import Trajectories
 
 STORED_SUFFIXES = ("", ".parquet", ".pq")
@@ -54,4 +55,4 @@ def store(logs: Trajectories, out: Path) -> str:
 
 
 def written(logs: Trajectories, out: Path) -> str:
-    return f"Wrote {logs.n_episodes:,} episodes, {logs.n_steps:,} steps, to {out}."
+    return f"Wrote {logs.n_episodes:,} episodes, {logs.n_steps:,} steps, to {visible(str(out))}."

@@ -12,6 +12,7 @@ import click
 from opereg.analyses.selection import extra_analyses
 from opereg.base.errors import InputError
 from opereg.base.files import atomic_path
+from opereg.base.text import visible
 from opereg.engine.settings import Settings
 from opereg.report.comparison import Comparison
 from opereg.report.report import Report
@@ -38,7 +39,7 @@ def with_page(run: Callable[..., Any], settings: Mapping[str, Any], page: Path |
         return run(**settings)
     result = run(**settings, extras=True)
     result.to_html(page)
-    click.echo(f"Wrote {page}", err=True)
+    click.echo(f"Wrote {visible(str(page))}", err=True)
     added = extra_analyses(Settings(**settings, extras=True))
 
     def asked_for(report: Report) -> Report:

@@ -11,6 +11,8 @@ from itertools import zip_longest
 
 import click
 
+from opereg.base.text import visible_lines
+
 GAP = "   "
 NARROWEST = 12
 """No column is squeezed below this many characters, however narrow the terminal."""
@@ -18,7 +20,9 @@ NARROWEST = 12
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], color: str = "cyan") -> str:
     """A table whose first column holds names, in `color`. The others wrap to fit the terminal."""
-    head, *body = cells = [list(map(_printable_lines, row)) for row in (headers, *rows)]
+    head, *body = cells = [
+        [visible_lines(cell).split("\n") for cell in row] for row in (headers, *rows)
+    ]
     widths = [
         max(len(line) for cell in column for line in cell) for column in zip(*cells, strict=True)
     ]
@@ -38,11 +42,6 @@ def print_blocks(blocks: Sequence[str]) -> None:
     """Print to stdout, with a blank line between blocks. Only a terminal gets colours."""
     if blocks:
         click.echo("\n\n".join(blocks))
-
-
-def _printable_lines(text: str) -> list[str]:
-    """The lines of a cell, with control characters spelled out so that no terminal obeys them."""
-    return [line if line.isprintable() else repr(line)[1:-1] for line in text.split("\n")]
 
 
 def _wrapped(cell: list[str], width: int) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 from xml.etree.ElementTree import Element, tostring
 
-from opereg.views.terminal import visible
+from opereg.base.text import visible
 
 
 def tag(name: str, /, *children: Element | str | None, **attributes: Any) -> Element:

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 
 from opereg.base.checks import check_choice
 from opereg.base.errors import InputError
+from opereg.base.text import visible
 from opereg.report.report import Report
 from opereg.views import curves, forests
 from opereg.views.charts import COLOURS, Chart
-from opereg.views.terminal import visible
 
 OF_REPORT: Mapping[str, Callable[[Any], Chart]] = {
     "estimates": forests.estimates,

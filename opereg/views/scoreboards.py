@@ -12,6 +12,7 @@ from rich.text import Text
 
 from opereg.api.tasks.scoreboard import Row, Scoreboard
 from opereg.api.tasks.selection import Selection
+from opereg.views.terminal import text
 
 BOUND_NAMES = {"nmdp": "NMDP", "mdp": "MDP", "pooled": "pooled"}
 SHORTLIST = 3
@@ -23,7 +24,7 @@ def render(board: Scoreboard) -> Iterator[RenderableType]:
     task, (value, stderr) = board.environment, board.truth
     source = f"standard error {stderr:.2g}" if stderr else "exact"
     yield Text.assemble(
-        (board.name, "bold cyan"),
+        text(board.name, "bold cyan"),
         f": true value {value:.5g} ({source}), horizon {task.horizon}, gamma {task.gamma:g}",
     )
     for size in board.sizes:
@@ -37,7 +38,7 @@ def render(board: Scoreboard) -> Iterator[RenderableType]:
         if selections := [it for it in board.selections if it.episodes == size]:
             yield from _selections(board, selections)
         for refusal in dict.fromkeys(row.refusal for row in rows if row.refusal):
-            yield Text(f"Some logs were refused: {refusal}", "yellow")
+            yield text(f"Some logs were refused: {refusal}", "yellow")
     yield Text("\nWidth and seconds are medians. Estimators run together share their time.", "dim")
 
 
@@ -50,7 +51,7 @@ def _selections(board: Scoreboard, rows: list[Selection]) -> Iterator[Renderable
     table = _blank_table("Spearman", "Regret@1", f"Regret@{k}", f"SharpeRatio@{k}")
     for row in rows:
         figures = row.spearman, row.regret(1), row.regret(k), row.sharpe_ratio(k)
-        table.add_row(Text(row_name(board, row)), *(_cell(figure, ".3g") for figure in figures))
+        table.add_row(text(row_name(board, row)), *(_cell(figure, ".3g") for figure in figures))
     yield table
 
 
@@ -77,7 +78,7 @@ def _table(board: Scoreboard, rows: list[Row]) -> Table:
             (row.seconds, ".2f"),
             (row.no_answer, "d"),
         ]
-        table.add_row(Text(row_name(board, row)), *(_cell(*each) for each in formats))
+        table.add_row(text(row_name(board, row)), *(_cell(*each) for each in formats))
     return table
 
 

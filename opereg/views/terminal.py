@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import re
 from collections.abc import Sequence
 
 from rich import box
@@ -12,11 +11,11 @@ from rich.console import Console, Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from opereg.base.text import visible_lines
 from opereg.report.report import Report
 from opereg.report.wording import digits
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
-_UNSEEN = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def render(report: Report) -> RenderableType:
@@ -97,11 +96,6 @@ def fact_grid(rows: list[tuple[str, str]]) -> Table:
     return grid
 
 
-def visible(text: str) -> str:
-    """With escapes for the characters that no font shows, or that reorder the text after them."""
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text)
-
-
 def text(lines: str, style: str = "") -> Text:
     """Users' names may be in it, so neither markup nor a terminal's own codes take effect."""
-    return Text("\n".join(map(visible, lines.split("\n"))), style)
+    return Text(visible_lines(lines), style)

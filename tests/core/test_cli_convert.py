@@ -30,6 +30,30 @@ def in_a_folder_with_logs(tmp_path, monkeypatch):
     Path("link.parquet").symlink_to("logs.parquet")
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "convert @.csv @.parquet",
+        "convert @.csv out@.csv",
+        "convert @.csv out.parquet --column reward=absent",
+        "convert @.csv out.parquet extra@",
+        "convert absent@.csv out.parquet",
+        "inspect @.csv",
+        "evaluate @.csv --policy @.npy -e is --by obs_@ --html @.html",
+        "compare @.csv --policy . -e is",
+        "collect ring --out @.parquet --episodes 5",
+    ],
+)
+def test_no_command_sends_the_terminal_codes_from_a_name(command):
+    name = "a\x1b]0;title\x07\x9b2J\u202e"
+    rows = "".join(f"{k % 2},{k % 3},0.5,x{name},1\n" for k in range(40))
+    Path(f"{name}.csv").write_text(f"action,reward,propensity,obs_{name},{name}\n{rows}", "utf-8")
+    np.save(f"{name}.npy", [0.5, 0.5])
+    arguments = [it.replace("@", name) for it in command.split()]
+    output = CliRunner().invoke(main, arguments, catch_exceptions=False).output
+    assert "\\x1b" in output and not set(output) & set("\x1b\x07\x9b\u202e")
+
+
 def test_the_stored_logs_need_no_mapping_and_unused_columns_are_named():
     before = files()
     result = run("logs.parquet", "out.parquet", *CLICK)
