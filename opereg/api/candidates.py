@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -79,29 +80,45 @@ def distinct(names: Sequence[str]) -> list[str]:
 def _policy_files(place: Path) -> tuple[list[tuple[str, str]], list[str]]:
     """The (name, path) of each model, or with none of each table, and what was passed over."""
     adapters = {file: policy_adapter(file.path) for file in files_of(place)}
-    files = [file for file, adapter in adapters.items() if hasattr(adapter, "forms")]
-    if len({type(adapters[file]) for file in files}) > 1:
-        # Trainers keep buffers and statistics in the same formats as other libraries' models.
-        kinds = sorted({file.path.suffix for file in files})
-        raise InputError(
-            f"{place} holds {' and '.join(kinds)} files, which may not all be policies. Give a "
-            f"pattern for each kind that is, such as '*{kinds[-1]}'."
-        )
-    faults = {}
+    # Loading a model can run any code, so the user must have asked for its kind of file.
+    asked = place.suffix if is_pattern(place) and place.suffix else None
+    unopened = [
+        file
+        for file, adapter in adapters.items()
+        if adapter and not getattr(adapter, "runs_no_code", False) and file.path.suffix != asked
+    ]
+    adapters = {file: adapter for file, adapter in adapters.items() if file not in unopened}
+    files, faults = [file for file, adapter in adapters.items() if hasattr(adapter, "forms")], {}
     if not files:
         faults = {file: _fault(file.path) for file, adapter in adapters.items() if adapter}
         files = [file for file, fault in faults.items() if not fault]
     others = [file.name for file in adapters if file not in files and file not in faults]
-    passed = [*filter(None, faults.values()), *others[:SHOWN]]
-    if len(others) > SHOWN:
-        passed.append(f"{len(others) - SHOWN:,} more")
+    passed = [*filter(None, faults.values()), *([_some(others)] if others else [])]
+    for suffix in dict.fromkeys(file.path.suffix for file in unopened):
+        alike = [file for file in unopened if file.path.suffix == suffix]
+        passed.append(
+            f"{_some([file.name for file in alike])}, left unopened since loading a model can run "
+            f"code (if you trust them, give '{_pattern([file.path for file in alike])}')"
+        )
     if not files:
         held = f" It has: {'; '.join(passed)}" if passed else ""
         raise InputError(
-            f"{place} holds no policy. Give a folder or pattern of model files or policy tables."
-            + held
+            f"{place} holds no policy table. Give a folder of those, or a pattern that ends in "
+            f"the extension of model files.{held}"
         )
     return [(file.name.removesuffix(file.path.suffix), str(file.path)) for file in files], passed
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
+    return ", ".join(names[:SHOWN]) + more
+
+
+def _pattern(paths: list[Path]) -> Path:
+    """A pattern that matches these files, which share an extension."""
+    folders = {path.parent for path in paths}
+    root = glob.escape(os.path.commonpath(list(folders)))
+    return Path(root, "**" if len(folders) > 1 else "", f"*{paths[0].suffix}")
 
 
 def _fault(table: Path) -> str:

@@ -50,7 +50,11 @@ class LogWriter(Protocol):
 
 @runtime_checkable
 class PolicyAdapter(Protocol):
-    """Turns an outside model, or its file, into a policy."""
+    """Turns an outside model, or its file, into a policy.
+
+    Its files are opened only if the user names them or their extension, unless it has a true
+    `runs_no_code`.
+    """
 
     def wraps(self, source: Any) -> bool:
         """Whether `source`, a `Path` or an object, is such a model. Must be quick."""

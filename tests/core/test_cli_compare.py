@@ -1,6 +1,8 @@
 """`opereg compare`, folders of policies, and the release gate of both commands."""
 
 import json
+import os
+import pickle
 
 import joblib
 import numpy as np
@@ -43,18 +45,41 @@ def test_a_folder_or_pattern_gives_its_policies_in_natural_order(place):
     assert found["improvements"] == found["could_be_best"] == [found["recommended"]]
 
 
-def test_beside_models_no_table_is_a_policy_and_a_broken_model_is_an_error(files):
+def test_a_pattern_gives_the_models_of_its_extension_and_a_broken_one_is_an_error(files):
     model = DecisionTreeClassifier().fit(STATES[:, None], RING.greedy_actions(STATES))
     joblib.dump(model, files / "tree.joblib")
-    found = json.loads(run("compare", "--policy", "run", "--form", "greedy", "--json").stdout)
-    assert found["ranking"] == ["tree"]
-    assert "loss.csv" in found["notes"][0]
+    result = run("compare", "--policy", "run/*.joblib", "--form", "greedy", "--json")
+    assert json.loads(result.stdout)["ranking"] == ["tree"]
     (files / "half-written.joblib").touch()
     with pytest.raises(opereg.InputError, match=r"half-written\.joblib: the file is empty"):
-        opereg.compare("logs.parquet", files)
-    (files / "agent.zip").touch()
-    with pytest.raises(opereg.InputError, match="Give a pattern"):
-        opereg.compare("logs.parquet", files)
+        opereg.compare("logs.parquet", files / "*.joblib")
+
+
+class Marker:
+    """Unpickling it makes a folder."""
+
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+@pytest.mark.parametrize("suffix", [".pkl", ".PKL", ".pickle", ".joblib", ".d3", ".zip"])
+def test_a_model_is_not_opened_unless_its_extension_was_asked_for(files, suffix):
+    stray = files / "old" / f"stray{suffix}"
+    stray.parent.mkdir()
+    stray.write_bytes(pickle.dumps(Marker()))
+    advice = f"give '{stray.parent}/*{suffix}'"
+    for place in "run", "run/*", "run/**/s*.*":
+        (note,) = opereg.compare("logs.parquet", place, estimators="is").notes
+        assert f"{stray.name}, left unopened" in note and advice in note
+    result = run("compare", "--policy", "run/old")
+    assert result.exit_code == 2 and advice in result.stderr
+    assert not os.path.exists("unpickled")
+
+
+def test_the_advised_pattern_opens_the_file(files):
+    (files / "stray.pkl").write_bytes(pickle.dumps(Marker()))
+    run("compare", "--policy", "run/*.pkl")
+    assert os.path.exists("unpickled")
 
 
 def test_names_and_widths():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from opereg import Policy, Trajectories
 from opereg.plugin import files_of
@@ -61,6 +61,8 @@ class PolicyTable:
 
     A `state` or `obs` column names the states; without one, the rows are states 0, 1 and so on.
     """
+
+    runs_no_code: ClassVar[bool] = True
 
     def wraps(self, source: Any) -> bool:
         if not isinstance(source, Path):
