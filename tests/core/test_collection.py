@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from gymnasium.wrappers import TimeLimit, TransformObservation
 from hypothesis import given, settings
@@ -295,3 +296,20 @@ def respaced(**changes):
 def test_bad_input(changes, message):
     with pytest.raises(InputError, match=message):
         collect(**{"env": "CollectedWalk-v0", "policy": "uniform", "episodes": 2, **changes})
+
+
+def test_an_id_gives_what_make_gives_whatever_its_vector_entry_point(monkeypatch):
+    def clipped(num_envs, **options):
+        envs = SyncVectorEnv([lambda: TimeLimit(Walk(), 3)] * num_envs)
+        return gymnasium.wrappers.vector.ClipReward(envs, 0, 1)
+
+    spec = EnvSpec("Walk-v0", Walk, max_episode_steps=3, vector_entry_point=clipped)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    logs = collect("Walk-v0", "uniform", 20)
+    np.testing.assert_array_equal(logs.rewards, 2 + logs.actions)
+
+
+def test_cartpole_is_still_run_as_array_code():
+    by_id = collect("CartPole-v1", "uniform", 100)
+    vectorised = collect(gymnasium.make_vec("CartPole-v1", 100), "uniform", 100)
+    np.testing.assert_array_equal(by_id.observations, vectorised.observations)

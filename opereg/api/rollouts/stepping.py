@@ -18,8 +18,11 @@ from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorEnv
 from opereg.base.arrays import Array, Observations, map_leaves
 from opereg.base.errors import InputError
 
+_CARTPOLE = "gymnasium.envs.classic_control.cartpole:CartPole"
+SAME_WHEN_VECTORISED = [(f"{_CARTPOLE}Env", f"{_CARTPOLE}VectorEnv")]
+"""Pairs of entry points known to agree. Others need not: ale-py's vector one clips rewards."""
 NATIVE_ENVS = 4096
-"""The most sub-environments made for an id whose environment is written in array code."""
+"""The most sub-environments made for an id with such a pair."""
 COPIES = 64
 """The most copies made of any other id: enough to spread the cost of calling the policy."""
 
@@ -123,7 +126,8 @@ def _make(name: str, episodes: int, made: ExitStack) -> SubEnvs:
         raise InputError(f"gymnasium cannot make {name!r}: {error}") from error
     spec = first.spec
     assert spec is not None
-    if spec.vector_entry_point is not None and not spec.additional_wrappers:
+    points = spec.entry_point, spec.vector_entry_point
+    if points in SAME_WHEN_VECTORISED and not (spec.kwargs or spec.additional_wrappers):
         native = gymnasium.make_vec(spec.id, min(episodes, NATIVE_ENVS))
         made.callback(native.close)
         return Vector(native)
