@@ -21,8 +21,10 @@ from opereg.base.memo import Memo
 from opereg.data.episodes import episode_keys
 from opereg.data.policies.actions import action_columns
 from opereg.data.policies.base import History
+from opereg.data.policies.columns import named
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy, checked_probabilities
+from opereg.data.probing import check_policy
 from opereg.data.target import Target
 from opereg.data.trajectories import Trajectories
 
@@ -50,7 +52,7 @@ class Points(NamedTuple):
     def ask(self, policy: AnyPolicy, points: Array) -> Iterator[tuple[Array, Any]]:
         """Batches of `points`, each with the policy's answer."""
         logs, by_step = self.logs, policy.depends_on == "history"
-        flat = (logs.observations, logs.actions, logs.rewards)
+        flat = (named(logs.observations, logs.observation_names), logs.actions, logs.rewards)
         width = sum(leaf[:1].size for leaf in leaves(self.observations))
         width += len(distinct(logs.actions[:BATCH])[0]) if logs.discrete else 0
         size = int(np.clip(BATCH_NUMBERS // max(width, 1), 64, BATCH))
@@ -65,7 +67,8 @@ def target_at(
     """The target, and the logged actions in its terms. The whole logs have `shown` actions."""
     logs = at.logs
     if policy is not None:
-        policy.check_columns(logs.observations, logs.observation_names)
+        policy = policy.with_names(logs.observation_names)
+        check_policy(policy, logs, np.arange(logs.n_steps)[at.rows])
     if isinstance(policy, ContinuousPolicy):
         actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
         rng = np.random.default_rng([seed, *episode_keys(logs.episode_ids[:1]).tolist()])
@@ -121,11 +124,11 @@ def _drawn(
     policy: ContinuousPolicy, at: Points, actions: Array, rng: np.random.Generator
 ) -> Target:
     n, width = len(at.steps), actions.shape[1]
-    menus, densities = [], np.empty(n)
+    batches, densities = [], np.empty(n)
     has_density = True
     for batch, distribution in at.ask(policy, np.arange(n)):
-        menus.append((batch, distribution.draw(rng, DRAWS)))
-        if (given := menus[-1][1].shape[2]) != width:
+        batches.append((batch, distribution.draw(rng, DRAWS)))
+        if (given := batches[-1][1].shape[2]) != width:
             raise InputError(
                 f"policy {policy.name} gives {given} numbers for an action, but the logged actions "
                 f"are continuous and hold {width}. If they are choices from a set, log them as "
@@ -134,10 +137,10 @@ def _drawn(
         logs = distribution.log_density(actions.take(batch, axis=0, mode="clip"))
         has_density &= logs is not None
         densities[batch] = logs
-    size = max(menu.shape[1] for _, menu in menus)
+    size = max(drawn.shape[1] for _, drawn in batches)
     draws = np.empty((n, size, width), np.float32 if size > 1 else float)
-    for batch, menu in menus:
-        draws[batch] = menu
+    for batch, drawn in batches:
+        draws[batch] = drawn
     return Target(
         table=np.full((1, size), 1 / size),
         rows=np.zeros(n, np.uint8),

@@ -51,6 +51,7 @@ class Trajectories:
         target_probabilities: (N, actions), when the target policy travels with the logs.
         time_limit: the step count at which the environment cuts episodes, if known.
         observation_names: what a table called the columns of the observations.
+        table_order: those names in the table's order, if they were sorted into another.
         notes: plain sentences on how the source was read.
     """
 
@@ -71,6 +72,7 @@ class Trajectories:
     target_probabilities: Array | None = None
     time_limit: int | None = None
     observation_names: tuple[str, ...] = ()
+    table_order: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
     propensity_tolerance: ClassVar[float] = PROBABILITY_TOLERANCE
@@ -80,7 +82,12 @@ class Trajectories:
         if n < 1 or len(self.rewards) == 0:
             raise InputError("the logs hold no steps. Give at least one episode.")
         values = {item.name: getattr(self, item.name) for item in fields(self)}
-        del values["time_limit"], values["observation_names"], values["notes"]
+        del (
+            values["time_limit"],
+            values["observation_names"],
+            values["table_order"],
+            values["notes"],
+        )
         if len(self.episode_ids) == 0:
             values["episode_ids"] = np.arange(n)
         if len(self.has_final) == 0:

@@ -39,8 +39,8 @@ def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = 
     parts = base.context.bind(mixed), name, base.action_labels
     if isinstance(base, PartialPolicy):  # epsilon is shared with actions not known yet
         widen = partial(with_exploration, base, epsilon)
-        return PartialPolicy(*parts, widen=widen, columns=base.columns)
-    return Policy(*parts, columns=base.columns)
+        return PartialPolicy(*parts, widen=widen)
+    return Policy(*parts)
 
 
 def with_noise(
@@ -70,4 +70,4 @@ def with_noise(
         return Normal(draws[:, 0], deviation, *bounds)
 
     name = f"{base.name} with noise {deviation:g}"
-    return ContinuousPolicy(base.context.bind(noisy), name, bounds, columns=base.columns)
+    return ContinuousPolicy(base.context.bind(noisy), name, bounds)

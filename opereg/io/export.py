@@ -48,7 +48,7 @@ def losses(logs: Trajectories, copy: Trajectories) -> str:
     Rounding to float32 does not count, nor does another type that holds the same numbers.
     """
     dropped, changed = [], []
-    unsaid = "notes", "observation_names", "has_final"
+    unsaid = "notes", "observation_names", "table_order", "has_final"
     for name in (item.name for item in fields(logs) if item.name not in unsaid):
         ours, theirs = getattr(logs, name), getattr(copy, name)
         if name == "action_labels" and ours is not None and theirs is None and copy.discrete:

@@ -114,7 +114,7 @@ def epsilon_greedy(model: Any, epsilon: float, **options: Any) -> Policy:
 
 
 def softmax(model: Any, temperature: float, **options: Any) -> Policy | ContinuousPolicy:
-    """Chances in proportion to exp(score / temperature), for the model's Q-values or logits."""
+    """In proportion to exp(score / temperature), for the model's Q-values or logits."""
     return forms_of(model, **options).softmax(temperature)
 
 

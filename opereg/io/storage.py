@@ -73,6 +73,7 @@ def save(logs: Trajectories, path: str | PathLike[str]) -> None:
         "action_labels": None if logs.action_labels is None else _listed(logs.action_labels),
         "time_limit": None if logs.time_limit is None else int(logs.time_limit),
         "observation_names": logs.observation_names,
+        "table_order": logs.table_order,
         "notes": logs.notes,
     }
     metadata = {HEADER_KEY: json.dumps(header).encode()}
@@ -209,6 +210,7 @@ def decode(
         terminated=terminated[last],
         time_limit=header["time_limit"],
         observation_names=tuple(header.get("observation_names", ())),
+        table_order=tuple(header.get("table_order", ())),
         notes=tuple(header["notes"]),
     )
     if not np.array_equal(logs.steps, table["step"].to_numpy()):

@@ -1,3 +1,5 @@
+from functools import partial
+
 import joblib
 import numpy as np
 import pandas as pd
@@ -119,7 +121,7 @@ def test_refusals(source, message):
 
 
 @pytest.mark.parametrize("continuous", [False, True])
-def test_columns_in_another_order_than_the_models_are_refused(continuous):
+def test_columns_in_another_order_than_the_models_go_by_name(continuous):
     features = pd.DataFrame(SEEN, columns=["weight", "age"])
     actions = SEEN[:, 0] if continuous else ACTIONS // 2
     table = features.add_prefix("obs_").assign(action=actions, reward=SEEN[:, 1], propensity=0.5)
@@ -127,6 +129,8 @@ def test_columns_in_another_order_than_the_models_are_refused(continuous):
         policy = opereg.with_noise(LinearRegression().fit(features, actions), 1.0)
     else:
         policy = epsilon_greedy(LogisticRegression().fit(features, actions), 0.2)
-    with pytest.raises(InputError, match="--column obs=obs_weight,obs_age"):
-        opereg.evaluate(table, policy, estimators=["wpdis"])
-    opereg.evaluate(table, policy, estimators=["wpdis"], columns={"obs": "obs_weight,obs_age"})
+    run = partial(opereg.evaluate, policy=policy, estimators=["wpdis"])
+    listed = run(table, columns={"obs": "obs_weight,obs_age"})
+    assert run(table).value == run(table.assign(obs_extra=1.0)).value == listed.value
+    with pytest.raises(InputError, match="reads weight, age, but the logs have obs_age, obs_mass"):
+        run(table.rename(columns={"obs_weight": "obs_mass"}))

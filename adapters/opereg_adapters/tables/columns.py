@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
@@ -46,6 +46,8 @@ LOOKALIKES = {
     "obs": r"(observations?|states?|contexts?)([_\d].*)?|obs\d+|s",
 }
 """Names that suggest a role. Reading on without such a column could change the answer."""
+_NEXT = re.compile(r"^((next|new)_?)?(obs_)?|(_next|_prime|_tp1|')$")
+"""What sets the name of a next observation's column apart from the observation's."""
 _ABOUT_THE_ACTION = re.compile(r"action_(log_?)?(p|probs?|probability|propensity)")
 
 
@@ -56,12 +58,14 @@ class Columns:
     `suffixes` holds what follows `role_` in the name of each column that was found that way.
     `set_aside` holds the roles that, the user says, no column plays.
     `ignored` holds the unused columns about which nothing is asked.
+    `unsorted` holds the observation's columns in the table's order, if sorting changed it.
     """
 
     positions: dict[str, list[int]]
     suffixes: dict[int, str]
     set_aside: frozenset[str] = frozenset()
     ignored: frozenset[int] = frozenset()
+    unsorted: list[int] = field(default_factory=list)
 
     def __contains__(self, role: str) -> bool:
         return role in self.positions
@@ -142,6 +146,7 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     if "step" in found and sheet.holds_dates(found["step"]):
         found.positions["time"] = found.positions.pop("step")
     _check_complete(sheet, found)
+    _check_order(sheet, names, found, mapping)
     _check_lookalikes(sheet, found, mapping)
     return found
 
@@ -214,6 +219,38 @@ def _in_natural_order(names: list[str], columns: list[int]) -> list[int]:
         return [int(it) if it.isdecimal() else it for it in parts]
 
     return sorted(columns, key=key)
+
+
+def _check_order(
+    sheet: Sheet, names: list[str], found: Columns, mapping: Mapping[str, str]
+) -> None:
+    """Find the columns that sorting moved, and pair each next observation with its own."""
+
+    def unsorted(role: str) -> list[int]:
+        columns, parts = found.positions.get(role, []), mapping.get(role, "*").split(",")
+        if all(re.fullmatch(rf"{role}_\d+", plain(names[i])) for i in columns):
+            return []  # the numbers state the order
+
+        def place(column: int) -> tuple[int, int]:
+            name = plain(sheet.names[column])
+            fits = [name == it or fnmatchcase(name, it) for it in map(plain, parts)]
+            return [*fits, True].index(True), column
+
+        return [] if (written := sorted(columns, key=place)) == columns else written
+
+    # Only a policy that reads by position makes the observation's order matter, so that waits.
+    found.unsorted.extend(unsorted("obs"))
+    if written := [sheet.names[i] for i in unsorted("action")]:
+        raise InputError(
+            f"the action's columns, {listing(written)}, are not in sorted order, so a policy could "
+            f"mean either. List them in its order, as in {how_to_map('action', ','.join(written))}."
+        )
+    now, after = (
+        {_NEXT.sub("", plain(names[i])): i for i in found.positions.get(role, [])}
+        for role in ("obs", "next_obs")
+    )
+    if after and now.keys() == after.keys() and len(after) == len(found.positions["next_obs"]):
+        found.positions["next_obs"] = [after[name] for name in now]
 
 
 def _check_complete(sheet: Sheet, found: Columns) -> None:

@@ -89,6 +89,7 @@ def logs_of(
             action_labels=labels,
             target_probabilities=target,
             observation_names=tuple(names),
+            table_order=tuple(sheet.names[column].strip() for column in columns.unsorted),
             notes=tuple(notes),
             **outcomes,
             **steps.finals(following, episodes.offsets, present & ~missing),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import gymnasium
@@ -16,6 +17,7 @@ from opereg.base.checks import check_count
 from opereg.base.errors import InputError
 from opereg.components import registry
 from opereg.data.policies.base import History
+from opereg.data.probing import draws_at_random
 from opereg.data.trajectories import Trajectories
 
 EPISODES = 1000
@@ -33,8 +35,8 @@ def collect(
     """Run `policy` in `env`, and log it with propensities and final observations.
 
     Args:
-        env: a task's name from `opereg list`, with any options; a gymnasium id, which is run
-            vectorised; an `Env` or a `VectorEnv`.
+        env: a task's name from `opereg list`, with any options; a gymnasium id, for what
+            `gymnasium.make` gives; an `Env` or a `VectorEnv`.
         policy: anything that `as_policy` takes; for Box actions, a function gives the actions or
             a distribution over them. By default a task's behaviour policy, else "uniform".
         episodes: how many to log; by default a task's own number, else 1000. Every episode started
@@ -67,12 +69,18 @@ def collect(
     truncated = lengths[~logged["terminated"]]
     if envs.time_limit is None and len(truncated) and lengths.max() != limit:
         limit = None  # the environment truncated episodes early, by a rule it does not state
-    return Trajectories(
+    logs = Trajectories(
         offsets=np.append(0, lengths.cumsum()),
         action_labels=actor.labels,
         time_limit=limit and int(limit),
         **logged,
     )
+    # A function that returns the action it drew only seems to have taken it with probability 1.
+    certain = logs.discrete and not logged["log_propensities"].any()
+    if certain and draws_at_random(actor.policy, logs, np.arange(logs.n_steps)):
+        note = f"Policy {actor.policy.name} draws its actions, so their propensities are unknown."
+        return replace(logs, log_propensities=None, notes=(note,))
+    return logs
 
 
 def action_space_of(env: str) -> gymnasium.Space:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
 from opereg.base.arrays import Array, Observations, count, leaves, take
 from opereg.base.errors import InputError
+from opereg.data.policies.columns import NamedArray, named, with_columns
 
 
 class History:
@@ -80,12 +82,13 @@ class BasePolicy:
         function: called on a batch of n observations. With a parameter named `step` it also gets
             the (n,) steps, and with one named `history`, a `History`.
         name: what reports call it.
-        columns: the names that it takes a matrix's columns to have, in order, if it knows them.
+        columns: the columns that it expects, in order. They are picked from a table's by name.
     """
 
     function: Callable[..., Any]
     name: str
     columns: tuple[str, ...] = field(default=(), kw_only=True)
+    _logged_columns: tuple[str, ...] = field(default=(), init=False, repr=False)
 
     gives: ClassVar[str]
 
@@ -99,24 +102,19 @@ class BasePolicy:
             return "history"
         return "step" if self.context.step else "observation"
 
-    def check_columns(self, observations: Observations, names: tuple[str, ...]) -> None:
-        """Refuse a matrix that has the policy's `columns`, but in another order."""
-        logged = {name.removeprefix("obs_"): name for name in names}
-        own = [name.removeprefix("obs_") for name in self.columns]
-        if isinstance(observations, np.ndarray) and set(own) == set(logged) and own != list(logged):
-            wanted = ",".join(logged[name] for name in own)
-            raise InputError(
-                f"policy {self.name} reads {', '.join(self.columns)} in that order, but the logs "
-                f"have {', '.join(names)}. Load their table with --column obs={wanted} (in Python, "
-                f"columns={{'obs': {wanted!r}}})."
-            )
+    def with_names(self, names: tuple[str, ...]) -> Self:
+        """This policy, for logs whose observations have columns of these names."""
+        bound = copy.copy(self)
+        object.__setattr__(bound, "_logged_columns", names)
+        return bound
 
     def output(
         self, observations: Observations, step: Array | None, history: History | None
     ) -> Any:
         """What `function` returns, unchecked."""
         wanted = self.context.pick(step, history)
-        return call_user(self.name, self.gives, self.function, observations, **wanted)
+        batch = with_columns(named(observations, self._logged_columns), self.columns, self.name)
+        return call_user(self.name, self.gives, self.function, batch, **wanted)
 
 
 def call_user(
@@ -144,6 +142,7 @@ def _place(error: Exception) -> str:
 def _layout(observations: Observations) -> str:
     shapes = ", ".join(str(leaf.shape) for leaf in leaves(observations))
     if isinstance(observations, np.ndarray):
-        return f"as an array of shape {shapes}"
+        names = observations.names if isinstance(observations, NamedArray) else ()
+        return f"as an array of shape {shapes}" + (f", with columns {list(names)}" if names else "")
     keys = f", under the keys {list(observations)}" if isinstance(observations, dict) else ""
     return f"as a {type(observations).__name__} of arrays of shapes {shapes}{keys}"

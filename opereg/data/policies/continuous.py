@@ -129,7 +129,7 @@ def _checked_actions(output: Any, n: int, name: str) -> Array:
     except (TypeError, ValueError, RuntimeError) as error:  # the last is torch's
         raise InputError(
             f"policy {name} gave a {type(output).__name__} that is no array of numbers ({error}). "
-            "Give the actions, or a Normal or Squashed from opereg.data.policies.distributions."
+            "Give the actions, or an opereg.Normal or opereg.Squashed."
         ) from error
     if actions.shape[:1] != (n,):
         raise InputError(

@@ -25,8 +25,9 @@ AS_AMOUNTS = (
     "table write them as floats and add --column action_0=NAME."
 )
 _AS_CHOSEN = (
-    "For chosen actions, use np.eye(actions)[chosen], with labels numbered in sorted order. For a "
-    "model, give it and not its predict."
+    "For chosen actions, use np.eye(actions)[chosen], with labels numbered in sorted order; if "
+    "they are drawn at random, give the probabilities of the draw. For a model, give it and not "
+    "its predict."
 )
 
 

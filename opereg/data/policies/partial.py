@@ -43,7 +43,7 @@ class PartialPolicy(Policy):
             probabilities[:, columns] = self(seen, step, history)
             return probabilities
 
-        return Policy(self.context.bind(padded), self.name, labels, columns=self.columns)
+        return Policy(self.context.bind(padded), self.name, labels)
 
 
 def plain_labels(labels: Array) -> Array:
