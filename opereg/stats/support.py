@@ -22,8 +22,9 @@ class StepSupport(Additive):
     """(T,) sums over each step's rows, of weights W_t / K_t.
 
     Attributes:
-        drop, drop_squares: of the weight lost in choosing an action, or where hardly any log goes
-            on, and of what that adds to the square of an episode's loss so far.
+        drop, drop_squares: of the weight lost in choosing an action, and of what that adds to
+            the square of an episode's loss so far.
+        unreplaced: (2, T) the weight that censoring takes for good, and its variance.
         mass: of their sizes.
         total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
             that have ended count with their last.
@@ -33,6 +34,7 @@ class StepSupport(Additive):
 
     drop: Array
     drop_squares: Array
+    unreplaced: Array
     mass: Array
     total: Array
     squares: Array
@@ -59,6 +61,7 @@ class StepSupport(Additive):
         return cls(
             drop=drop,
             drop_squares=drop_squares,
+            unreplaced=unreplaced(sample, weights.action),
             mass=mass,
             total=total,
             squares=with_ended(sample.weighted_rows(action**2))[1],
@@ -99,7 +102,8 @@ class StepSupport(Additive):
         n = census.n_episodes
         mean = np.cumsum(self.drop) / n
         variance = np.cumsum(self.drop_squares) / n - mean**2
-        clear = np.where(mean > 1e-9, mean - divide(CLEAR**2 * variance / n, mean), 0.0)
+        clear = _beyond_chance(mean, variance / n)
+        clear += _beyond_chance(*np.cumsum(self.unreplaced, axis=1) / [[n], [n**2]])
         outlasting = self.outlasting / n if census.length < census.horizon else 0.0
         lost = np.maximum.accumulate(np.clip(clear, 0, 1))
         lost = np.append(lost, np.clip(lost[-1] + outlasting, lost[-1], 1))
@@ -108,10 +112,13 @@ class StepSupport(Additive):
         return float(leaving.sum()), float(leaving @ (most - least))
 
 
+def _beyond_chance(mean: Array, variance: Array) -> Array:
+    """A loss, shrunk to 0 at `CLEAR` standard errors."""
+    return np.where(mean > 1e-9, mean - divide(CLEAR**2 * variance, mean), 0.0).clip(0)
+
+
 def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
     drop = weights.state - weights.action
-    if sample.modelled:
-        drop += weights.action * unreplaced(sample)
     drop /= sample.censoring_survival
     squares = sample.cumulative(drop)
     squares *= 2

@@ -226,6 +226,24 @@ def test_the_verdict_says_where_nobody_stays():
     assert -math.inf < low < 3.96 < high < math.inf
 
 
+@pytest.mark.parametrize("share", [0.003, 0.01, 0.5])
+def test_an_arm_without_outcomes_is_unknown_to_the_targets_that_take_it(share):
+    rng, n = np.random.default_rng(0), 2000
+    actions = (rng.random(n) < share).astype(int)
+    missing = (actions == 1) | (rng.random(n) < 0.1)
+    logs = opereg.Trajectories(
+        observations=np.zeros(n, int),
+        actions=actions,
+        rewards=rng.normal(size=n) * ~missing,
+        offsets=np.arange(n + 1),
+        terminated=~missing,
+        unobserved=missing,
+        log_propensities=np.log(np.where(actions, share, 1 - share)),
+    )
+    verdicts = [opereg.evaluate(logs, target).verdict for target in ([0.5, 0.5], [1.0, 0.0])]
+    assert verdicts == ["unreliable", "reliable"]
+
+
 def test_the_command_takes_a_learner(tmp_path):
     patients(0, 500).save(path := tmp_path / "logs.parquet")
 

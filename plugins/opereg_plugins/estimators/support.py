@@ -79,11 +79,16 @@ class PooledSupport(Additive):
 def _choices(sample: Sample) -> tuple[Array, Array]:
     """Logged and target counts of each discrete action, or of those in and out of range."""
     target, bounds = sample.target, sample.census.action_range
+    weights = None if sample.weights is None else sample.weights[sample.point_episodes]
     if target.draws is None or bounds is None:
-        uses = np.bincount(target.rows, minlength=len(target.table))
+        uses = np.bincount(target.rows, weights, len(target.table))
         wanted = uses.astype(target.table.dtype) @ target.table
-        return np.bincount(sample.actions, minlength=sample.n_actions), wanted
+        # An action whose outcomes are all missing is as good as never logged.
+        return np.bincount(sample.actions, sample.outcome_factors, sample.n_actions), wanted
     margin = MARGIN * (bounds[1] - bounds[0])
     low, high = bounds[0] - margin, bounds[1] + margin
     outside = ((target.draws < low) | (target.draws > high)).any(axis=2)
-    return np.array([sample.n_steps, 0]), np.array([np.sum(~outside), np.sum(outside)])
+    wanted = np.column_stack([np.sum(~outside, axis=1), np.sum(outside, axis=1)])
+    return np.array([sample.n_steps, 0]), wanted.sum(
+        axis=0
+    ) if weights is None else weights @ wanted
