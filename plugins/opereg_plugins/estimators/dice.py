@@ -42,8 +42,8 @@ class _SelfNormalised(_NamedDice):
     """
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> Array:
-        w = sample.transitions * nuisances[self.ratio].action
-        return np.array([w @ sample.rewards, w @ (1 - sample.gamma * ~sample.terminal)])
+        w = sample.weighted_rows(sample.transition_factors * nuisances[self.ratio].action)
+        return np.array([w @ sample.logged_rewards, w @ (1 - sample.gamma * ~sample.terminal)])
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Array) -> Estimate:
         value = float(divide(total[0], total[1], np.nan))
