@@ -38,13 +38,8 @@ def check_policy(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Ar
             "mode, and read the past from a parameter named step or history."
         )
     if logs.table_order and _depends_on_order(policy, logs, rows):
-        table, ours = ",".join(logs.table_order), ",".join(logs.observation_names)
-        raise InputError(
-            f"policy {policy.name} reads columns by position, and their order is in doubt: the "
-            f"table has {table}, which sort as {ours}. Load the table with the order that the "
-            f"policy expects, as in --column obs={table} (in Python, columns={{'obs': "
-            f"{table!r}}}), or read them by name, as in observations[{logs.table_order[0]!r}]."
-        )
+        by_name = f", or read them by name, as in observations[{logs.table_order[0]!r}]"
+        logs.check_column_order(f"policy {policy.name}", by_name)
 
 
 def draws_at_random(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Array) -> bool:
@@ -62,10 +57,6 @@ def draws_at_random(policy: Policy | ContinuousPolicy, logs: Trajectories, rows:
 
 def _depends_on_order(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Array) -> bool:
     """Whether its answers change when the columns come in the table's order."""
-    found = named(logs.observations, logs.observation_names)
-    names = tuple(found) if isinstance(found, dict) else getattr(found, "names", ())
-    if names != logs.observation_names:
-        return False  # the observations were replaced, and are no longer the table's
     other, unit = policy.with_names(logs.table_order), _unit(logs)
     for batch in _batches(policy, logs, rows):
         answers = _answers(policy, logs, batch)

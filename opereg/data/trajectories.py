@@ -101,6 +101,8 @@ class Trajectories:
         self._check_shapes()
         self._check_values()
         self._check_episodes()
+        if self.table_order and not self._has_table_columns():  # the observations were replaced
+            object.__setattr__(self, "table_order", ())
 
     @property
     def n_episodes(self) -> int:
@@ -174,8 +176,25 @@ class Trajectories:
         """Where a row is, for messages."""
         return f"episode {self.episode_ids[self.episodes[row]]}, step {self.steps[row]}"
 
+    def check_column_order(self, reader: str, other_fix: str = "") -> None:
+        """Refuse a `reader` that takes columns by position, if their order is in doubt."""
+        if self.table_order:
+            table, ours = ",".join(self.table_order), ",".join(self.observation_names)
+            raise InputError(
+                f"{reader} takes columns by position, and their order is in doubt: the table has "
+                f"{table}, which sort as {ours}. Load the table with the order that the policy "
+                f"expects, as in --column obs={table} (in Python, columns={{'obs': {table!r}}})"
+                f"{other_fix}."
+            )
+
     def __repr__(self) -> str:
         return f"Trajectories({self.n_episodes} episodes, {self.n_steps} steps)"
+
+    def _has_table_columns(self) -> bool:
+        seen, names = self.observations, self.observation_names
+        if isinstance(seen, np.ndarray):
+            return seen.shape[1:] == (len(names),) and {*names} == {*self.table_order}
+        return isinstance(seen, dict) and tuple(seen) == names
 
     def _check_shapes(self) -> None:
         if self.offsets[0] != 0 or self.offsets[-1] != self.n_steps or self.lengths.min() < 1:

@@ -34,12 +34,15 @@ def export(logs: Trajectories, path: Path) -> str:
     with atomic_path(path) as temporary:
         writer(path).write(logs, temporary)
         try:
-            return losses(logs, load(temporary))
+            copy = load(temporary)
         except InputError as error:
             cause = str(error).removeprefix(f"{temporary}: ")
             raise InputError(
                 f"{path}: these logs would not read back from it. Name a .parquet file. ({cause})"
             ) from error
+        if not copy.table_order:
+            logs.check_column_order(path.name)
+        return losses(logs, copy)
 
 
 def losses(logs: Trajectories, copy: Trajectories) -> str:

@@ -83,6 +83,11 @@ def _shared_header(files: Sequence[File]) -> dict[str, Any]:
         differing = [key for key in ("action_labels", "time_limit") if header[key] != shared[key]]
         if its_initial != initial:
             differing.append("initial_observations")
+        if names := header.get("observation_names"):
+            if names != (shared.get("observation_names") or names):
+                differing.append("observation_names")
+            shared["observation_names"] = names
+            shared["table_order"] = shared.get("table_order") or header.get("table_order", ())
         ours |= {name: theirs[name] for name in OPTIONAL if name in theirs and name not in ours}
         for name in sorted({*ours, *theirs}):
             if _without_widths(ours.get(name)) == _without_widths(theirs.get(name)):

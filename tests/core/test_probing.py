@@ -9,6 +9,9 @@ from sklearn.linear_model import LogisticRegression
 
 import opereg
 from opereg.data.policies.columns import named
+from opereg.data.subsets import gather, join, select, shortened
+from opereg.io.blocks import open_blocks
+from opereg.io.export import export
 
 RNG = np.random.default_rng(0)
 N, STEPS = 800, 4
@@ -153,6 +156,69 @@ def test_the_order_matters_in_a_history_among_text_and_to_a_sampler():
     ]:
         with pytest.raises(opereg.InputError, match="order is in doubt"):
             value(table, policy)
+
+
+def test_the_doubt_follows_any_choice_of_episodes():
+    logs = opereg.load(TABLE)
+    halves = logs.split(0.5)
+    some = select(logs, slice(50)), gather(logs, np.arange(50)), shortened(logs, 2)
+    for part in *halves, join(halves), *some:
+        with pytest.raises(opereg.InputError, match="order is in doubt"):
+            value(part, by_position)
+
+
+@pytest.mark.parametrize("name", ["table.parquet", "stored.parquet"])
+def test_every_block_of_a_file_keeps_the_doubt(name, tmp_path, monkeypatch):
+    monkeypatch.setattr("opereg.io.blocks.BLOCK_STEPS", N // 4)
+    TABLE.to_parquet(tmp_path / "table.parquet")
+    opereg.load(TABLE).save(tmp_path / "stored.parquet")
+    orders = [block.read().table_order for block in open_blocks(tmp_path / name, None)]
+    assert orders == [("obs_speed", "obs_angle")] * 4
+    with pytest.raises(opereg.InputError, match="order is in doubt"):
+        value(tmp_path / name, by_position)
+    assert value(tmp_path / name, by_name) == EXPECTED
+
+
+def test_the_doubt_ends_with_the_columns():
+    logs = opereg.load(TABLE)
+    assert value(replace(logs, observations=SPEED[:, None]), by_position) == EXPECTED
+    unnamed = replace(logs, observations=LOGS.observations, observation_names=())
+    assert value(unnamed, by_position) == EXPECTED
+
+
+@pytest.mark.parametrize("more", [{}, {"obs_site": "north"}])
+def test_a_written_table_keeps_the_doubt(more, tmp_path):
+    table = TABLE.assign(**more)
+    after = table.filter(like="obs_").shift(-1).ffill().add_prefix("next_")
+    logs = opereg.load(table.join(after))
+    assert export(logs, tmp_path / "logs.csv") == ""
+    for copy in map(opereg.load, (tmp_path / "logs.csv", logs.to_frame())):
+        assert copy.table_order == ("obs_speed", "obs_angle", *more)
+        np.testing.assert_equal(copy.observations, logs.observations)
+        np.testing.assert_equal(copy.final_observations, logs.final_observations)
+
+
+def test_d3rlpy_is_not_given_columns_in_doubt(tmp_path):
+    pytest.importorskip("d3rlpy")
+    from opereg_adapters.d3rlpy.evaluator import OffPolicyEvaluator
+    from opereg_adapters.d3rlpy.logs import to_d3rlpy
+
+    for use in to_d3rlpy, OffPolicyEvaluator, lambda logs: export(logs, tmp_path / "logs.h5"):
+        with pytest.raises(opereg.InputError, match="--column obs=obs_speed,obs_angle"):
+            use(opereg.load(TABLE))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_stored_files_share_their_doubt_and_must_agree_on_the_order(tmp_path):
+    first, rest = TABLE[: N // 2], TABLE[N // 2 :]
+    opereg.load(rest).save(tmp_path / "2.parquet")
+    opereg.load(first, {"obs": "obs_angle,obs_speed"}).save(tmp_path / "1.parquet")
+    with pytest.raises(opereg.InputError, match="order is in doubt"):
+        value(tmp_path, by_position)
+    assert value(tmp_path, by_name) == EXPECTED
+    opereg.load(first, WRITTEN).save(tmp_path / "1.parquet")
+    with pytest.raises(opereg.InputError, match="differ in their observation_names"):
+        value(tmp_path, by_name)
 
 
 def test_an_order_that_is_not_in_doubt_is_used():

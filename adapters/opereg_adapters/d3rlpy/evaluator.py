@@ -32,6 +32,7 @@ class OffPolicyEvaluator:
         if form is not None and not callable(form):
             raise InputError(f"form is {form!r}. Give a function, such as opereg.greedy.")
         self._logs = load(logs, settings.pop("columns", None))
+        self._logs.check_column_order("a d3rlpy model")
         self._form, self._settings = form, {"progress": False, **settings}
         self._checked: Any = None
         self.reports: list[Report] = []

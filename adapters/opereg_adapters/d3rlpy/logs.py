@@ -64,6 +64,7 @@ def to_d3rlpy(logs: Trajectories) -> Any:
     Discrete actions become their column numbers, scalar observations get shape (1,), and dicts and
     tuples become lists of arrays. d3rlpy has no place for propensities or final observations.
     """
+    logs.check_column_order("d3rlpy")
     d3rlpy = import_extra("d3rlpy", "d3rlpy")
     parts = [_network_input(leaf) for leaf in leaves(logs.observations)]
     actions, size = _numbered_actions(logs)

@@ -53,7 +53,8 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
         columns["unit"] = logs.units[episodes]
     if logs.weights is not None:
         columns["weight"] = logs.weights[episodes]
-    columns |= _columns("obs", logs.observations, flat) | _columns("action", logs.actions, flat)
+    columns |= _observation_columns("obs", logs.observations, logs, flat)
+    columns |= _columns("action", logs.actions, flat)
     columns["reward"] = logs.rewards
     columns["terminated"] = last & logs.terminated[episodes]
     columns["truncated"] = last & ~logs.terminated[episodes]
@@ -65,7 +66,7 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
     if logs.final_observations is not None:
         has_final = last & logs.has_final[episodes]
         rows = pa.array(np.cumsum(has_final) - 1, mask=~has_final)
-        finals = _columns("next_obs", logs.final_observations, flat)
+        finals = _observation_columns("next_obs", logs.final_observations, logs, flat)
         columns |= {name: cells.take(rows) for name, cells in finals.items()}
     if (target := logs.target_probabilities) is not None:
         numbered = logs.action_labels is None and logs.actions.dtype.kind in "iub"
@@ -76,6 +77,21 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
     if logs.time_limit is not None:
         columns["time_limit"] = np.full(logs.n_steps, logs.time_limit)
     return pa.table(columns)
+
+
+def _observation_columns(
+    role: str, batch: Observations, logs: Trajectories, flat: bool
+) -> dict[str, pa.Array]:
+    """Numbers would settle an order that is in doubt, so those columns keep name and place."""
+    if not logs.table_order:
+        return _columns(role, batch, flat)
+    parts = _parts(tuple(batch.T) if isinstance(batch, np.ndarray) else batch)
+    by_name = dict(zip(logs.observation_names, parts.values(), strict=True))
+    columns: dict[str, pa.Array] = {}
+    for name in logs.table_order:
+        part, column = by_name[name], f"{role}_{name.removeprefix('obs_')}"
+        columns |= _columns(column, part, flat) if flat else {column: _cells(part)}
+    return columns
 
 
 def _columns(name: str, batch: Observations, flat: bool) -> dict[str, pa.Array]:
