@@ -11,9 +11,9 @@ import numpy as np
 
 from opereg.base.errors import InputError
 from opereg.components import registry
-from opereg.contracts.components import Nuisances
+from opereg.contracts.components import Need, Nuisances
 from opereg.contracts.estimate import Estimate, Finding
-from opereg.contracts.predictions import Weights
+from opereg.contracts.predictions import Values, Weights
 from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
 from opereg.data.sample import Sample
@@ -59,20 +59,29 @@ def checks_of(problem: Problem, jobs: Sequence[Job]) -> dict[str, Job]:
 class LoggedReturn:
     """The same estimand under the logging policy.
 
-    Kaplan and Meier's weights average 1 at each step, and a model's are made to.
+    Kaplan and Meier's weights average 1 at each step, and a model's are made to. On one step q is
+    the same for every policy, so it makes this doubly robust too.
     """
 
     tags = Tags(streams=True)
 
-    def needs(self, sample: Sample) -> Sequence[str]:
-        return ()
+    def needs(self, sample: Sample) -> Sequence[Need]:
+        return [Need("q", optional=True)] if sample.modelled and sample.horizon == 1 else []
 
-    def partial(self, sample: Sample, _: Nuisances) -> Any:
-        return step_means(sample, np.zeros(sample.n_steps)) if sample.modelled else None
+    def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
+        if not sample.modelled:
+            return None
+        return step_means(sample, np.zeros(sample.n_steps), self._values(sample, nuisances))
 
-    def finish(self, sample: Sample, _: Nuisances, total: Any) -> Estimate:
+    def _values(self, sample: Sample, nuisances: Nuisances) -> Values | None:
+        if sample.horizon > 1 or "q" not in nuisances:
+            return None
+        return Values(q := nuisances.q.q, np.pad(q, (0, len(sample.points) - len(q))))
+
+    def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         if sample.modelled:
-            return normalised_score(sample, np.zeros(sample.n_steps), means=total)
+            values = self._values(sample, nuisances)
+            return normalised_score(sample, np.zeros(sample.n_steps), values, total)
         ones = np.broadcast_to(1.0, sample.n_steps)
         return replace(score(sample, Weights(ones, ones)), support=None)
 

@@ -167,6 +167,14 @@ def test_a_missing_outcome_is_no_reward_of_zero():
     assert after.risk.grid.min() >= 98
 
 
+def test_the_logged_return_of_one_step_is_doubly_robust():
+    blind = DecisionTreeClassifier(max_depth=1)
+    report = exactly(logs_lacking_outcomes(), "wis", horizon=1, censoring=blind)
+    whole = exactly(mdp.exact_logs(), "wis", horizon=1)
+    assert report.logged_return == pytest.approx(whole.logged_return)
+    assert abs(report.value - mdp.truth(horizon=1)) > 0.01
+
+
 def test_a_last_step_without_any_outcome_is_not_reached():
     logs = mdp.exact_logs(ending=False)
     blank = stopped(logs, logs.lengths, unobserved=True)
