@@ -22,6 +22,7 @@ from opereg.contracts.estimate import Estimate, Fit
 from opereg.contracts.predictions import Values, Weights
 from opereg.data.sample import Sample
 from opereg.stats.censoring import Censoring
+from opereg.stats.events import Moments, leverage
 from opereg.stats.support import StepSupport
 
 
@@ -65,12 +66,22 @@ def score(sample: Sample, weights: Weights, values: Values | None = None) -> Est
     if sample.unobserved is not None:
         factors *= sample.outcome_factors
         terms *= sample.outcome_factors
+    estimate = _censored(mean_score(sample, terms, values), sample, terms, terms, values)
     return replace(
-        _censored(mean_score(sample, terms, values), sample, terms, terms, values),
+        weighed(estimate, sample, factors, values),
         support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
-        mass=sample.episode_sum(np.abs(factors)),
         approximate=weights.approximate,
     )
+
+
+def weighed(estimate: Estimate, sample: Sample, factors: Array, values: Values | None) -> Estimate:
+    """With what follows from the (N,) `factors` by which it multiplies the residuals.
+
+    Without this, its interval has no room for events that have not happened yet.
+    """
+    mass, errors = sample.episode_sum(np.abs(factors)), residuals(sample, values)
+    moments = sample.remember((Moments, values), lambda: Moments.of(sample, errors, values))
+    return replace(estimate, mass=mass, leverage=leverage(sample, factors, mass), moments=moments)
 
 
 def step_means(sample: Sample, log_weights: Array, values: Values | None = None) -> _StepMeans:
@@ -137,11 +148,10 @@ def _normalised(
     # Blocks keep their differences.
     offset = (estimate.value - value) * (sample.n_episodes < sample.census.n_episodes)
     return replace(
-        estimate,
+        weighed(estimate, sample, n * share * sample.discounts, values),
         value=value,
         scored=value,
         influence=estimate.influence + sample.weighted(np.full(sample.n_episodes, offset)),
-        mass=sample.episode_sum(n * share * sample.discounts),
     ), share > 0
 
 
@@ -196,14 +206,19 @@ def _log(values: Array) -> Array:
 def _fit(sample: Sample, values: Values) -> Fit:
     errors, starts = residuals(sample, values), float(len(sample.starts))
     if (weights := sample.fit_weights(slice(None))) is None:
-        outcomes = values.q + errors
+        outcomes = _less_step_means(sample, values.q + errors, np.ones(len(errors)))
         sums = sample.n_steps, errors @ errors, outcomes.sum(), outcomes @ outcomes
     else:
         errors = divide(errors, sample.residual_factors)
-        outcomes = values.q + errors
+        outcomes = _less_step_means(sample, values.q + errors, sample.residual_factors)
         sums = weights.sum(), weights @ errors**2, weights @ outcomes, weights @ outcomes**2
         starts = starts if sample.census.loose else _total_weight(sample)
     return Fit(*np.array([*sums, sample.initial_mean(values.v) * starts, starts]).tolist())
+
+
+def _less_step_means(sample: Sample, values: Array, factors: Array) -> Array:
+    means = divide(sample.step_sum(factors * values), sample.step_sum(factors))
+    return values - means[sample.steps]
 
 
 def _censored(

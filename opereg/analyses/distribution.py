@@ -56,6 +56,7 @@ class Risk:
         missing: the share of the target's episodes whose return the logs do not show.
         blur: how far rounding to the grid may have moved a return.
         possible: the least and greatest return that the logged rewards allow.
+        event_sizes: how far below and above the grid a rare event may take a return.
         method: "recursion" over recurring states, or "weighting" of whole episodes.
     """
 
@@ -67,6 +68,7 @@ class Risk:
     missing: float
     blur: float
     possible: tuple[float, float]
+    event_sizes: tuple[float, float] = (0.0, 0.0)
     level: float
     method: str
     verdict: Verdict
@@ -102,15 +104,22 @@ class Risk:
     def cvar(self, alpha: float) -> Figure:
         """The mean return of the worst share `alpha` of the episodes."""
         _check_tail(alpha)
-        returns = np.concatenate([self.possible[:1], self.grid, self.possible[1:]])
+        # Missing weight may earn anything. Sampling error moves weight by one rare event at most.
+        (least, most), (below, above) = self.possible, self.event_sizes
+        returns = np.r_[least, self.grid[0] - below, self.grid, self.grid[-1] + above, most]
+        returns = returns.clip(least, most)
 
         def tail_mean(curve: Array) -> float:
-            return np.diff(np.minimum(curve, alpha), prepend=0.0, append=alpha) @ returns / alpha
+            shares = np.diff(np.minimum(curve, alpha), prepend=0.0, append=alpha)
+            return shares[shares != 0] @ returns[shares != 0] / alpha
 
         low, high = self._limits(self._z)
-        # Only missing weight goes past the grid's ends. Sampling error moves weight within them.
-        high[0], low[-1] = self.missing, 1 - self.missing
-        return self._figure(*map(tail_mean, (np.append(0.0, self.cdf), high, low)))
+        curves = (
+            np.r_[0.0, 0.0, self.cdf, 1.0],
+            np.r_[self.missing, high, 1.0],
+            np.r_[0.0, low, 1 - self.missing],
+        )
+        return self._figure(*map(tail_mean, curves))
 
     def figures(self) -> dict[str, Figure]:
         """Those that `options` ask for, by title."""

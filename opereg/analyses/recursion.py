@@ -54,7 +54,7 @@ def recursive_curve(sample: Sample, chain: Chain) -> Curve | None:
 def _grid(chain: Chain, discounted: Array, work: int) -> tuple[int, float, int, float]:
     """The first multiple of the spacing, the spacing, the number of points, and their blur."""
     low, high = _window(chain, discounted)
-    unit = np.gcd.reduce(np.round(discounted * 1e6).clip(-1e18, 1e18).astype(np.int64), None) / 1e6
+    unit = _common_unit(discounted)
     whole = unit > 0 and np.allclose(discounted / unit, np.round(discounted / unit), 0, 1e-9)
     affordable = min(MOST_WORK / work, MOST_OUTCOMES / len(chain.steps)) * GRID / 4
     if whole and (high - low) / unit <= np.clip(affordable, GRID, 16 * GRID):
@@ -65,6 +65,19 @@ def _grid(chain: Chain, discounted: Array, work: int) -> tuple[int, float, int, 
     size = max(GRID, 16 * margin)
     spacing = (high - low or 1.0) / (size - 2 * margin - 1)
     return math.floor(low / spacing) - margin, spacing, size, spacing * (1 + deviation)
+
+
+def _common_unit(discounted: Array) -> float:
+    """Their greatest common divisor by Euclid's algorithm, or 0 if it is a millionth of them."""
+    sizes = np.unique(np.abs(discounted)).tolist()
+    unit = largest = sizes[-1]
+    for size in sizes:
+        while size > 1e-6 * largest:
+            unit, size = size, abs(math.remainder(unit, size))
+        if size > 1e-9 * largest:
+            return 0.0
+        unit = unit and largest / round(largest / unit)  # so that rounding errors do not build up
+    return unit
 
 
 def _window(chain: Chain, discounted: Array) -> tuple[float, float]:

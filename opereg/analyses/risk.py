@@ -28,6 +28,7 @@ from opereg.stats.diagnostics import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_
 
 DRAWS = 1000
 """The Gaussian draws from which a simultaneous band's width is read."""
+UNBOUNDED = -np.inf, np.inf
 
 
 class Curves(NamedTuple):
@@ -82,7 +83,8 @@ class RiskAnalysis(Analysis):
         curve, recursive = measured[-1]
         if recursive and recursive.width < curve.width and _agrees(recursive, report):
             curve = recursive
-        least, most = context.census.possible
+        event_sizes = report[report.estimator].estimate.event_sizes
+        least, most = context.census.possible if np.isfinite(event_sizes).all() else UNBOUNDED
         curve = curve.within(least, most)
         binomial, variance = curve.cdf * (1 - curve.cdf), np.sum(curve.errors**2, axis=0)
         sizes = divide(binomial, variance * (binomial > 1e-9), np.inf)
@@ -96,6 +98,7 @@ class RiskAnalysis(Analysis):
             missing=float(curve.missing),
             blur=float(curve.blur),
             possible=(least, most),
+            event_sizes=event_sizes,
             level=report.level,
             method=curve.method,
             options=self.options,

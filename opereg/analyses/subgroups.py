@@ -24,6 +24,7 @@ from opereg.data.subsets import select
 from opereg.data.trajectories import Trajectories
 from opereg.engine.settings import Settings
 from opereg.report.report import Report
+from opereg.stats import inference
 
 FEWEST = 20
 """The fewest episodes, or units, for which a group gets a value."""
@@ -66,8 +67,12 @@ class SubgroupAnalysis(Analysis):
         return labels, groups
 
     def conclude(self, report: Report, measured: Sequence[Any], context: Context) -> Report:
-        logs, evaluate = context.logs, context.again()
+        logs, again = context.logs, context.again()
         labels, groups = self.groups(logs)
+
+        def evaluate(group: Trajectories) -> Report:
+            return _with_events_of(report, again(group), context.census.possible)
+
         found = {label: _subgroup(logs, groups == k, evaluate) for k, label in enumerate(labels)}
         return report.with_section("subgroups", Subgroups(self._title(), found))
 
@@ -136,6 +141,23 @@ def _grouped(values: Array) -> tuple[list[str], Array]:
     parts = np.where(np.isnan(values), len(cuts) + 1, cuts.searchsorted(values))
     used, groups = np.unique(parts, return_inverse=True)
     return [names[part] for part in used], groups
+
+
+def _with_events_of(whole: Report, group: Report, possible: tuple[float, float]) -> Report:
+    """A group's report, with room for the rare events that only other groups have shown."""
+    result, sizes = group[group.estimator], whole[whole.estimator].estimate.event_sizes
+    if not np.isfinite(sizes).all():
+        return group
+    below, above = np.maximum(sizes, np.nan_to_num(result.estimate.event_sizes, posinf=0))
+    estimate = replace(result.estimate, event_sizes=(below, above))
+    reach = inference.unseen_reach(estimate, group.level)
+    low, high = np.clip(estimate.value + reach * [-1, 1], *possible).tolist()
+    if np.isfinite(result.estimate.event_sizes).all():
+        interval = min(result.interval[0], low), max(result.interval[1], high)
+    else:
+        interval = inference.interval(estimate, group.level, possible)
+    result = replace(result, interval=interval)
+    return replace(group, estimates={group.estimator: result})
 
 
 def _subgroup(

@@ -41,7 +41,10 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Fit(Additive):
-    """How well q fits: sums over rows of 1, e^2, y and y^2 with y = q + e, then of v_0 and 1."""
+    """How well q fits: sums over rows of 1, e^2, y and y^2, then of v_0 and 1.
+
+    y is the outcome q + e, less its mean at the row's step.
+    """
 
     rows: float
     squared_errors: float
@@ -80,6 +83,10 @@ class Estimate:
         scored: the value as `opereg.score` gave it. While `value` is still that, the core knows
             that it honours sampling weights.
         mass: (n,) each episode's total weight, its sampling weight aside, for diagnostics.
+        leverage: (n,) how far the value moves if a typical residual of the episode grows by 1.
+        moments: sums over the residuals, from which the core works out `event_sizes`.
+        event_sizes: how far below and above 0 a residual lies when something rare happens. The
+            interval has room for such events where none has happened yet.
         fit: how well the q behind the estimate fits, for diagnostics.
         approximate: whether its nuisances come from features that need not hold the truth.
         rivals: other estimates that may be the right one; the interval covers theirs too.
@@ -100,6 +107,9 @@ class Estimate:
     censoring: Any = None
     scored: float | None = None
     mass: Array | None = None
+    leverage: Array | None = None
+    moments: Any = None
+    event_sizes: tuple[float, float] = (0.0, 0.0)
     fit: Fit | None = None
     approximate: bool = False
     rivals: tuple[Estimate, ...] = ()

@@ -30,11 +30,13 @@ class Values:
         v: (M,) the mean of q under `sample.target`, at each point. At the horizon nothing is left
             to earn, so estimators get 0 there, whatever the model gave.
         loss: the minimax loss that a stationary fit leaves on this sample, if known.
+        novel: (N,) True where training never saw the row's pair (s, a), if known.
     """
 
     q: Array
     v: Array
     loss: float | None = None
+    novel: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +68,8 @@ class PooledValues(Values):
         weights: (N,) sum_t g^t d_t / D.
         rare: the target's discounted visits to pairs (s, a) that the logs miss by chance.
         unseen: its discounted probability of going where the logs would not reach.
-        novel: (N,) True where training never saw the row's pair.
         sizes: the effective number of transitions behind each step.
+        running: its discounted probability of still running at the last step.
         drift: the share of an outcome's variance that the step explains; 0 unless it is clear.
         drift_z: the test's statistic, about standard normal where nothing changes.
         approximate: False only if q's class holds every function of (s, a).
@@ -77,6 +79,7 @@ class PooledValues(Values):
     weights: Array
     novel: Array
     sizes: tuple[float, ...] = ()
+    running: float = 0.0
     drift: float = 0.0
     drift_z: float = 0.0
     approximate: bool = True

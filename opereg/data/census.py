@@ -76,6 +76,7 @@ class Census:
 
         rows = np.cumsum(last_rows(True)[::-1])[::-1]
         onward = np.append(rows[1:], 0)
+        rewards = episodes.reward_range  # where one kind of row is absent, the other stands in
         return cls(
             gamma=gamma,
             horizon=horizon,
@@ -89,7 +90,7 @@ class Census:
             n_unobserved=int(unobserved.sum()),
             mean_weight=mean_weight,
             mean_reward=float(np.divide(*episodes.reward_total)),
-            reward_range=np.nan_to_num(episodes.reward_range),
+            reward_range=np.where(np.isnan(rewards), rewards[::-1], rewards),
             reward_tails=episodes.reward_tails,
             action_range=episodes.action_range,
             loose=episodes.loose,
@@ -105,10 +106,22 @@ class Census:
         """T, the number of steps in the longest episode."""
         return len(self.rows)
 
+    @cached_property
+    def ends_early(self) -> bool:
+        """Whether an episode terminates before the horizon. If not, 0 is no special reward."""
+        return bool(
+            ((self.observed > self.running) & (np.arange(self.length) + 1 < self.horizon)).any()
+        )
+
+    @cached_property
+    def reward_spread(self) -> float:
+        """The range of what a step earns, which is 0 once its episode has ended."""
+        return float(np.ptp(np.append(self.reward_range, [0.0] * self.ends_early)))
+
     @property
     def rounding(self) -> float:
         """The size, in the rewards' unit, under which a residual is only rounding error."""
-        return 1e-9 * np.abs(self.reward_range).max()
+        return 1e-9 * self.reward_spread + 1e-12 * np.abs(self.reward_range).max()
 
     @cached_property
     def discounts(self) -> Array:
@@ -186,7 +199,7 @@ class Census:
 
         def most(running: float, terminal: float) -> Array:
             to_the_end = running * span + self.gamma**rest * max(running, terminal)
-            return np.maximum(to_the_end, max(terminal, 0.0))
+            return np.maximum(to_the_end, max(terminal, 0.0) if self.ends_early else -np.inf)
 
         least, greatest = (self.reward_range + tails).T
         return -most(*-least), most(*greatest)

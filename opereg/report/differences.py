@@ -98,10 +98,18 @@ def subtract(first: Estimate, second: Estimate) -> Estimate:
     if first is second:
         return Estimate(0.0, np.zeros(len(first.influence)))
     firsts, seconds = _readings(first), _readings(second)
-    alike = np.array_equal(first.influence, second.influence) and first.value == second.value
+    alike = _alike(first, second)
     # Policies that the logs cannot tell apart are both right under the same reading.
     pairs = zip(firsts, seconds, strict=False) if alike else product(firsts, seconds)
     return _minus(first, second, tuple(_minus(*pair) for pair in pairs)[1:])
+
+
+def _alike(first: Estimate, second: Estimate) -> bool:
+    """Whether the logs cannot tell them apart. Without events, only their weights can."""
+    return first.value == second.value and all(
+        np.array_equal(getattr(first, name), getattr(second, name))
+        for name in ("influence", "leverage")
+    )
 
 
 def _readings(estimate: Estimate) -> list[Estimate]:
@@ -110,12 +118,16 @@ def _readings(estimate: Estimate) -> list[Estimate]:
 
 def _minus(first: Estimate, second: Estimate, rivals: tuple[Estimate, ...] = ()) -> Estimate:
     with np.errstate(invalid="ignore", over="ignore"):  # an estimate may have overflowed
+        mine, its = (np.zeros(1) if it.leverage is None else it.leverage for it in (first, second))
+        below, above = np.maximum(first.event_sizes, second.event_sizes)
         return Estimate(
             value=first.value - second.value,
             influence=first.influence - second.influence,
             bias=first.bias - second.bias,
             allowance=first.allowance + second.allowance,
             unsupported=max(first.unsupported, second.unsupported),
+            leverage=mine - its,
+            event_sizes=(0.0, 0.0) if _alike(first, second) else (below, above),
             rivals=rivals,
         )
 

@@ -85,9 +85,12 @@ def check_logs(census: Census, n: int, noun: str) -> Iterator[Finding]:
         yield doubt(
             "few-episodes", n < 10, f"{n} {noun} are too few to judge the error by. Log more."
         )
-    if not census.reward_range.any():
+    if census.reward_spread == 0:
+        same = census.reward_range[0, 0] + 0.0
         yield doubt(
-            "no-rewards", True, "Every logged reward is 0, so the logs cannot show what pays."
+            "no-rewards",
+            True,
+            f"Every logged reward is {same:g}, so the logs cannot show what pays.",
         )
     if census.horizon < math.inf and census.unlogged > MOST_UNLOGGED:
         yield doubt(

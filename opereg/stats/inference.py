@@ -7,15 +7,17 @@ import math
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
+from opereg.base.arrays import Array, divide
 from opereg.contracts.estimate import Estimate
 
 
 def standard_error(estimate: Estimate) -> float:
-    """sd(influence) / sqrt(n), and for a plug-in estimator its known bias in quadrature."""
+    """sd(influence) / sqrt(n), or one rare event's effect; and any known bias in quadrature."""
     if not math.isfinite(estimate.value):
         return math.nan
     influence = estimate.influence
-    return math.hypot(influence.std(ddof=1) / math.sqrt(len(influence)), estimate.bias)
+    spread = influence.std(ddof=1) / math.sqrt(len(influence))
+    return math.hypot(max(spread, _one_event(estimate).max()), estimate.bias)
 
 
 def interval(
@@ -30,9 +32,10 @@ def interval(
     """
     if not math.isfinite(estimate.value):
         return math.nan, math.nan
-    if estimate.allowance == math.inf:
+    if math.inf in (estimate.allowance, *estimate.event_sizes):
         return -math.inf, math.inf
-    below, above = reach or _normal_reach(estimate, level)
+    reach = reach or _normal_reach(estimate, level)
+    below, above = np.fmax(reach, unseen_reach(estimate, level))
     gap = abs(estimate.bias) + estimate.allowance
     low, high = estimate.value - below - gap, estimate.value + above + gap
     for rival in estimate.rivals:
@@ -42,6 +45,28 @@ def interval(
         float(min(max(low, possible[0]), estimate.value)),
         float(max(min(high, possible[1]), estimate.value)),
     )
+
+
+def unseen_reach(estimate: Estimate, level: float) -> Array:
+    """(2,) how far below and above the value it reaches even if no event has happened yet.
+
+    This is Wilson's score interval at a count of 0: z^2 events, each weighted as the target's rows
+    are. It shrinks as 1 / n, so the normal interval overtakes it once a few events are in.
+    """
+    return ndtri((1 + level) / 2) ** 2 * _one_event(estimate)
+
+
+def _one_event(estimate: Estimate) -> Array:
+    """(2,) how far one more rare event would move the value down, and up."""
+    if estimate.leverage is None or math.inf in estimate.event_sizes:
+        return np.zeros(2)
+    # In a difference, rows on which the second policy weighs more move it the other way.
+    more, less = (
+        divide(it @ it, it.sum())
+        for it in (estimate.leverage.clip(0), -estimate.leverage.clip(max=0))
+    )
+    sizes = np.array(estimate.event_sizes)
+    return np.maximum(more * sizes, less * sizes[::-1])
 
 
 def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:

@@ -14,8 +14,9 @@ import numpy as np
 from opereg.base.arrays import Array
 from opereg.contracts.estimate import Estimate
 from opereg.data.census import Census
+from opereg.stats.events import with_event_sizes
 
-_ADDITIVE = "support", "fit", "censoring", "effective_size"
+_ADDITIVE = "support", "fit", "censoring", "moments", "effective_size"
 _DOUBTS = "findings", "notes"
 
 
@@ -28,6 +29,7 @@ def of_blocks(blocks: Sequence[Estimate], census: Census, weights: Array | None 
     whole = replace(
         whole, influence=influence - scale * influence.mean(), censoring=None, mass=mass
     )
+    whole = with_event_sizes(whole, census)
     return whole.support.settle(whole, census) if whole.support else whole
 
 
@@ -55,6 +57,7 @@ def _merged(blocks: Sequence[Estimate], weights: Array) -> Estimate:
         allowance=max(each("allowance")),
         approximate=any(each("approximate")),
         mass=np.concatenate(each("mass")) if each("mass") else None,
+        leverage=np.concatenate(each("leverage")) if each("leverage") else None,
         rivals=tuple(
             (_merged(it, weights) for it in zip(*rivals, strict=True))
             if matched

@@ -23,7 +23,7 @@ def episodes(n=40, **changes):
     fields = {
         "observations": np.arange(2 * n) % 3,
         "actions": np.arange(2 * n) % 2,
-        "rewards": np.ones(2 * n),
+        "rewards": np.arange(2.0 * n) % 5,
         "offsets": np.arange(0, 2 * n + 1, 2),
         "terminated": np.ones(n, bool),
         "log_propensities": np.full(2 * n, np.log(0.5)),

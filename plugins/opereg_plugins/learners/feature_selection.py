@@ -35,7 +35,7 @@ RATIO_RBF = 64
 BANDWIDTH = 2.0
 """RBF features twice as wide as they are apart overlap enough to follow a smooth q closely."""
 NEGLIGIBLE = 1e-6
-"""A gain under this share of the squared rewards is only the ridge's bias."""
+"""A gain under this share of the rewards' sum of squares is only the ridge's bias."""
 SIGNIFICANT = 2.0
 """The standard errors by which a richer class must do better."""
 
@@ -114,6 +114,7 @@ class Candidate:
             weighted(it, weights, 0.5)
             for it in (sample.logged_rewards[rows], features, family.following(sample, rows))
         )
+        self._ones = self._features @ family.one  # weighted, as the rows are
         self._halves = [shuffled_episodes(sample)[rows] % 2 == half for half in (0, 1)]
         self._grams = [self._features[half].T @ self._features[half] for half in self._halves]
         successors = self._features.T @ self._following
@@ -122,7 +123,7 @@ class Candidate:
 
     def targets(self) -> Array:
         """r + g v(s'), at a step with about half the longest episode still to go."""
-        return self._rewards + self._sample.gamma * self._following @ self._later
+        return self._rewards + self._sample.gamma * self._ahead
 
     def residuals(self) -> Array:
         return self.targets() - self._features @ self._theta
@@ -130,7 +131,9 @@ class Candidate:
     def predicts(self, residuals: Array) -> bool:
         """Whether this class lowers their held-out squared error significantly."""
         gains = (residuals**2 - self._errors(residuals, ridge) for ridge in RIDGES[1:])
-        floor = NEGLIGIBLE * self._rewards @ self._rewards
+        census = self._sample.census
+        rewards = self._rewards - self._ones * census.mean_reward * (not census.ends_early)
+        floor = NEGLIGIBLE * rewards @ rewards + len(rewards) * census.rounding**2
         return any(gain.sum() > SIGNIFICANT * np.linalg.norm(gain) + floor for gain in gains)
 
     def tune_ridge(self) -> Candidate:
@@ -158,7 +161,9 @@ class Candidate:
     def _solve(self) -> bool:
         pooled = Pooled(self.family, self._sums, self._sample)
         thetas = pooled.thetas(0, min((self._sample.census.length + 1) // 2, 200))
-        self._theta, self._later = thetas[:2]
+        self._theta, later = thetas[:2]
+        level = pooled.level(later)
+        self._ahead = self._following @ (later - level * self.family.one) + level * self._ones
         return not pooled.diverged
 
     def _errors(self, targets: Array, ridge: float) -> Array:

@@ -76,7 +76,7 @@ def most_precise(peers: Sequence[Candidate]) -> Candidate:
 
 def covering(estimate: Estimate, *others: Estimate) -> Estimate:
     """With an interval that also covers the others' sampling error."""
-    rivals = (replace(other, allowance=0.0, rivals=()) for other in others)
+    rivals = (replace(other, allowance=0.0, event_sizes=(0.0, 0.0), rivals=()) for other in others)
     return replace(estimate, rivals=(*estimate.rivals, *rivals))
 
 

@@ -74,9 +74,9 @@ def with_rbf(basis: Basis, points: Array, metric: Array, count: int, bandwidth: 
 
 
 def spectral_metric(spread: Array, power: float, floor: float) -> Array:
-    """The metric that scales each axis of a symmetric matrix by its eigenvalue to a power."""
+    """The metric that scales each axis of a symmetric matrix by a power of its relative size."""
     eigenvalues, axes = np.linalg.eigh(spread)
-    return axes * (eigenvalues.clip(0) + floor * (eigenvalues.max(initial=0) or 1)) ** power
+    return axes * (eigenvalues.clip(0) / (eigenvalues.max(initial=0) or 1) + floor) ** power
 
 
 def kmeans_plus_plus(points: Array, count: int) -> Array:

@@ -39,7 +39,8 @@ class Steps:
     def usual(self) -> Array:
         """(d + 1,) the size of each coordinate's change, and the spread of the rewards."""
         sizes = np.sqrt(np.nanmean(self.outputs**2, axis=0))
-        sizes[-1] = self.outputs[:, -1].std() or sizes[-1]
+        if np.ptp(rewards := self.outputs[:, -1]):  # the std of a constant need not round to 0
+            sizes[-1] = rewards.std()
         return sizes
 
     @cached_property
@@ -65,7 +66,9 @@ class Surface:
         terms, moved = monomials(steps.inputs, degree), ~steps.ended
         self._change = _ridge(terms[moved], steps.outputs[moved, :-1])
         # An ending may bring a reward of its own.
-        self._reward = _ridge(np.column_stack([terms, steps.ended]), steps.outputs[:, -1])
+        rewards = steps.outputs[:, -1]
+        self._reward = _ridge(np.column_stack([terms, steps.ended]), rewards - rewards.mean())
+        self._reward[0] += rewards.mean()  # free of the ridge
         changes = terms @ self._change
         self.residuals = np.nan_to_num(steps.outputs - self._outputs(terms, changes, steps.ended))
         self._after = steps.inputs[:, : changes.shape[1]] + changes

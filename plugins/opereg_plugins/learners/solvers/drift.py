@@ -46,16 +46,21 @@ def find_drift(family: LinearFamily, sample: Sample, theta: Array, key: Hashable
         for encoded in (states, family.encode(sample, ahead))
     )
     gains = sample.at_next(there, rows) - here
+    if not sample.census.ends_early and sample.terminal.any():
+        # Episodes end at the horizon alone, which matters however little is left to earn there.
+        gains = sample.terminal[rows] * sample.census.reward_spread
+    rounding = sample.census.rounding * sample.length
     halves = episodes[rows] // stride % 2
 
     def tests(outcome: Array, factors: Array) -> list[Drift]:
         """Weighted residuals have mean 0 at every step, whatever the weights depend on."""
         weights, kept = sample.weighted_rows(factors)[rows], factors[rows] > 0
+        outcome = outcome - outcome[kept].mean()
         fitted = kept & sample.transitions[rows]
         given = None if (weights[fitted] == 1).all() else weights[fitted]
         pooled = family.fit(states[fitted], actions[fitted], outcome[fitted], None, given)
         errors = weights * (outcome - family.at(pooled, states, actions))
-        if not errors[kept].var() > 1e-10 * np.mean(outcome**2):
+        if not errors[kept].var() > max(1e-10 * outcome[kept].var(), rounding**2):
             return []
         steps = sample.steps[rows][kept]
         found = [_anova(errors[kept], steps, outcome[kept].var())]

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
@@ -46,7 +47,13 @@ class Pooled:
         self._solve, self._first = family.inverse(sums), family.successors(sums)
         self._probes = family.encode(sample, evenly(sample, PROBES))
         least, most = sample.census.value_range()
-        self._limit = 2 * (most - least)
+        self._limit = 2 * (most - least) + sample.census.rounding * sample.length
+        logged = family.apply_gram(sums, family.one) * (not sample.census.ends_early)
+        count = logged @ family.one
+        self._mean, self._mean_reward = (
+            divide(it, count) for it in (logged, sums.rewards @ family.one)
+        )
+        self._rewards = sums.rewards - self._mean_reward * logged
         self._changing = sample.target.depends_on == "step"
         self.steps = pooled_steps(sample)
         self.span = max(SPAN_NUMBERS // len(family.one), 1)
@@ -55,19 +62,28 @@ class Pooled:
         self._segments = list(pairwise([*range(0, self.steps, size), self.steps]))
         self.diverged = False
 
+    def level(self, theta: Array) -> float:
+        """The value after a row that nothing follows, and the centre from which a backup diverges.
+
+        It is 0 where episodes end early. Where only the horizon ends them, it is the mean of q, so
+        that no fit depends on the origin of the rewards.
+        """
+        return float(self._mean @ theta)
+
     def backup(self, step: int, later: Array | None) -> Array:
-        """theta_t from theta_{t+1}. A backup that would diverge leaves theta as it was."""
+        """theta_t from theta_{t+1}. A backup that would diverge leaves the shape as it was."""
         later = 0 * self._family.one if later is None else later
-        theta = self._solve @ (
-            self.sums.rewards + self._gamma * (self._successors(step + 1) @ later)
-        )
+        level, one = self.level(later), self._family.one
+        ahead = self._successors(step + 1) @ (later - level * one)
+        theta = self._solve @ (self._rewards + self._gamma * ahead)
+        theta += (self._mean_reward + self._gamma * level) * one
         if not self._family.approximation_error:  # a table averages, so it cannot diverge
             return theta
         probed = self._family.predict(theta, self._probes, self._family.examples)
-        if np.abs(probed).max() <= self._limit:
+        if np.abs(probed - self.level(theta)).max() <= self._limit:
             return theta
         self.diverged = True
-        return later
+        return later + self.level(theta - later) * one
 
     def thetas(self, start: int, stop: int, last: Array | None = None) -> list[Array]:
         """theta_t from `start` to `stop`, at which it is `last`, or 0."""
@@ -84,7 +100,11 @@ class Pooled:
         return self._checkpoints[0][0] if step == 0 else next(islice(self.backward(), step, None))
 
     def values(self, sample: Sample) -> Values:
-        return sample.remember(self, lambda: predict_values(self._family, self.backward(), sample))
+        def predict() -> Values:
+            values = predict_values(self._family, self.backward(), sample)
+            return replace(values, novel=self._family.novel(self.sums, sample))
+
+        return sample.remember(self, predict)
 
     def backward(self) -> Iterator[Array]:
         """theta_t at each step from the first, and then 0."""
@@ -198,8 +218,9 @@ def fit_pooled(
             weights=at_rows(family, total, sample) * sample.transition_factors,
             rare=rare,
             unseen=unseen,
-            novel=family.novel(pooled.sums, sample),
+            novel=np.asarray(values.novel),
             sizes=tuple(sizes),
+            running=float(running[-1]),
             drift=drift.share,
             drift_z=drift.z,
             approximate=family.approximation_error > 0,
