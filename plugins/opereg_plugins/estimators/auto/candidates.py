@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from opereg import Estimate, InputError, Sample
 from opereg.plugin import Tags
 from opereg_plugins.estimators.auto.memory import LAGS
+from opereg_plugins.estimators.auto.shrinkage import ShrunkDR
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 from opereg_plugins.estimators.lagged import LaggedDRL
 from opereg_plugins.estimators.pooled import PooledDRL
@@ -54,7 +55,8 @@ def usable(sample: Sample, check: Callable[[Any], object]) -> Mapping[str, Any]:
     if not able:
         raise refusals[0] if sample.horizon == math.inf else refusals[-1]
     if sample.horizon == 1:  # one step has no dynamics, so no assumption buys precision
-        return dict(able[-1:])
+        known = able[-1][0] == "wdr" and sample.log_propensities is not None
+        return {"wdr": ShrunkDR()} if known else dict(able[-1:])
     pooling = [it for it in able if it[1].tags.fixed_dynamics]
     stepwise = able[len(pooling) :]
     # A lag as long as the episodes gives the last candidate again.
