@@ -31,7 +31,7 @@ def recurring_states(sample: Sample) -> Array | None:
     """(M,) each point's state, or None unless a table of states and actions can be filled."""
     if not sample.discrete or sample.target.depends_on == "history":
         return None
-    states = joint_codes(*leaves(sample.observations))
+    states = joint_codes(*leaves(sample.timeless))[sample.points]
     return states if states.max() < len(states) / 5 else None
 
 

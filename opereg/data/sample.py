@@ -31,6 +31,8 @@ class Sample:
         keys: (n,) the same for its unit, if it has one. Its fold is drawn from this.
         counted: which of the block's logged steps come before the horizon, and so are its rows.
         source: the observations at every point of the block.
+        timeless: the same, with any column that only counts the steps held at its first value.
+            The target's own policy takes these.
         points: (M,) each point's number in the block.
         point_steps, point_episodes: (M,) each point's step and episode.
         starts: the points at which the target starts.
@@ -51,6 +53,7 @@ class Sample:
     keys: Array
     counted: Array
     source: Observations
+    timeless: Observations
     points: Array
     point_steps: Array
     point_episodes: Array

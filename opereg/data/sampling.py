@@ -16,6 +16,7 @@ from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.data.asking import AnyPolicy, Points, target_at
 from opereg.data.census import Census
+from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
@@ -29,6 +30,7 @@ def sample_of(
     seed: int,
     logs: Trajectories,
     shared: Memo | None = None,
+    clocks: Clocks | None = None,
 ) -> Sample:
     """The sample of any block of the logs.
 
@@ -46,13 +48,20 @@ def sample_of(
     logged = logs.log_propensities
     if behavior is not None:
         logged = memo.get("behavior", lambda: _log_propensities(behavior, logs, shown))
+    timeless = layout["source"]
+    if clocks:
+        timeless = clocks.stopped(timeless, layout["starts"][layout["point_episodes"]])
+    at = at if policy else at._replace(observations=timeless)
     target, actions = target_at(at, policy, shown, seed)
+    target = clocks.by_step(target) if clocks else target
     # Policies may number the actions differently, and only those that agree can share work.
     numbering = shared and (target.table.shape[1] * logs.discrete, hash(actions.tobytes()))
-    actions, of_block, alike = asked.get(numbering, lambda: (actions, Memo(), shared and Memo()))
+    key = numbering, clocks and clocks.key
+    actions, of_block, alike = asked.get(key, lambda: (actions, Memo(), shared and Memo()))
     return Sample(
         census=census,
         target=target,
+        timeless=timeless,
         actions=actions,
         log_propensities=None if logged is None else logged[rows],
         _memo=of_block,

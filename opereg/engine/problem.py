@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -14,6 +15,7 @@ from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.data.asking import AnyPolicy
 from opereg.data.census import Census
+from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.data.sample import Sample
@@ -92,7 +94,8 @@ class Problem:
     def for_like_targets(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, once for the policies that are asked at the same observations."""
         finals = used_finals(self.source.episodes, self.policy, self.estimand.horizon)
-        return (self.shared or self._memo).get((key, finals.tobytes()), make)
+        asked = finals.tobytes(), self._clocks and self._clocks.key
+        return (self.shared or self._memo).get((key, asked), make)
 
     def sweep(self, function: Callable[[Sample], T]) -> Iterable[T]:
         """`function` of each block's sample."""
@@ -113,10 +116,16 @@ class Problem:
         return self._memo.get((source, self.staying), lambda: replace(self, source=source))
 
     @cached_property
+    def _clocks(self) -> Clocks | None:
+        finite = 1 < self.census.horizon < math.inf
+        return Clocks.of(self.source.subsample, self.policy) if finite else None
+
+    @cached_property
     def _sampler(self) -> Callable[..., Sample]:
         """All that a worker needs to turn a block into its sample."""
         shown, seed = self.source.episodes.known_actions, self.settings.seed
-        return partial(sample_of, self.census, self.policy, self.behavior, shown, seed)
+        policies = self.policy, self.behavior
+        return partial(sample_of, self.census, *policies, shown, seed, clocks=self._clocks)
 
     def _sample_of(self, logs: Trajectories) -> Sample:
         shared = self.shared and self.shared.get(logs, Memo)

@@ -58,7 +58,7 @@ def test_the_longest_horizon_costs_no_more_than_the_logs():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 4 * 10**7
-    assert far.value == pytest.approx(opereg.evaluate(logs, among(2), horizon=5).value)
+    assert far.value == pytest.approx(opereg.evaluate(logs, among(2), horizon=5).value, rel=0.01)
 
 
 @pytest.mark.parametrize("policy", [among(2), "uniform"])

@@ -51,7 +51,7 @@ class Catalog:
             probabilities = sample.target.probabilities(points)
             if sample.target.depends_on != "step" or not isinstance(policy, Policy):
                 return cls(inputs, hashes, probabilities, None, None)._sorted()
-            examples = take(sample.source, sample.points[points])
+            examples = take(sample.timeless, sample.points[points])
             return cls(inputs, hashes, probabilities, policy, examples)._sorted()
 
         return fold.total(("catalog", inputs), of_part, held_out=True)

@@ -83,7 +83,7 @@ class Inputs:
 
         def encode(block: Sample) -> Observations:
             if self.encoder is None:
-                return block.observations
+                return block.timeless
             encoded = self.encoder(block.observations)
             encoded = encoded if isinstance(encoded, dict | tuple) else np.asarray(encoded)
             if count(encoded) != len(block.points):

@@ -91,7 +91,7 @@ class Simulator(Inputs):
 
 def _continuous(sample: Sample) -> bool:
     """Whether observations are a few numbers, of which those that change take many values."""
-    parts = list(leaves(sample.source))
+    parts = list(leaves(sample.timeless))
     numeric = all(it.dtype.kind in "biuf" for it in parts)
     if not numeric or sum(it[0].size for it in parts) > MOST_NUMBERS:
         return False
@@ -106,15 +106,15 @@ def _continuous(sample: Sample) -> bool:
 
 def _states(sample: Sample) -> Array:
     """(M, d) the observations as numbers."""
-    return np.hstack([it.reshape(len(it), -1) for it in leaves(sample.source)], dtype=float)
+    return np.hstack([it.reshape(len(it), -1) for it in leaves(sample.timeless)], dtype=float)
 
 
 def _observations(states: Array, sample: Sample) -> Observations:
     """The reverse: (n, d) numbers in the form of the sample's observations."""
-    ends = np.cumsum([it[0].size for it in leaves(sample.source)])
+    ends = np.cumsum([it[0].size for it in leaves(sample.timeless)])
     parts = iter(np.split(states, ends[:-1], axis=1))
     return map_leaves(
-        lambda it: next(parts).reshape(-1, *it.shape[1:]).astype(it.dtype), sample.source
+        lambda it: next(parts).reshape(-1, *it.shape[1:]).astype(it.dtype), sample.timeless
     )
 
 
@@ -143,7 +143,8 @@ def _simulate(sample: Sample, seed: int) -> Model[Rollouts]:
     leaving = sample.gamma ** np.arange(steps) * np.bincount(left[left >= 0], minlength=steps)
     leaving /= len(left)
     least, most = census.value_range(np.arange(steps))
-    unshown = 3 / len(returns) * np.mean(np.isclose(returns, np.median(returns)))
+    alike = np.abs(returns - np.median(returns)) <= census.rounding * steps
+    unshown = 3 / len(returns) * alike.mean()
     at_stake = float(leaving @ (most - least) + unshown * (most[0] - least[0]))
     unseen, drifts = float(leaving.sum()), dynamics.flaw == STEP_MATTERS
 
