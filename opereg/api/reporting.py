@@ -23,7 +23,7 @@ from opereg.report.report import Report, Result
 from opereg.score import normalised_score, score, step_means
 from opereg.stats import diagnostics, inference, merging
 from opereg.stats.diagnostics import Overlap
-from opereg.stats.horizon import confirm_horizon, late_weights
+from opereg.stats.horizon import confirm_horizon, weigh_endings
 from opereg.stats.positivity import exposed
 
 Results: TypeAlias = Mapping[Job, Mapping[str, list[Any]]]
@@ -40,8 +40,10 @@ def checks_of(problem: Problem, jobs: Sequence[Job]) -> dict[str, Job]:
             "target would outlast their longest episode. Give a horizon (--horizon)."
         )
     weighs = any("behavior" in job.needs for job in jobs) or sample.log_propensities is not None
+    poolable = sample.target.movable and sample.transitions.any()
+    pooled = [Need("pooled_q", optional=True)] if poolable else []
     checks: dict[str, tuple[Any, ...]] = {
-        "horizon": (provisional, late_weights, "behavior"),
+        "horizon": (provisional, weigh_endings, "behavior", *pooled),
         "overlap": (has_ratio and (provisional or weighs), Overlap.sums, "behavior"),
         "positivity": (problem.staying, exposed),
     }
@@ -79,11 +81,13 @@ class LoggedReturn:
         return Values(q := nuisances.q.q, np.pad(q, (0, len(sample.points) - len(q))))
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
+        # Without a q, rewards that a difference's other side predicts would pass for rare events.
         if sample.modelled:
             values = self._values(sample, nuisances)
-            return normalised_score(sample, np.zeros(sample.n_steps), values, total)
+            estimate = normalised_score(sample, np.zeros(sample.n_steps), values, total)
+            return replace(estimate, moments=None)
         ones = np.broadcast_to(1.0, sample.n_steps)
-        return replace(score(sample, Weights(ones, ones)), support=None)
+        return replace(score(sample, Weights(ones, ones)), support=None, moments=None)
 
 
 def make_report(
@@ -95,7 +99,7 @@ def make_report(
     settings, census, episodes = problem.settings, problem.census, problem.source.episodes
     last = {name: splits[-1][job] for name, job in checks.items()}
     if "horizon" in last:
-        confirm_horizon(census, np.hstack(last["horizon"]["horizon"]))
+        confirm_horizon(census, last["horizon"]["horizon"])
     overlap = Overlap.of(last["overlap"]["overlap"]) if "overlap" in last else None
     source = overlap and registry.label("learner", problem.roles.learner("behavior"))
     estimator = None if source == LOGGED_BEHAVIOR else source

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from opereg import InputError, Trajectories, evaluate
@@ -69,6 +70,43 @@ def test_a_target_that_outlasts_the_logs_needs_a_horizon_or_a_steep_discount(goi
         run(logs, going_on)
     assert run(logs, going_on, horizon=3).horizon == 3
     assert run(logs, going_on, gamma=0.3).horizon == GEOMETRIC.max()
+
+
+def ending_logs(early, late):
+    """Uniform episodes. An action ends one with its hazard: `early` for 3 steps, then `late`."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(3, size=(500, 400))
+    hazards = np.where(np.arange(400) < 3, np.take(early, actions), np.take(late, actions))
+    lengths = (rng.random(actions.shape) < hazards).argmax(axis=1) + 1
+    return Trajectories(
+        observations=np.zeros(lengths.sum(), int),
+        actions=actions[np.arange(400) < lengths[:, None]],
+        rewards=np.ones(lengths.sum()),
+        offsets=np.append(0, lengths.cumsum()),
+        terminated=np.ones(500, bool),
+        log_propensities=np.full(lengths.sum(), -np.log(3)),
+    )
+
+
+@pytest.mark.parametrize("target", [[0.1, 0.1, 0.8], [0.0, 0.0, 1.0]])
+def test_a_target_that_ends_sooner_needs_no_horizon_however_noisy_its_weights(target):
+    hazards = np.array([0.05, 0.05, 0.2])
+    report = evaluate(ending_logs(hazards, hazards), target)
+    assert report.value == pytest.approx(1 / (hazards @ target), rel=0.15)
+
+
+def test_a_target_that_ends_sooner_only_at_first_needs_a_horizon():
+    with pytest.raises(InputError, match="Give a horizon"):
+        evaluate(ending_logs([0.05, 0.05, 0.3], [0.15, 0.15, 0.0]), [0.0, 0.0, 1.0])
+
+
+def test_a_target_that_ends_sooner_but_is_stuck_in_some_states_needs_a_horizon():
+    parts = []
+    for state, hazards in enumerate([[0.15, 0.15, 0.0], *[[0.05, 0.05, 0.5]] * 3]):
+        frame = ending_logs(hazards, hazards).to_frame()
+        parts.append(frame.assign(obs=state, episode=frame.episode + 500 * state))
+    with pytest.raises(InputError, match="Give a horizon"):
+        evaluate(pd.concat(parts), [0.0, 0.0, 1.0])
 
 
 def test_episodes_that_all_end_at_one_step_need_no_horizon():
