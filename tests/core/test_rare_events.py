@@ -111,3 +111,11 @@ def test_on_rare_clicks_the_default_is_no_noisier_than_weighting():
         errors.append([it.stderr for it in report.estimates.values()])
     default, weighting, unshrunk = np.mean(errors, axis=0)
     assert default < 1.01 * weighting < 0.95 * unshrunk
+
+
+def test_events_that_were_all_kept_need_no_room_for_the_weight_of_thinned_rows():
+    table = harms(40_000)
+    kept = table[(table.reward < 0) | (table.index % 97 == 0)]
+    kept = kept.assign(sample_weight=np.where(kept.reward < 0, 1.0, 97.0))
+    low, high = opereg.evaluate(kept, [1.0, 0.0], columns={"weight": "sample_weight"}).interval
+    assert 0.007 < -high < 0.01 < -low < 0.013

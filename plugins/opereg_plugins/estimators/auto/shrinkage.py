@@ -31,17 +31,17 @@ class ShrunkDR(WeightedDoublyRobust):
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> _Sums:
         log_weights, q = self.log_weights(sample, nuisances), nuisances.q
-        origin = sample.census.reward_range.min()
-        columns = np.array([np.ones(sample.n_steps), q.q - origin, sample.rewards - origin])
+        origin, weights = sample.census.mean_reward, sample.weighted_rows(sample.outcome_factors)
+        columns = np.array([np.ones(sample.n_steps), q.q - origin, sample.logged_rewards - origin])
         means = step_means(sample, log_weights, q), step_means(sample, log_weights)
-        return _Sums(*means, columns @ columns.T)
+        return _Sums(*means, weights * columns @ columns.T)
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         total, q = total or self.partial(sample, nuisances), nuisances.q
         moments = total.gram / total.gram[0, 0]
         covariance = moments - np.outer(moments[0], moments[0])
         slope = float(divide(covariance[1, 2], covariance[1, 1], 1.0).clip(0, 1))
-        rest = (1 - slope) * (moments[0, 2] + sample.census.reward_range.min())
+        rest = (1 - slope) * sample.census.mean_reward
         shrunk = Values(slope * q.q + rest, slope * q.v + rest, novel=q.novel)
         residual = slope * total.with_q.value + (1 - slope) * total.without_q.value - rest
         means = replace(total.with_q, value=residual)
