@@ -206,19 +206,25 @@ def _log(values: Array) -> Array:
 def _fit(sample: Sample, values: Values) -> Fit:
     errors, starts = residuals(sample, values), float(len(sample.starts))
     if (weights := sample.fit_weights(slice(None))) is None:
-        outcomes = _less_step_means(sample, values.q + errors, np.ones(len(errors)))
+        outcomes = values.q + errors - _usual_outcomes(sample)
         sums = sample.n_steps, errors @ errors, outcomes.sum(), outcomes @ outcomes
     else:
         errors = divide(errors, sample.residual_factors)
-        outcomes = _less_step_means(sample, values.q + errors, sample.residual_factors)
+        outcomes = values.q + errors - _usual_outcomes(sample)
         sums = weights.sum(), weights @ errors**2, weights @ outcomes, weights @ outcomes**2
         starts = starts if sample.census.loose else _total_weight(sample)
     return Fit(*np.array([*sums, sample.initial_mean(values.v) * starts, starts]).tolist())
 
 
-def _less_step_means(sample: Sample, values: Array, factors: Array) -> Array:
-    means = divide(sample.step_sum(factors * values), sample.step_sum(factors))
-    return values - means[sample.steps]
+def _usual_outcomes(sample: Sample) -> Array | float:
+    """(N,) what the mean reward adds up to from each row on, where no episode ends early."""
+    census, gamma = sample.census, sample.gamma
+    if census.ends_early:
+        return 0.0
+    left = census.horizon - np.arange(census.length)
+    return (
+        census.mean_reward * (left if gamma == 1 else (1 - gamma**left) / (1 - gamma))[sample.steps]
+    )
 
 
 def _censored(

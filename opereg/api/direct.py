@@ -135,6 +135,7 @@ def _census(given: GivenArrays, gamma: float) -> Census:
         observed=rows,
         running=running,
         known=running,
+        mean_reward=float(rewards.mean()),
         reward_range=np.array([[rewards.min(), rewards.max()]] * 2, float),
         reward_tails=np.zeros(2),
         action_range=None,

@@ -43,7 +43,7 @@ class Bounds(NamedTuple):
 class Fit(Additive):
     """How well q fits: sums over rows of 1, e^2, y and y^2, then of v_0 and 1.
 
-    y is the outcome q + e, less its mean at the row's step.
+    y is the outcome q + e, less any part that only the origin of the rewards decides.
     """
 
     rows: float

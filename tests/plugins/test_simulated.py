@@ -78,7 +78,7 @@ def test_a_hidden_parameter_is_told_from_noise_and_widens_the_interval():
         logs_of(1000, hidden=0.2), centring, estimators=names
     ).estimates.values()
     assert "hide part of the state" in " ".join(auto.reasons)
-    assert covers(auto.interval, lagged.value - lagged.stderr) and covers(
+    assert covers(auto.interval, lagged.value - lagged.influence.std() / 1000**0.5) and covers(
         auto.interval, lagged.value
     )
     assert "hide part" not in " ".join(evaluate(logs_of(noise=0.03), centring)["auto"].reasons)
