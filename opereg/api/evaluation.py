@@ -12,7 +12,8 @@ import numpy as np
 from opereg.analyses.base import Analysis, Context
 from opereg.analyses.distribution import RiskOptions
 from opereg.analyses.selection import chosen_analyses, extra_analyses
-from opereg.api.reporting import Results, checks_of, make_report
+from opereg.api.checks import checks_of, without_markov
+from opereg.api.reporting import Results, make_report
 from opereg.base.errors import InputError
 from opereg.base.progress import progress_bar
 from opereg.contracts.tags import Tags
@@ -105,11 +106,13 @@ class Evaluation:
     def __init__(self, problem: Problem) -> None:
         chosen = problem.settings.chosen_estimators()
         self.problem = problem = with_censoring(problem)
-        self.estimators = [Job.of(name, estimator, problem) for name, estimator in chosen.items()]
+        jobs = [Job.of(name, estimator, problem) for name, estimator in chosen.items()]
+        self.estimators = {job: without_markov(job) for job in jobs}
         analyses = chosen_analyses(problem.settings)
         self.analyses = {_job(name, it, problem): it for name, it in analyses.items()}
         self.checks = checks_of(problem, [*self.estimators, *self.analyses])
         self.jobs = [*self.estimators, *self.analyses, *self.checks.values()]
+        self.jobs += filter(None, self.estimators.values())
 
     def run(self, advance: Callable[[], Any]) -> Report:
         splits = _splits(self.jobs, advance)

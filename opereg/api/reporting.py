@@ -1,101 +1,36 @@
-"""The jobs behind one policy's report, and the report from their results."""
+"""One policy's report, from the results of its jobs."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from opereg.base.errors import InputError
 from opereg.components import registry
-from opereg.contracts.components import Need, Nuisances
 from opereg.contracts.estimate import Estimate, Finding
-from opereg.contracts.predictions import Values, Weights
 from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
-from opereg.data.sample import Sample
-from opereg.engine.crossfit import Job, Statistic
+from opereg.engine.crossfit import Job
 from opereg.engine.problem import LOGGED_BEHAVIOR, Problem
 from opereg.report.report import Report, Result
-from opereg.score import normalised_score, score, step_means
 from opereg.stats import diagnostics, inference, merging
-from opereg.stats.diagnostics import Overlap
-from opereg.stats.horizon import confirm_horizon, weigh_endings
-from opereg.stats.positivity import exposed
+from opereg.stats.assumptions import assumptions
+from opereg.stats.diagnostics import FEWEST_EFFECTIVE, Overlap
+from opereg.stats.horizon import confirm_horizon
 
 Results: TypeAlias = Mapping[Job, Mapping[str, list[Any]]]
 """What `cross_fit` gives for one split into folds."""
 
 
-def checks_of(problem: Problem, jobs: Sequence[Job]) -> dict[str, Job]:
-    """What a report needs beside the `jobs` that were asked for."""
-    sample, provisional = problem.sample, problem.estimand.provisional
-    has_ratio = why_no_ratio(sample) is None
-    if provisional and not has_ratio:
-        raise InputError(
-            "the logs have no time limit, and without action ratios nothing shows whether the "
-            "target would outlast their longest episode. Give a horizon (--horizon)."
-        )
-    weighs = any("behavior" in job.needs for job in jobs) or sample.log_propensities is not None
-    poolable = sample.target.movable and sample.transitions.any()
-    pooled = [Need("pooled_q", optional=True)] if poolable else []
-    checks: dict[str, tuple[Any, ...]] = {
-        "horizon": (provisional, weigh_endings, "behavior", *pooled),
-        "overlap": (has_ratio and (provisional or weighs), Overlap.sums, "behavior"),
-        "positivity": (problem.staying, exposed),
-    }
-    parts: dict[str, Any] = {
-        name: Statistic(lambda _, it=roles: it, compute, Tags(streams=True))  # type: ignore[misc]
-        for name, (wanted, compute, *roles) in checks.items()
-        if wanted
-    }
-    if problem.census.reaches_horizon:
-        parts["logged"] = LoggedReturn()
-    return {name: Job.of(name, part, problem) for name, part in parts.items()}
-
-
-@dataclass(frozen=True)
-class LoggedReturn:
-    """The same estimand under the logging policy.
-
-    Kaplan and Meier's weights average 1 at each step, and a model's are made to. On one step q is
-    the same for every policy, so it makes this doubly robust too.
-    """
-
-    tags = Tags(streams=True)
-
-    def needs(self, sample: Sample) -> Sequence[Need]:
-        return [Need("q", optional=True)] if sample.modelled and sample.horizon == 1 else []
-
-    def partial(self, sample: Sample, nuisances: Nuisances) -> Any:
-        if not sample.modelled:
-            return None
-        return step_means(sample, np.zeros(sample.n_steps), self._values(sample, nuisances))
-
-    def _values(self, sample: Sample, nuisances: Nuisances) -> Values | None:
-        if sample.horizon > 1 or "q" not in nuisances:
-            return None
-        return Values(q := nuisances.q.q, np.pad(q, (0, len(sample.points) - len(q))))
-
-    def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
-        # Without a q, rewards that a difference's other side predicts would pass for rare events.
-        if sample.modelled:
-            values = self._values(sample, nuisances)
-            estimate = normalised_score(sample, np.zeros(sample.n_steps), values, total)
-            return replace(estimate, moments=None)
-        ones = np.broadcast_to(1.0, sample.n_steps)
-        return replace(score(sample, Weights(ones, ones)), support=None, moments=None)
-
-
 def make_report(
     problem: Problem,
-    estimators: Sequence[Job],
+    estimators: Mapping[Job, Job | None],
     checks: Mapping[str, Job],
     splits: Sequence[Results],
 ) -> Report:
+    """`estimators` gives each one's counterpart `without_markov`."""
     settings, census, episodes = problem.settings, problem.census, problem.source.episodes
     last = {name: splits[-1][job] for name, job in checks.items()}
     if "horizon" in last:
@@ -105,8 +40,10 @@ def make_report(
     estimator = None if source == LOGGED_BEHAVIOR else source
     at_risk = sum(last["positivity"]["positivity"]) if "positivity" in last else 0.0
     doubts = list(diagnostics.check_positivity(at_risk / census.n_episodes))
+    spread = float(np.ptp(last["returns"]["returns"]))
     results = {
-        job.name: _result(job, splits, overlap, bool(estimator), doubts) for job in estimators
+        job.name: _result(job, counterpart, splits, overlap, bool(estimator), doubts, spread)
+        for job, counterpart in estimators.items()
     }
     learners = {
         job.problem.roles.key(need): job.problem.roles.learner(need)
@@ -139,14 +76,16 @@ def make_report(
 
 def _result(
     job: Job,
+    counterpart: Job | None,
     splits: Sequence[Results],
     overlap: Overlap | None,
     estimated: bool,
     doubts: Sequence[Finding],
+    spread: float,
 ) -> Result:
     """One estimator's answer, which no other estimator has a say in."""
     census, (ids, units) = job.problem.census, job.problem.source.episodes.clusters
-    estimate = merging.of_splits([job.merge(split[job]) for split in splits])
+    estimate, interval = _answer(job, splits)
     figures, noun = diagnostics.measure(estimate), "episodes" if units is None else "units"
     findings = [
         *diagnostics.check_estimate(estimate, figures, census, ids, noun),
@@ -155,18 +94,32 @@ def _result(
     ]
     if overlap and (not estimated or "behavior" in job.needs):
         findings += diagnostics.check_overlap(overlap, estimated)
-    size = estimate.effective_size
+    if census.reaches_horizon:
+        findings += diagnostics.check_width(interval, spread, census.rounding)
+    tags, size, beside = estimate.assumes or Tags.of(job.estimator), estimate.effective_size, None
+    if counterpart and tags.markov:
+        other, beside = _answer(counterpart, splits)
+        if not (math.isfinite(other.value) and (other.effective_size or 0) >= FEWEST_EFFECTIVE):
+            beside = -math.inf, math.inf
     return Result(
         value=float(estimate.value),
         stderr=inference.standard_error(estimate),
-        interval=inference.interval(estimate, job.problem.settings.level, census.possible),
-        effective_size=None if size is None else float(size),
+        interval=interval,
+        # Weights are worth nothing for the episodes that they do not reach.
+        effective_size=None if size is None else float(size * (1 - estimate.unsupported)),
         unsupported=float(estimate.unsupported),
         diagnostics=figures,
         sizes_by_step=estimate.sizes_by_step,
         estimate=estimate,
+        assumptions=assumptions(tags, estimate, census, logged=bool(overlap) and not estimated),
+        interval_without_markov=beside,
         **diagnostics.judge(findings),
     )
+
+
+def _answer(job: Job, splits: Sequence[Results]) -> tuple[Estimate, tuple[float, float]]:
+    estimate, problem = merging.of_splits([job.merge(it[job]) for it in splits]), job.problem
+    return estimate, inference.interval(estimate, problem.settings.level, problem.census.possible)
 
 
 def _notes(problem: Problem, results: Mapping[str, Result], estimator: Any) -> Iterator[str]:

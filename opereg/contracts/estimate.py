@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple, Protocol, TypeAlias
 
 from opereg.base.arrays import Additive, Array
+from opereg.contracts.tags import Tags
 from opereg.data.census import Census
 
 Verdict: TypeAlias = Literal["reliable", "caution", "unreliable"]
@@ -91,6 +92,7 @@ class Estimate:
         approximate: whether its nuisances come from features that need not hold the truth.
         rivals: other estimates that may be the right one; the interval covers theirs too.
         choice: for an estimator that picks among others, what it chose and why.
+        assumes: for such an estimator, the tags of what it chose.
         findings: reasons for doubt.
         notes: sentences, each of which counts as a finding with the code "note".
         diagnostics: further figures for the report, by name.
@@ -114,6 +116,7 @@ class Estimate:
     approximate: bool = False
     rivals: tuple[Estimate, ...] = ()
     choice: str | None = None
+    assumes: Tags | None = None
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     diagnostics: tuple[tuple[str, float], ...] = ()

@@ -52,6 +52,8 @@ class Result:
     sizes_by_step: tuple[float, ...] = field(repr=False)
     estimate: Estimate = field(repr=False)
     findings: tuple[Finding, ...] = field(default=(), repr=False)
+    assumptions: tuple[str, ...] = field(default=(), repr=False)
+    interval_without_markov: tuple[float, float] | None = field(default=None, repr=False)
 
     @property
     def influence(self) -> Array:
@@ -135,6 +137,16 @@ class Report(Displayed):
         return self[self.estimator].findings
 
     @property
+    def assumptions(self) -> tuple[str, ...]:
+        """What the headline's interval rests on."""
+        return self[self.estimator].assumptions
+
+    @property
+    def interval_without_markov(self) -> tuple[float, float] | None:
+        """None if the headline does not assume that, or nothing else can run on these logs."""
+        return self[self.estimator].interval_without_markov
+
+    @property
     def risk(self) -> Any:
         return self.sections.get("risk")
 
@@ -154,7 +166,16 @@ class Report(Displayed):
 
         An unbounded end of an interval is the largest float, so that it still compares right.
         """
-        headline = ("estimator", "value", "stderr", "interval", "verdict", "reasons", "findings")
+        headline: tuple[str, ...] = (
+            "estimator",
+            "value",
+            "stderr",
+            "interval",
+            "verdict",
+            "reasons",
+            "findings",
+        )
+        headline += "assumptions", "interval_without_markov"
         sections = {name: section.to_dict() for name, section in self.sections.items()}
         return jsonable(
             {

@@ -34,37 +34,49 @@ def doubt(code: str, grave: Any, message: str) -> Finding:
 
 @dataclass(frozen=True)
 class Overlap:
-    """How the target's choices compare with the logged ones, step by step.
+    """How the target's choices compare with the logged ones.
+
+    An episode follows the target until it takes an action that the target never would. The ratios
+    are those of its steps up to and including that one, since the target goes nowhere after it.
 
     Attributes:
-        possible: the share of logged actions that the target might take.
+        possible: the share of those actions that the target might take.
         mean_ratio: the mean of pe / pb, which is 1 with right propensities and full support.
         mean_ratio_stderr: its standard error.
         largest_ratio: the largest pe / pb.
+        following: (T,) the episodes that are still running and following it, after each action.
     """
 
     possible: float
     mean_ratio: float
     mean_ratio_stderr: float
     largest_ratio: float
+    following: tuple[int, ...]
 
     @staticmethod
     def sums(sample: Sample, nuisances: Nuisances) -> tuple[Any, ...]:
         """What `of` needs from each block."""
-        excess = np.expm1(nuisances.log_action_ratio)
-        weights = sample.weighted_rows(np.broadcast_to(1.0, sample.n_steps))
-        possible = np.sum(weights, where=nuisances.log_action_ratio > -np.inf)
-        scaled = sample.weighted_rows(excess)
-        squares = scaled @ scaled, sample.weighted_rows(scaled).sum(), np.sum(weights**2)
-        return weights.sum(), possible, scaled.sum(), *squares, excess.max() + 1
+        follows = nuisances.log_cumulative_ratio > -np.inf
+        reached = sample.previous(follows, first=True)
+        excess = np.where(reached, np.expm1(nuisances.log_action_ratio), 0.0)
+        weights, scaled = sample.weighted_rows(1.0 * reached), sample.weighted_rows(excess)
+        squares = scaled @ scaled, weights @ scaled, weights @ weights
+        moments = weights.sum(), weights @ follows, scaled.sum(), *squares
+        return moments, np.bincount(sample.steps, follows, sample.census.length), excess.max() + 1
 
     @classmethod
-    def of(cls, blocks: Sequence[tuple[float, ...]]) -> Overlap:
-        rows, possible, excess, squares, products, weights, _ = np.sum(blocks, axis=0)
+    def of(cls, blocks: Sequence[tuple[Any, ...]]) -> Overlap:
+        moments, following, largest = zip(*blocks, strict=True)
+        rows, possible, excess, squares, products, weights = np.sum(moments, axis=0)
         spread = squares - 2 * products * excess / rows + weights * (excess / rows) ** 2
         spread = np.nan_to_num(spread, nan=np.inf, posinf=np.inf)
-        stderr, largest = np.sqrt(max(spread, 0)) / rows, max(block[-1] for block in blocks)
-        return cls(*map(float, (possible / rows, 1 + excess / rows, stderr, largest)))
+        return cls(
+            possible=float(possible / rows),
+            mean_ratio=float(1 + excess / rows),
+            mean_ratio_stderr=float(np.sqrt(max(spread, 0)) / rows),
+            largest_ratio=float(max(largest)),
+            following=tuple(map(int, np.sum(following, axis=0))),
+        )
 
 
 def judge(findings: Iterable[Finding]) -> dict[str, Any]:
@@ -119,15 +131,26 @@ def check_overlap(overlap: Overlap, estimated: bool) -> Iterator[Finding]:
         yield ESTIMATED
     gap = abs(overlap.mean_ratio - 1)
     if gap > max(4 * overlap.mean_ratio_stderr, 0.01) or math.isinf(overlap.mean_ratio_stderr):
-        unseen = ", or the target takes actions that were never logged" * (overlap.mean_ratio < 1)
-        advice = (
-            "Log them" if estimated else "Check that each is the probability of the action taken"
-        )
+        cause = "the target takes actions that were never logged"
+        if overlap.mean_ratio > 1:
+            cause = "the policy was fitted to these very logs (keep some back with logs.split)"
+        advice = "log them" if estimated else "each must be the probability of the action taken"
         yield doubt(
             "mean-ratio",
             gap > 0.1,
-            f"Action ratios average {overlap.mean_ratio:.3g}, not 1: the propensities are "
-            f"wrong{unseen}. {advice}.",
+            f"Action ratios average {overlap.mean_ratio:.3g}, not 1. Either {cause}, or the "
+            f"propensities are wrong: {advice}.",
+        )
+
+
+def check_width(interval: tuple[float, float], spread: float, rounding: float) -> Iterator[Finding]:
+    """`spread` is the range of the logged returns."""
+    if spread + rounding < interval[1] - interval[0] < math.inf:
+        yield doubt(
+            "wide",
+            False,
+            f"The interval is wider than the whole range of the logged returns, {spread:.3g}. "
+            "Log more, or log a policy nearer the target.",
         )
 
 

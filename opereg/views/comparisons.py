@@ -55,6 +55,8 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
         ("Estimand", f"{estimand} ({first.horizon_origin}), by {first.estimator}"),
         ("Logs", f"{first.n_episodes:,} episodes, {first.n_steps:,} steps"),
     ]
+    assumed = (it for name in comparison for it in comparison[name].assumptions)
+    rows.append(("Assumes", "; ".join(dict.fromkeys(assumed))))
     doubted: dict[str, list[str]] = {}
     for name, report in comparison.reports.items():
         if report.verdict != "reliable":

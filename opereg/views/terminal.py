@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console, Group, RenderableType
@@ -60,10 +61,16 @@ def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[s
         logs += f"; their own return is {report.logged_return:.4g}"
     estimand = f"horizon {report.horizon} ({report.horizon_origin})"
     facts = [("Estimand", f"expected return at gamma {report.gamma:g}, {estimand}"), ("Logs", logs)]
+    facts.append(("Assumes", "; ".join(report.assumptions)))
+    if beside := report.interval_without_markov:
+        ends = digits(replace(report[report.estimator], interval=beside))[1]
+        facts.append(("", f"without the Markov assumption, the interval is {ends}"))
     if overlap := report.overlap:
         ratios = f"average {overlap.mean_ratio:.3g}, largest {overlap.largest_ratio:.3g}"
         possible = f"the target might take {overlap.possible:.0%} of the logged actions"
         facts.append(("Overlap", f"{possible}; action ratios {ratios}"))
+        if overlap.possible < 1:
+            facts.append(("Following", _following(overlap.following)))
     if report.bounds:
         nmdp, mdp, pooled = (math.sqrt(bound / report.n_episodes) for bound in report.bounds)
         least = f"{nmdp:.3g} for any process, {mdp:.3g} if Markov"
@@ -85,6 +92,14 @@ def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[s
             doubted.setdefault(own[0], []).append(name)
     facts += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
     return facts + [("Note", note) for note in report.notes]
+
+
+def _following(counts: Sequence[int], most: int = 12) -> str:
+    """The episodes that still follow the target, at each step or at some of many."""
+    last = next((step for step, count in enumerate(counts) if count == 0), len(counts) - 1)
+    steps = sorted({round(k * last / (most - 1)) for k in range(most)})
+    shown = ", ".join(f"{step}: {counts[step]:,}" for step in steps)
+    return f"episodes that have acted as the target might, by step: {shown}"
 
 
 def fact_grid(rows: list[tuple[str, str]]) -> Table:

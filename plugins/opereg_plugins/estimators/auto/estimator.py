@@ -16,6 +16,7 @@ from opereg_plugins.estimators.auto.memory import LAGS, Memory
 from opereg_plugins.estimators.auto.selection import most_precise, select, unbounded_if_unseen
 from opereg_plugins.estimators.auto.with_learner import WithLearner
 from opereg_plugins.estimators.pooled import DRIFTING
+from opereg_plugins.estimators.simulated import Simulated
 
 Check = Callable[[Any], Any]
 
@@ -76,7 +77,9 @@ class Auto:
 
     def _combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
         if "simulated" in estimates:
-            chosen = replace(estimates["simulated"], choice=second_opinions.WHY_SIMULATED)
+            chosen = replace(
+                estimates["simulated"], choice=second_opinions.WHY_SIMULATED, assumes=Simulated.tags
+            )
             return unbounded_if_unseen(chosen, census)
         drifts, candidates = any(it.found("drift") for it in estimates.values()), []
         for name, estimator in (BUILT_IN | _named("estimator", self.estimators)).items():

@@ -63,7 +63,12 @@ def select(
     figures = dict(estimate.diagnostics) | ({} if drift is None else {DRIFT: drift})
     if memories:
         figures["z of memory"] = max(abs(z_score(memory)) for memory in memories.values())
-    return replace(estimate, choice=_explain(choice), diagnostics=tuple(figures.items()))
+    return replace(
+        estimate,
+        choice=_explain(choice),
+        assumes=choice.chosen.tags,
+        diagnostics=tuple(figures.items()),
+    )
 
 
 def most_precise(peers: Sequence[Candidate]) -> Candidate:

@@ -41,8 +41,8 @@ class Classifier(Inputs):
 
     By default, held-out episodes choose between constant frequencies, a linear or quadratic
     logistic model with a share of random actions, and boosted trees on top of that model. These
-    also see the target's probabilities: the two policies often share their boundaries, and errors
-    that follow the target are the ones that bias the ratios.
+    also see the last action, and the target's probabilities: the two policies often share their
+    boundaries, and errors that follow the target are the ones that bias the ratios.
 
     In Python, pass any scikit-learn classifier: `evaluate(..., behavior=LogisticRegression())`. It
     sees standardised numbers, indicators for labels, and then the step.
@@ -88,11 +88,18 @@ class Classifier(Inputs):
         further = [sample.steps]
         if self.model is None and sample.n_actions <= FEW_ACTIONS:
             further += list(np.log(sample.target.probabilities(slice(sample.n_steps)).T + 1e-3))
+            further += _last_actions(sample)
         columns = list(self.matrix(sample)[: sample.n_steps].T)
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)
         positions, actions = distinct(sample.actions)
         return Choices(inputs, actions, shuffled_episodes(sample, seed), len(positions))
+
+
+def _last_actions(sample: Sample) -> list[Array]:
+    """(N,) for each action, whether it was the one before. Treatments and habits persist."""
+    last = sample.previous(sample.actions + 1, first=0)
+    return [1.0 * (last == action + 1) for action in range(sample.n_actions)]
 
 
 def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Array:

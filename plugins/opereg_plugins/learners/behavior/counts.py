@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 from scipy.special import gammaln, logsumexp
@@ -15,7 +16,7 @@ from opereg_plugins.learners.observations.inputs import Inputs
 CONCENTRATIONS = 4.0 ** np.arange(-4, 5)
 """Dirichlet priors on a state's action probabilities, from nearly greedy to nearly uniform."""
 ODDS_TO_SPLIT = 100
-"""The Bayes factor at which the steps are counted apart."""
+"""The Bayes factor at which visits to a state are counted apart."""
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,8 @@ class Counts(Inputs):
     k / n and a held-out row (k + 1) / (n + 1). The latter is never 0, and its inverse has mean
     (1 - (1 - p)^(n + 1)) / p, which tends to 1 / p exponentially fast.
 
-    `by_step` counts each step apart, for a behaviour that changes with the step. By default it is
-    on where that makes the logged actions far more likely.
+    Visits are counted apart by the last action, and by the step, where that makes the logged
+    actions far more likely. `by_step` settles the latter.
     """
 
     by_step: bool | None = None
@@ -46,20 +47,20 @@ class Counts(Inputs):
         return self
 
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
-        by_step, trained_on = fold.shared(self, lambda: self._splits(fold.sample)), fold.trained_on
+        split, trained_on = fold.shared(self, lambda: self._splits(fold.sample)), fold.trained_on
 
         def keys(sample: Sample) -> tuple[Array, Array]:
             """(2, C) the keys of the block's choices and of their cells, and each row's choice."""
 
             def of_block(block: Sample) -> tuple[Array, Array]:
-                steps = block.steps * by_step
+                context = _context(block, *split)
                 rows, codes = distinct(
-                    _pairs(_pairs(self.codes(block)[: block.n_steps], steps), block.actions)
+                    _pairs(_pairs(self.codes(block)[: block.n_steps], context), block.actions)
                 )
-                cells = scramble(self.hashes(block)[rows], steps[rows])
+                cells = scramble(self.hashes(block)[rows], context[rows])
                 return np.array([scramble(cells, block.actions[rows]), cells]), codes
 
-            hashes, codes = sample.of_block((self, by_step), of_block)
+            hashes, codes = sample.of_block((self, split), of_block)
             return hashes, codes[sample.points[: sample.n_steps]]
 
         def count(sample: Sample) -> Tally:
@@ -76,17 +77,24 @@ class Counts(Inputs):
 
         return predict
 
-    def _splits(self, sample: Sample) -> bool:
-        """Whether to count each step apart."""
-        if self.by_step is not None:
-            return self.by_step
+    def _splits(self, sample: Sample) -> tuple[bool, bool]:
+        """Whether to count apart by the step, and by the last action."""
         actions = distinct(sample.actions)[1]
         states = distinct(self.codes(sample)[: sample.n_steps])[1]
-        pooled, split = (
-            _log_evidence(cells, _pairs(cells, actions), actions.max() + 1)
-            for cells in (states, _pairs(states, sample.steps))
-        )
-        return split - pooled > np.log(ODDS_TO_SPLIT)
+
+        def evidence(split: tuple[bool, bool]) -> float:
+            cells = _pairs(states, _context(sample, *split))
+            found = _log_evidence(cells, _pairs(cells, actions), actions.max() + 1)
+            return found - sum(split) * np.log(ODDS_TO_SPLIT)
+
+        by_step = (False, True) if self.by_step is None else (self.by_step,)
+        return max(product(by_step, (False, True)), key=evidence)
+
+
+def _context(sample: Sample, by_step: bool, by_action: bool) -> Array:
+    """(N,) a number for what sets visits to one state apart."""
+    last = sample.previous(sample.actions + 1, first=0) if by_action else 0
+    return sample.steps * by_step * (1 + by_action * sample.n_actions) + last
 
 
 def _pairs(first: Array, second: Array) -> Array:

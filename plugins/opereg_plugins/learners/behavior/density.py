@@ -61,7 +61,7 @@ _SIMPLER: list[dict[str, Any]] = [{"tanh": None}, {"uniform": False}, {"varying"
 
 @dataclass(frozen=True)
 class Density(Inputs):
-    """The density of a continuous action, given the observation and the step.
+    """The density of a continuous action, given the observation, the step and the last action.
 
     Held-out episodes choose between uniform actions and Gaussians: with a linear, quadratic,
     spline, kernel or boosted mean, a constant or varying spread, and with or without a tanh, a
@@ -96,7 +96,9 @@ class _Logs:
     def __init__(self, observations: Array, sample: Sample, seed: int) -> None:
         n, rng = sample.n_steps, np.random.default_rng(seed)
         self._sample, self._seed, self._memo = sample, seed, Memo()
-        self._states = np.column_stack([observations[:n], _standard(sample.steps[:, None])])
+        last = np.roll(_standard(sample.actions), 1, axis=0) * (sample.steps > 0)[:, None]
+        past = np.column_stack([sample.steps, last] if sample.length > 1 else [sample.steps])
+        self._states = np.column_stack([observations[:n], _standard(past)])
         self._episodes = shuffled_episodes(sample, seed)
         self.order = rng.permutation(resampled(np.arange(n), sample.row_weights))
         low, high = sample.actions.min(axis=0), sample.actions.max(axis=0)

@@ -1,0 +1,25 @@
+"""What an interval rests on, in words."""
+
+from __future__ import annotations
+
+from opereg.contracts.estimate import Estimate
+from opereg.contracts.tags import Tags
+from opereg.data.census import Census
+
+
+def assumptions(tags: Tags, estimate: Estimate, census: Census, logged: bool) -> tuple[str, ...]:
+    """Of an estimator with these tags. `logged` says that the propensities are known."""
+    weighs = logged and (tags.propensities or not tags.markov)
+    dynamic = census.horizon > 1
+    state = f"an action shows in the observation within {tags.lag} steps" * bool(tags.lag)
+    stated = {
+        "the policy was not fitted to these logs": True,
+        "the propensities are right": weighs,
+        "the logging policy acted only on what is logged": not weighs or (tags.markov and dynamic),
+        f"{state or 'the observation holds the whole state'} (Markov)": tags.markov and dynamic,
+        "rewards and dynamics are the same at every step": tags.fixed_dynamics and dynamic,
+        "a smooth model holds where the target goes": tags.smooth_model,
+        "the learners' features miss little": estimate.approximate,
+        "episodes drop out only by what is logged": census.cut.any() and not census.loose,
+    }
+    return tuple(assumption for assumption, holds in stated.items() if holds)
