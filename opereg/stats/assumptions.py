@@ -20,6 +20,6 @@ def assumptions(tags: Tags, estimate: Estimate, census: Census, logged: bool) ->
         "rewards and dynamics are the same at every step": tags.fixed_dynamics and dynamic,
         "a smooth model holds where the target goes": tags.smooth_model,
         "the learners' features miss little": estimate.approximate,
-        "episodes drop out only by what is logged": census.cut.any() and not census.loose,
+        "episodes drop out only by what is logged": census.n_cut and not census.loose,
     }
     return tuple(assumption for assumption, holds in stated.items() if holds)

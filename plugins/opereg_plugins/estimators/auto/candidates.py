@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from opereg import Estimate, InputError, Sample
-from opereg.plugin import Tags
+from opereg.plugin import FEWEST_EFFECTIVE, Tags
 from opereg_plugins.estimators.auto.memory import LAGS
 from opereg_plugins.estimators.auto.shrinkage import ShrunkDR
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
@@ -36,6 +36,12 @@ class Candidate(NamedTuple):
     def lag(self) -> float:
         """How many steps back it lets an action matter, beyond the observation."""
         return self.tags.lag if self.tags.markov else math.inf
+
+    @property
+    def informed(self) -> bool:
+        """Whether its weights rest on enough episodes for its interval to mean anything."""
+        size = self.estimate.effective_size
+        return math.isfinite(self.estimate.value) and (size is None or size >= FEWEST_EFFECTIVE)
 
     @property
     def caution(self) -> tuple[bool, float]:

@@ -12,11 +12,15 @@ from opereg.components import registry
 from opereg.plugin import Tags, why_no_ratio
 from opereg_plugins.estimators.auto import second_opinions
 from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate, usable
+from opereg_plugins.estimators.auto.history import MOST_NUMBERS
 from opereg_plugins.estimators.auto.memory import LAGS, Memory
+from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, Screening
 from opereg_plugins.estimators.auto.selection import most_precise, select, unbounded_if_unseen
 from opereg_plugins.estimators.auto.with_learner import WithLearner
 from opereg_plugins.estimators.pooled import DRIFTING
 from opereg_plugins.estimators.simulated import Simulated
+from opereg_plugins.learners.auto import Auto as AutoLearner
+from opereg_plugins.learners.observations.inputs import Inputs
 
 Check = Callable[[Any], Any]
 
@@ -39,15 +43,17 @@ class Auto:
     def parts(self, sample: Sample, check: Check) -> dict[Any, Any]:
         """By (learner's name, part's name); the usual learners have the name ""."""
         parts = {("", name): it for name, it in self._parts(sample, check).items()}
-        for label, learner in _named("learner", self.learners).items():
+        if ("", "simulated") in parts:
+            return parts
+        screening = parts["", "screening"] = Screening.of(sample, Inputs())
+        learners = {name: (it, screening) for name, it in _named("learner", self.learners).items()}
+        for label, (learner, found) in (learners | _repair(sample, screening)).items():
             own = self._parts(sample, lambda it, its=learner: check(WithLearner(it, its)))  # type: ignore[misc]
             own = {name: WithLearner(it, learner) for name, it in own.items()}
-            needs = [need for it in own.values() for need in check(it)]
-            if "simulated" not in own and not any(getattr(it, "learner", None) for it in needs):
-                check(
-                    _Needing(Need("stationary_q" if sample.horizon == math.inf else "q", learner))
-                )
-            parts |= {(label, name): it for name, it in own.items()}
+            if not any(isinstance(need, Need) for it in own.values() for need in check(it)):
+                role = "stationary_q" if sample.horizon == math.inf else "q"
+                check(_Needing(Need(role, learner)))
+            parts |= {(label, name): it for name, it in (own | {"screening": found}).items()}
         return parts
 
     def combine(self, estimates: Mapping[Any, Estimate], census: Census) -> Estimate:
@@ -89,7 +95,17 @@ class Auto:
                     estimate = replace(estimate, allowance=math.inf).doubted(DRIFTING)
                 candidates.append(Candidate(name, tags, estimate))
         memories = {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
-        return second_opinions.weigh(select(candidates, memories, census), estimates, drifts)
+        selected = select(candidates, memories, estimates["screening"], census)
+        return second_opinions.weigh(selected, estimates, drifts)
+
+
+def _repair(sample: Sample, screening: Screening) -> dict[str, tuple[Any, Screening]]:
+    """A learner that also sees running means of the past, if those leave no state hidden."""
+    if screening.findings != (HIDDEN_STATE,) or Inputs().matrix(sample).shape[1] > MOST_NUMBERS:
+        return {}
+    learner = AutoLearner(running_means=True)
+    again = Screening.of(sample, learner.inputs)
+    return {} if again.findings else {"running means of the past": (learner, again)}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Estimate, InputError, Sample
-from opereg.plugin import Finding, interval, why_no_ratio
+from opereg.plugin import Finding, Tags, interval, why_no_ratio
 from opereg_plugins.estimators.auto.nearby import Nearby
 from opereg_plugins.estimators.auto.selection import covering
 from opereg_plugins.estimators.auto.specification import CONTRADICTION, differ
@@ -70,7 +70,11 @@ def weigh(estimate: Estimate, opinions: Mapping[str, Estimate], drifts: bool) ->
     if guess and check and guess.found(HIDDEN.code):
         estimate = covering(estimate, check).doubted(HIDDEN)
     if guess:
-        return estimate if drifts else _with_guess(estimate, guess)
+        # The model is a Markov one too, so it falls with that assumption.
+        tags = estimate.assumes or Tags()
+        return (
+            _with_guess(estimate, guess) if tags.markov and not (tags.lag or drifts) else estimate
+        )
     if check and estimate.approximate:
         return covering(estimate, check).doubted(FAR)
     if "nearby" in opinions and estimate.approximate:

@@ -11,14 +11,19 @@ from typing import NamedTuple
 import numpy as np
 
 from opereg import Census, Estimate
-from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
+from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding, standard_error
 from opereg_plugins.estimators.auto.candidates import Candidate
+from opereg_plugins.estimators.auto.history import SIGNIFICANT
 from opereg_plugins.estimators.auto.memory import z_score
+from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, OVERFIT
 from opereg_plugins.estimators.auto.specification import TESTS, Evidence, Test, differ, width
 from opereg_plugins.estimators.pooled import DRIFT
 
 DOUBT = 0.95
 """The level at which a gap from another candidate widens the interval."""
+
+NEARLY_AS_PRECISE, SOMEWHAT_NOISIER = 1.4, 2.5
+"""Ratios of standard errors."""
 
 NO_BOUND = Finding(
     "no-bound",
@@ -34,33 +39,37 @@ class Choice(NamedTuple):
     chosen: Candidate
     weaker: Sequence[Candidate]
     rejected: Sequence[tuple[Candidate, Test]]
-    approximate: bool
+    evidence: Evidence
     census: Census
 
     @property
     def blends(self) -> bool:
-        return self.chosen.tags.fixed_dynamics and bool(self.weaker) and self.approximate
+        return self.chosen.tags.fixed_dynamics and bool(self.weaker) and self.evidence.approximate
 
 
 def select(
-    candidates: Sequence[Candidate], memories: Mapping[int, Estimate], census: Census
+    candidates: Sequence[Candidate],
+    memories: Mapping[int, Estimate],
+    screening: Estimate,
+    census: Census,
 ) -> Estimate:
     """The candidate that assumes most among those that pass, adjusted by each of the `RULES`."""
     # On one step all assume the same.
     order = (lambda it: it.caution) if census.horizon > 1 else (lambda it: 0)
     field = [most_precise([*peers]) for _, peers in groupby(sorted(candidates, key=order), order)]
-    evidence = Evidence(memories, any(it.estimate.approximate for it in field))
+    evidence = Evidence(memories, screening, any(it.estimate.approximate for it in field))
     drift, rejected = dict(field[0].estimate.diagnostics).get(DRIFT), []
     while len(field) > 1:
         tests = (test(field[0], field[1:], evidence) for test in TESTS)
         if not (failed := next((it for it in tests if it.rejected), None)):
             break
         rejected.append((field.pop(0), failed))
-    choice = Choice(field[0], field[1:], rejected, evidence.approximate, census)
+    choice = Choice(field[0], field[1:], rejected, evidence, census)
     estimate = choice.chosen.estimate
     for rule in RULES:
         estimate = rule(estimate, choice)
     figures = dict(estimate.diagnostics) | ({} if drift is None else {DRIFT: drift})
+    figures |= dict(screening.diagnostics)
     if memories:
         figures["z of memory"] = max(abs(z_score(memory)) for memory in memories.values())
     return replace(
@@ -91,10 +100,40 @@ def cover_a_dissenter(estimate: Estimate, choice: Choice) -> Estimate:
     return covering(estimate, *[it for it in others if differ(estimate, it, DOUBT)][:1])
 
 
+def cover_what_costs_little(estimate: Estimate, choice: Choice) -> Estimate:
+    """A test passes where a violation is small, yet small is enough to break a narrow interval.
+
+    So it covers each candidate that assumes less and is nearly as precise. Of those that are
+    somewhat noisier, it covers the value as if it were as precise as its own.
+    """
+    own, others = standard_error(estimate), [it.estimate for it in choice.weaker]
+    near = [it for it in others if standard_error(it) <= NEARLY_AS_PRECISE * own]
+    noisier = [it for it in others if standard_error(it) <= SOMEWHAT_NOISIER * own]
+    return covering(estimate, *near, *(replace(estimate, value=it.value) for it in noisier))
+
+
+def cover_for_hidden_state(estimate: Estimate, choice: Choice) -> Estimate:
+    """Once the Markov assumption has failed, a longer look back may be too short as well."""
+    failed = any(test.assumption in ("markov", "agreement") for _, test in choice.rejected)
+    estimate = covering(estimate, *(it.estimate for it in choice.weaker[:1] if failed))
+    if not choice.evidence.screening.found(HIDDEN_STATE.code):
+        return estimate
+    last = [choice.chosen, *(it for it in choice.weaker if it.informed)][-1]
+    estimate = covering(estimate, last.estimate)
+    return estimate.doubted(HIDDEN_STATE) if last.tags.markov else estimate
+
+
+def cover_a_tolerated_memory(estimate: Estimate, choice: Choice) -> Estimate:
+    """A bias that is clear, but too small to give up the candidate for, is still a bias."""
+    memories = [it for lag, it in choice.evidence.memories.items() if lag >= choice.chosen.lag]
+    bias = sum(memory.value for memory in memories if abs(z_score(memory)) > SIGNIFICANT)
+    return covering(estimate, replace(estimate, value=estimate.value + bias)) if bias else estimate
+
+
 def cover_the_next_on_features(estimate: Estimate, choice: Choice) -> Estimate:
     """An influence function leaves out what the features miss."""
     both = choice.chosen, *choice.weaker[:1]
-    return covering(estimate, *(it.estimate for it in both if choice.approximate))
+    return covering(estimate, *(it.estimate for it in both if choice.evidence.approximate))
 
 
 def cover_for_few_episodes(estimate: Estimate, choice: Choice) -> Estimate:
@@ -139,15 +178,25 @@ def unbound_without_support(estimate: Estimate, choice: Choice) -> Estimate:
     return unbounded_if_unseen(estimate, choice.census)
 
 
+def unbound_if_fitted_to_logs(estimate: Estimate, choice: Choice) -> Estimate:
+    if not choice.evidence.screening.found(OVERFIT.code):
+        return estimate
+    return replace(estimate, allowance=math.inf, findings=(OVERFIT, *estimate.findings))
+
+
 RULES = (
     cover_a_dissenter,
+    cover_what_costs_little,
+    cover_a_tolerated_memory,
     cover_the_next_on_features,
     cover_for_few_episodes,
     blend_on_features,
+    cover_for_hidden_state,
     keep_what_pooling_lacked,
     keep_what_ratios_lacked,
     keep_possible,
     unbound_without_support,
+    unbound_if_fitted_to_logs,
 )
 
 
@@ -181,4 +230,12 @@ def _explain(choice: Choice) -> str:
     for reason in dict.fromkeys(test.reason for _, test in choice.rejected):
         names = [it.name for it, test in choice.rejected if test.reason == reason]
         why.append(f"not {', '.join(names)}: {reason}")
+    signs = [choice.evidence.screening.found(HIDDEN_STATE.code)]
+    signs += [abs(z_score(it)) > SIGNIFICANT for it in choice.evidence.memories.values()]
+    if (
+        any(signs)
+        and choice.weaker
+        and not any(test.assumption != "support" for _, test in choice.rejected)
+    ):
+        why.append("the past predicts its errors, and the interval allows for that")
     return f"Chose {name}; {'; '.join(why) or 'no test found its assumptions broken'}."

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from opereg import Estimate
 from opereg.plugin import interval, standard_error
 from opereg_plugins.estimators.auto.candidates import Candidate
+from opereg_plugins.estimators.auto.history import SIGNIFICANT
 from opereg_plugins.estimators.auto.memory import z_score
-
-SIGNIFICANT = 4.0
-"""The z at which a test rejects."""
+from opereg_plugins.estimators.auto.screening import CONFOUNDED, HIDDEN_STATE, WIDER_LOGGER
 
 CONTRADICTION = 0.9995
 """The level at which a gap from a candidate that assumes less rules one out."""
@@ -36,10 +35,12 @@ class Evidence(NamedTuple):
 
     Attributes:
         memories: by lag, the error of ignoring actions further back.
+        screening: the findings of the tests that read the logs alone.
         approximate: whether the nuisances come from features that need not hold the truth.
     """
 
     memories: Mapping[int, Estimate]
+    screening: Estimate
     approximate: bool
 
 
@@ -57,6 +58,19 @@ def markov(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence
         if lag >= candidate.lag
     )
     return Test("markov", rejected, "earlier actions matter beyond the observation")
+
+
+def unconfounded(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
+    """The logger must not have acted on hidden things that matter.
+
+    Action ratios undo that at their own step. If it lasts, only their whole product does.
+    """
+    found = evidence.screening.found
+    lasting = found(WIDER_LOGGER.code) and found(HIDDEN_STATE.code)
+    rejected = (found(CONFOUNDED.code) and not candidate.tags.propensities) or (
+        lasting and candidate.tags.markov and weaker[0].informed
+    )
+    return Test("unconfounded", rejected, "the logger acted on hidden state that matters")
 
 
 def fixed_dynamics(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
@@ -80,7 +94,7 @@ def support(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidenc
     return Test("support", candidate.tags.fixed_dynamics and wide, reason)
 
 
-TESTS = markov, fixed_dynamics, hausman, support
+TESTS = unconfounded, markov, fixed_dynamics, hausman, support
 
 
 def differ(estimate: Estimate, other: Estimate, level: float) -> bool:

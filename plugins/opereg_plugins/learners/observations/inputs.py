@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from opereg import InputError, Sample
 from opereg.plugin import Array, Observations, Tags, count, distinct, fingerprints, leaves, scramble
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
+from opereg_plugins.learners.observations.running_means import running_means
 
 FEW_LEVELS = 16
 
@@ -22,10 +23,12 @@ class Inputs:
     Attributes:
         history: how many earlier (observation, action, reward) steps come with the observation.
         encoder: a function from a batch of observations to the batch to use in its place.
+        running_means: whether means of the past count as part of the state.
     """
 
     history: int = 0
     encoder: Callable[[Observations], Any] | None = None
+    running_means: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if self.history < 0:
@@ -38,7 +41,7 @@ class Inputs:
     @property
     def inputs(self) -> Inputs:
         """These options alone, which are equal for learners that see the same."""
-        return Inputs(self.history, self.encoder)
+        return Inputs(self.history, self.encoder, running_means=self.running_means)
 
     def states(self, sample: Sample) -> tuple[Array, Array]:
         """The state at each point of the sample's block, from 0, and each state's fingerprint."""
@@ -67,6 +70,8 @@ class Inputs:
 
     def repeats_states(self, sample: Sample) -> bool:
         """Whether states recur often enough for a table of them to be filled."""
+        if self.running_means:
+            return False
         columns = list(leaves(self.encoded(sample)))
         probe = np.linspace(0, len(sample.points) - 1, min(len(sample.points), 4096), dtype=int)
         if any(
@@ -96,6 +101,8 @@ class Inputs:
         """Arrays over a block's points, and where they are known: not before step 0."""
         now = list(leaves(self.encoded(sample)))
         yield from ((column, np.ones(len(column), bool)) for column in now)
+        if self.running_means:
+            yield running_means(sample, now), np.ones(len(sample.points), bool)
         if self.history:
             earlier = np.full(len(sample.points) + 1, -1)
             earlier[sample.successors] = np.arange(sample.n_steps)

@@ -63,7 +63,7 @@ class Simulator(Inputs):
         target = sample.target
         if target.policy is None or target.depends_on == "history" or sample.census.loose:
             raise InputError("simulating needs episodes, and a target that reads no history.")
-        if self.history or self.encoder or not _continuous(sample):
+        if self.inputs != Inputs() or not _continuous(sample):
             raise InputError(
                 f"simulating needs observations of up to {MOST_NUMBERS} numbers, each continuous "
                 "or fixed in an episode, without gaps, an encoder or a history."

@@ -1,0 +1,139 @@
+"""Does the observation hold all that mattered? These tests read the logs alone, and fit no q.
+
+In a Markov process an outcome's residual, given the step, the state and the action, is news: no
+earlier residual predicts it, and nor does anything that the logger knew.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from opereg import Sample
+from opereg.plugin import Array, distinct, divide, leaves
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.subsamples import shuffled_episodes
+
+MOST_ROWS, MOST_FEATURE_ROWS = 200_000, 20_000
+MOST_NUMBERS, MOST_ACTIONS = 64, 16
+"""Wider observations, and more actions, are not tested on features."""
+
+SIGNIFICANT = 4.0
+MISFIT = 0.02
+"""The share of an outcome's variance that simple features may leave for the past to predict."""
+
+
+class HistoryTests(NamedTuple):
+    """Each is a z, about standard normal where the observation suffices.
+
+    Attributes:
+        hidden_state: earlier residuals of an episode predict later ones.
+        logger: the logger's choice varied with more than the step and the state. Where logged
+            propensities show it, it is certain, and so infinite.
+        confounding: that variation predicts the outcome of the same step.
+    """
+
+    hidden_state: float = 0.0
+    logger: float = 0.0
+    confounding: float = 0.0
+
+
+def run_history_tests(sample: Sample, inputs: Inputs) -> HistoryTests:
+    """For the state as `inputs` make it. On features, only hidden state can be told from misfit."""
+    if sample.length == 1 or sample.census.loose:
+        return HistoryTests()
+    if sample.discrete and inputs.repeats_states(sample):
+        return _on_cells(_some(sample, MOST_ROWS), inputs)
+    columns = list(leaves(sample.source))
+    if sum(column[0].size for column in columns) > MOST_NUMBERS or np.ptp(sample.rewards) == 0:
+        return HistoryTests()
+    return _on_features(_some(sample, MOST_FEATURE_ROWS), inputs)
+
+
+def _some(sample: Sample, most: int) -> Sample:
+    """Whole episodes, of about `most` rows in all."""
+    stride = -(-sample.n_steps // most)
+    return (
+        sample
+        if stride == 1
+        else sample.part(shuffled_episodes(sample)[sample.first] % stride == 0)
+    )
+
+
+def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
+    states = inputs.codes(sample)
+    visits = distinct(states[: sample.n_steps] * sample.length + sample.steps)[1]
+    cells = distinct(visits * sample.n_actions + sample.actions)[1]
+    weights = _weights(sample)
+    outcomes = sample.logged_rewards + sample.gamma * _next_values(sample, states)
+    errors = weights * _centred(outcomes, cells, weights, sample.census.rounding)
+    hidden = _persistence(sample, errors)[0]
+    log_target = np.asarray(sample.target.log_probabilities)
+    if sample.log_propensities is None:
+        choices = _centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
+        return HistoryTests(hidden, _persistence(sample, choices)[0])
+    # Propensities are often logged to three digits or so.
+    varies = _centred(sample.log_propensities, cells, weights, 0.01).any()
+    ratios = _centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
+    return HistoryTests(hidden, np.inf if varies else 0.0, abs(_z(ratios * errors)))
+
+
+def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
+    x, weights = inputs.matrix(sample)[: sample.n_steps], _weights(sample)
+    if not sample.discrete:
+        x = np.hstack([x, sample.actions])
+    features = np.column_stack([np.ones(len(x)), x, x**2])
+    apart = sample.actions * (sample.n_actions <= MOST_ACTIONS) if sample.discrete else 0 * x[:, 0]
+    errors = _centred(sample.logged_rewards, sample.steps, weights, 0)
+    variance = np.mean((weights * errors) ** 2)
+    for rows in (apart == action for action in np.unique(apart)):
+        weighted = features[rows].T * weights[rows]
+        theta = np.linalg.lstsq(weighted @ features[rows], weighted @ errors[rows], rcond=1e-10)[0]
+        errors[rows] -= features[rows] @ theta
+    errors = weights * _centred(errors, sample.steps, weights, sample.census.rounding)
+    z, explained = _persistence(sample, errors)
+    return HistoryTests(z if explained > MISFIT * variance else 0.0)
+
+
+def _next_values(sample: Sample, states: Array) -> Array:
+    """(N,) what other episodes went on to earn from the next state: a summary of where it leads."""
+    rows, size = states[: sample.n_steps], states.max() + 1
+    rewards, halves = sample.rewards, shuffled_episodes(sample) % 2
+    to_go = sample.episode_sum(rewards)[sample.episodes] - sample.cumulative(rewards) + rewards
+    ahead = np.zeros(sample.n_steps)
+    for half in halves == 0, halves == 1:
+        if (~half).any():
+            sums, counts = (np.bincount(rows[~half], it, size) for it in (to_go[~half], None))
+            values = divide(sums, counts, to_go[~half].mean())
+            ahead[half] = sample.at_next(values[states[sample.successors[half]]], half)
+    return ahead * (sample.steps + 1 < sample.horizon)
+
+
+def _persistence(sample: Sample, errors: Array) -> tuple[float, float]:
+    """The z with which the last error, or the mean of all earlier ones, predicts the next; and
+    the variance that it explains."""
+    last = sample.previous(errors, first=0.0)
+    pasts = last, divide(sample.cumulative(last), sample.steps) * (last != 0)
+    return max((_z(it * errors), _explained(it, errors)) for it in pasts)
+
+
+def _explained(predictor: Array, errors: Array) -> float:
+    return float((predictor @ errors) ** 2 / (predictor @ predictor or 1.0) / len(errors))
+
+
+def _weights(sample: Sample) -> Array:
+    weights = sample.fit_weights(slice(None))
+    return np.ones(sample.n_steps) if weights is None else weights
+
+
+def _centred(values: Array, groups: Array, weights: Array, rounding: float) -> Array:
+    """Less their group's mean; 0 where that leaves no more than `rounding`."""
+    means = divide(np.bincount(groups, weights * values), np.bincount(groups, weights))
+    centred = values - means[groups]
+    return centred * (np.abs(centred) > rounding) * (weights > 0)
+
+
+def _z(terms: Array) -> float:
+    """Of terms that are uncorrelated under the null, as martingale differences are."""
+    return float(terms.sum() / (np.linalg.norm(terms) or 1.0))
