@@ -19,6 +19,7 @@ MOST_ROWS, MOST_FEATURE_ROWS = 200_000, 20_000
 MOST_NUMBERS, MOST_ACTIONS = 64, 16
 """Wider observations, and more actions, are not tested on features."""
 
+ROWS_PER_CELL = 16
 SIGNIFICANT = 4.0
 MISFIT = 0.02
 """The share of an outcome's variance that simple features may leave for the past to predict."""
@@ -65,14 +66,18 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
     states = inputs.codes(sample)
     visits = distinct(states[: sample.n_steps] * sample.length + sample.steps)[1]
     cells = distinct(visits * sample.n_actions + sample.actions)[1]
-    weights = _weights(sample)
-    outcomes = sample.logged_rewards + sample.gamma * _next_values(sample, states)
-    errors = weights * _centred(outcomes, cells, weights, sample.census.rounding)
-    hidden = _persistence(sample, errors)[0]
+    weights, halves = _weights(sample), shuffled_episodes(sample) % 2
+    outcomes = sample.logged_rewards + sample.gamma * _next_values(sample, states, halves)
+    # Steps are kept apart, so that drift is not taken for hidden state, as far as the rows allow.
+    periods = sample.steps // -(-ROWS_PER_CELL * (cells.max() + 1) // sample.n_steps)
+    pairs = distinct(states[: sample.n_steps] * sample.n_actions + sample.actions)[1]
+    groups = distinct(2 * (pairs * sample.length + periods) + halves)[1]
+    errors = weights * _centred(outcomes, groups, weights, sample.census.rounding)
+    hidden = _persistence(sample, errors)
     log_target = np.asarray(sample.target.log_probabilities)
     if sample.log_propensities is None:
         choices = _centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
-        return HistoryTests(hidden, _persistence(sample, choices)[0])
+        return HistoryTests(hidden, _persistence(sample, choices))
     # Propensities are often logged to three digits or so.
     varies = _centred(sample.log_propensities, cells, weights, 0.01).any()
     ratios = _centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
@@ -83,23 +88,24 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     x, weights = inputs.matrix(sample)[: sample.n_steps], _weights(sample)
     if not sample.discrete:
         x = np.hstack([x, sample.actions])
-    features = np.column_stack([np.ones(len(x)), x, x**2])
+    by_step = np.bincount(sample.steps, sample.logged_rewards) / np.bincount(sample.steps)
+    features = np.column_stack([np.ones(len(x)), x, x**2, sample.steps, by_step[sample.steps]])
     apart = sample.actions * (sample.n_actions <= MOST_ACTIONS) if sample.discrete else 0 * x[:, 0]
-    errors = _centred(sample.logged_rewards, sample.steps, weights, 0)
+    errors = sample.logged_rewards - sample.logged_rewards.mean()
     variance = np.mean((weights * errors) ** 2)
     for rows in (apart == action for action in np.unique(apart)):
         weighted = features[rows].T * weights[rows]
         theta = np.linalg.lstsq(weighted @ features[rows], weighted @ errors[rows], rcond=1e-10)[0]
         errors[rows] -= features[rows] @ theta
     errors = weights * _centred(errors, sample.steps, weights, sample.census.rounding)
-    z, explained = _persistence(sample, errors)
-    return HistoryTests(z if explained > MISFIT * variance else 0.0)
+    lasting = np.mean(errors * sample.previous(errors, first=0.0))
+    return HistoryTests(_persistence(sample, errors) if lasting > MISFIT * variance else 0.0)
 
 
-def _next_values(sample: Sample, states: Array) -> Array:
-    """(N,) what other episodes went on to earn from the next state: a summary of where it leads."""
+def _next_values(sample: Sample, states: Array, halves: Array) -> Array:
+    """(N,) a summary of each next state: what the other half's episodes earned from it on."""
     rows, size = states[: sample.n_steps], states.max() + 1
-    rewards, halves = sample.rewards, shuffled_episodes(sample) % 2
+    rewards = sample.rewards
     to_go = sample.episode_sum(rewards)[sample.episodes] - sample.cumulative(rewards) + rewards
     ahead = np.zeros(sample.n_steps)
     for half in halves == 0, halves == 1:
@@ -110,16 +116,10 @@ def _next_values(sample: Sample, states: Array) -> Array:
     return ahead * (sample.steps + 1 < sample.horizon)
 
 
-def _persistence(sample: Sample, errors: Array) -> tuple[float, float]:
-    """The z with which the last error, or the mean of all earlier ones, predicts the next; and
-    the variance that it explains."""
+def _persistence(sample: Sample, errors: Array) -> float:
+    """The z with which the last error, or the mean of all earlier ones, predicts the next."""
     last = sample.previous(errors, first=0.0)
-    pasts = last, divide(sample.cumulative(last), sample.steps) * (last != 0)
-    return max((_z(it * errors), _explained(it, errors)) for it in pasts)
-
-
-def _explained(predictor: Array, errors: Array) -> float:
-    return float((predictor @ errors) ** 2 / (predictor @ predictor or 1.0) / len(errors))
+    return max(_z(it * errors) for it in (last, divide(sample.cumulative(last), sample.steps)))
 
 
 def _weights(sample: Sample) -> Array:

@@ -1,21 +1,30 @@
-"""Was the target fitted to the very rows that judge it? On one step, the logs can show that.
+"""Was the target fitted to the very rows that judge it? On one step, the logs can often show that.
 
-Such a policy takes the logged action where its reward happened to be high. If that gain were real,
-neighbouring rows would share it. As it is noise, taking it out of the rewards leaves neighbours
-with residuals of opposite sign, which no function of the observation does.
+Such a policy takes the logged action where its reward happened to be high. A real gain is shared by
+rows of the same state, and survives a change of the observation too small for any log to resolve.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 import numpy as np
 
-from opereg import Sample
-from opereg.plugin import Array, distinct, group, leaves
+from opereg import InputError, Policy, Sample
+from opereg.plugin import Array, distinct, divide, leaves, map_leaves, take
 from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.subsamples import evenly
 
-MOST_NUMBERS, PAIRS, FEWEST_ROWS = 64, 2000, 30
+MOST_ROWS, MOST_NUMBERS = 5000, 256
 GAIN = 3.0
 """Only a gain of this many standard errors is looked into."""
+
+JITTER = 0.15
+"""The most that a number is moved, in standard deviations. In few dimensions it is moved less."""
+
+ROUGH, AS_USUAL = 0.2, 0.6
+"""The share of its choices that jitter must undo, and of their usual gain that those must earn.
+A policy that has learned something real is unsure only where little is at stake."""
 
 
 def overfit_z(sample: Sample) -> float:
@@ -23,38 +32,57 @@ def overfit_z(sample: Sample) -> float:
     wide = sum(column[0].size for column in leaves(sample.source)) > MOST_NUMBERS
     if sample.horizon > 1 or wide or not sample.discrete:
         return 0.0
-    observed = np.flatnonzero(sample.outcome_factors)
-    groups = [observed[it] for it in group(sample.actions[observed], sample.n_actions)]
-    groups = [rows for rows in groups if len(rows) >= FEWEST_ROWS]
-    choices, rewards = np.zeros((2, sample.n_steps))
+    observed = sample.outcome_factors > 0
+
+    def centred(values: Array) -> Array:
+        sums, counts = (np.bincount(sample.actions, it) for it in (values * observed, observed))
+        return (values - divide(sums, counts)[sample.actions]) * observed
+
     taken = np.exp(np.asarray(sample.target.log_probabilities))
-    for rows in groups:
-        choices[rows] = taken[rows] - taken[rows].mean()
-        rewards[rows] = sample.logged_rewards[rows] - sample.logged_rewards[rows].mean()
-    gains = choices * rewards
-    if not gains.sum() > GAIN * np.linalg.norm(gains):
+    choices, rewards = centred(taken), centred(sample.logged_rewards)
+    if not choices @ rewards > GAIN * np.linalg.norm(choices * rewards):
         return 0.0
-    rest = rewards - gains.sum() / (choices @ choices) * choices
-    stride = -(-len(observed) // PAIRS)
-    pairs = np.hstack([_neighbours(sample, rows, stride) for rows in groups])
-    products = np.prod(rest[np.unique(np.sort(pairs, axis=0), axis=1)], axis=0)
-    return float(-products.sum() / (np.linalg.norm(products) or 1.0))
+    slope = choices @ rewards / (choices @ choices)
+    if Inputs().repeats_states(sample):
+        return _unshared(sample, rewards - slope * choices)
+    rows = evenly(sample, MOST_ROWS)
+    with suppress(InputError):  # it may know only the logged observations
+        undone = taken[rows] - _jittered(sample, rows)
+        lost, share = undone * rewards[rows], undone @ choices[rows]
+        if share > ROUGH * np.sum(choices[rows] ** 2) and lost.sum() > AS_USUAL * slope * share:
+            return float(lost.sum() / np.linalg.norm(lost))
+    return 0.0
 
 
-def _neighbours(sample: Sample, rows: Array, stride: int) -> Array:
-    """(2, k) every `stride`th of these rows, and another of them that is nearest to it."""
-    from scipy.spatial import KDTree  # slow to import, and seldom reached
+def _unshared(sample: Sample, rest: Array) -> float:
+    """Taking out a gain that is noise leaves the rows of one cell with opposite residuals."""
+    cells = distinct(Inputs().codes(sample)[: sample.n_steps] * sample.n_actions + sample.actions)[
+        1
+    ]
+    sums, squares, fourths = (np.bincount(cells, rest**power) for power in (1, 2, 4))
+    weights = 1 / np.bincount(cells)
+    spread = np.sqrt(2 * weights**2 @ (squares**2 - fourths).clip(0))
+    return float(weights @ (squares - sums**2) / (spread or 1.0))
 
-    rows, inputs = rows[np.argsort(sample.ids[sample.episodes[rows]])], Inputs()
-    if inputs.repeats_states(sample):
-        # Shuffled, since a file's order may follow the rewards.
-        rows = np.random.default_rng(0).permutation(rows)
-        rows = rows[np.argsort(states := inputs.codes(sample)[rows], kind="stable")]
-        return np.array([rows[:-1], rows[1:]])[:, np.diff(np.sort(states)) == 0][:, ::stride]
-    points = inputs.matrix(sample)[rows]
-    # Copies of one point would all be paired with the same row.
-    kept = distinct(points)[0]
-    asked = np.arange(0, len(kept), stride)
-    nearest = KDTree(points[kept]).query(points[kept[asked]], [2], eps=1.0)[1][:, 0]
-    found = nearest < len(kept)
-    return rows[kept[np.array([asked[found], nearest[found]])]]
+
+def _jittered(sample: Sample, rows: Array) -> Array:
+    """The target's probability of each logged action, once the continuous numbers have moved."""
+    if not isinstance(policy := sample.target.policy, Policy) or policy.depends_on == "history":
+        raise InputError("the target cannot be asked about other observations.")
+    seen, rng = take(sample.observations, rows), np.random.default_rng(0)
+
+    def continuous(values: Array) -> Array:
+        return (values % 1 > 0).any(axis=0) if values.dtype.kind == "f" else np.zeros(1, bool)
+
+    dimensions = max(sum(continuous(it).sum() for it in leaves(seen)), 1)
+    size = min(JITTER, 1.5 * (sample.n_steps / sample.n_actions) ** (-1 / dimensions))
+
+    def jitter(values: Array) -> Array:
+        if not (moving := continuous(values)).any():
+            return values
+        noise = size * np.nanstd(values, axis=0) * moving * rng.normal(size=values.shape)
+        limits = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
+        return (values + noise).clip(*limits).astype(values.dtype)
+
+    probabilities = policy(map_leaves(jitter, seen), np.zeros(len(rows), int))
+    return probabilities[np.arange(len(rows)), sample.actions[rows]]

@@ -22,7 +22,7 @@ from opereg_plugins.estimators.pooled import DRIFT
 DOUBT = 0.95
 """The level at which a gap from another candidate widens the interval."""
 
-NEARLY_AS_PRECISE, SOMEWHAT_NOISIER = 1.4, 2.5
+NEARLY_AS_PRECISE, SOMEWHAT_NOISIER = 1.4, 2.0
 """Ratios of standard errors."""
 
 NO_BOUND = Finding(
