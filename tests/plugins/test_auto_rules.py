@@ -10,6 +10,7 @@ from covering import covers
 from opereg import Census, Estimate
 from opereg.plugin import interval
 from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate
+from opereg_plugins.estimators.auto.screening import CONFOUNDED, HIDDEN_STATE, OVERFIT, WIDER_LOGGER
 from opereg_plugins.estimators.auto.selection import select
 from opereg_plugins.estimators.pooled import DRIFTING
 
@@ -39,10 +40,10 @@ def estimate(value, extra=0.0, own=1.0, **fields):
     return Estimate(value, N * NOISES[:, 1:] @ [own, extra], **fields)
 
 
-def selected(pooled=None, drl=None, wdr=None, memory=None):
+def selected(pooled=None, drl=None, wdr=None, memory=None, found=()):
     named = {"drl-pooled": pooled, "drl": drl, "wdr": wdr}
     candidates = [Candidate(name, BUILT_IN[name].tags, it) for name, it in named.items() if it]
-    return select(candidates, {0: memory} if memory else {}, CENSUS)
+    return select(candidates, {0: memory} if memory else {}, estimate(0, findings=found), CENSUS)
 
 
 def ends(chosen):
@@ -50,7 +51,7 @@ def ends(chosen):
 
 
 def test_without_doubt_the_first_is_taken_as_it_is():
-    chosen = selected(estimate(0), estimate(1, 1), estimate(5, 5))
+    chosen = selected(estimate(0), estimate(1, 2), estimate(5, 5))
     assert chosen.value == 0 and ends(chosen) == pytest.approx((-1.96, 1.96), abs=0.03)
 
 
@@ -82,8 +83,8 @@ def test_pooling_that_lacks_pairs_is_passed_over_but_still_covered():
 
 
 def test_a_gap_too_small_to_reject_is_covered():
-    chosen = selected(estimate(0), estimate(2.5, 1))
-    assert chosen.value == 0 and covers(ends(chosen), 5)
+    chosen = selected(estimate(0), estimate(5, 2))
+    assert chosen.value == 0 and covers(ends(chosen), 9)
 
 
 def test_on_features_the_next_is_covered_and_blended():
@@ -111,3 +112,38 @@ def test_the_value_is_one_that_the_rewards_allow():
 def test_logs_that_hardly_show_the_target_set_no_bound(lack):
     chosen = selected(wdr=replace(estimate(0), **lack))
     assert ends(chosen) == (-math.inf, math.inf) and chosen.found("no-bound")
+
+
+def test_what_assumes_less_is_covered_as_far_as_that_costs_little():
+    assert ends(selected(estimate(0), estimate(0, 0.9)))[1] == pytest.approx(2.64, abs=0.05)
+    assert ends(selected(estimate(0), estimate(2, 1.6)))[1] == pytest.approx(3.96, abs=0.05)
+
+
+def test_a_memory_that_is_put_up_with_is_covered_and_named():
+    drl = estimate(0, approximate=True)
+    chosen = selected(None, drl, estimate(0, 0.1), memory=estimate(3, own=0.2))
+    assert covers(ends(chosen), 4.9) and "no test found" not in chosen.choice
+
+
+def test_after_a_contradiction_the_next_is_covered():
+    assert covers(ends(selected(estimate(-9), estimate(0, 1), estimate(0, 5))), 9)
+
+
+@pytest.mark.parametrize(("size", "doubted"), [(500, False), (5, True)])
+def test_hidden_state_widens_the_interval_to_that_without_the_markov_assumption(size, doubted):
+    wdr = estimate(0, 5, effective_size=size)
+    chosen = selected(estimate(0), estimate(0, 2), wdr, found=(HIDDEN_STATE,))
+    assert covers(ends(chosen), 9) and chosen.found("hidden-state") == doubted
+
+
+@pytest.mark.parametrize(
+    ("found", "value"),
+    [((WIDER_LOGGER,), 0), ((CONFOUNDED,), 1), ((WIDER_LOGGER, HIDDEN_STATE), 2)],
+)
+def test_a_logger_that_saw_more_matters_only_if_that_bears_on_outcomes(found, value):
+    assert selected(estimate(0), estimate(1, 2), estimate(2, 5), found=found).value == value
+
+
+def test_a_target_fitted_to_the_logs_has_no_bound():
+    chosen = selected(wdr=estimate(0), found=(OVERFIT,))
+    assert ends(chosen) == (-math.inf, math.inf) and chosen.found("fitted-to-logs")

@@ -12,14 +12,13 @@ from opereg.components import registry
 from opereg.plugin import Tags, why_no_ratio
 from opereg_plugins.estimators.auto import second_opinions
 from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate, usable
-from opereg_plugins.estimators.auto.history import MOST_NUMBERS
 from opereg_plugins.estimators.auto.memory import LAGS, Memory
-from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, Screening
+from opereg_plugins.estimators.auto.repair import REPAIR, REPAIRED, repairing_learner, worked
+from opereg_plugins.estimators.auto.screening import Screening
 from opereg_plugins.estimators.auto.selection import most_precise, select, unbounded_if_unseen
 from opereg_plugins.estimators.auto.with_learner import WithLearner
 from opereg_plugins.estimators.pooled import DRIFTING
 from opereg_plugins.estimators.simulated import Simulated
-from opereg_plugins.learners.auto import Auto as AutoLearner
 from opereg_plugins.learners.observations.inputs import Inputs
 
 Check = Callable[[Any], Any]
@@ -47,7 +46,7 @@ class Auto:
             return parts
         screening = parts["", "screening"] = Screening.of(sample, Inputs())
         learners = {name: (it, screening) for name, it in _named("learner", self.learners).items()}
-        for label, (learner, found) in (learners | _repair(sample, screening)).items():
+        for label, (learner, found) in (learners | repairing_learner(sample, screening)).items():
             own = self._parts(sample, lambda it, its=learner: check(WithLearner(it, its)))  # type: ignore[misc]
             own = {name: WithLearner(it, learner) for name, it in own.items()}
             if not any(isinstance(need, Need) for it in own.values() for need in check(it)):
@@ -60,8 +59,11 @@ class Auto:
         by_learner: dict[str, dict[str, Estimate]] = {}
         for (label, name), estimate in estimates.items():
             by_learner.setdefault(label, {})[name] = estimate
+        if not worked(_memories(by_learner.get(REPAIR, {})).values()):
+            del by_learner[REPAIR]
         results = [Candidate(k, Tags(), self._combine(it, census)) for k, it in by_learner.items()]
         label, _, estimate = most_precise(results)
+        estimate = estimate.doubted(*[REPAIRED] * (label == REPAIR))
         figures = {f"value with {it.name}": it.estimate.value for it in results[1:]}
         for name in _named("estimator", self.estimators).keys() & by_learner[label].keys():
             figures[f"value of {name}"] = by_learner[label][name].value
@@ -94,18 +96,8 @@ class Auto:
                 if drifts and tags.fixed_dynamics:  # another part may have seen it first
                     estimate = replace(estimate, allowance=math.inf).doubted(DRIFTING)
                 candidates.append(Candidate(name, tags, estimate))
-        memories = {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
-        selected = select(candidates, memories, estimates["screening"], census)
+        selected = select(candidates, _memories(estimates), estimates["screening"], census)
         return second_opinions.weigh(selected, estimates, drifts)
-
-
-def _repair(sample: Sample, screening: Screening) -> dict[str, tuple[Any, Screening]]:
-    """A learner that also sees running means of the past, if those leave no state hidden."""
-    if screening.findings != (HIDDEN_STATE,) or Inputs().matrix(sample).shape[1] > MOST_NUMBERS:
-        return {}
-    learner = AutoLearner(running_means=True)
-    again = Screening.of(sample, learner.inputs)
-    return {} if again.findings else {"running means of the past": (learner, again)}
 
 
 @dataclass(frozen=True)
@@ -116,6 +108,10 @@ class _Needing:
 
     def needs(self, sample: Sample) -> list[Need]:
         return [self.need]
+
+
+def _memories(estimates: Mapping[str, Estimate]) -> dict[int, Estimate]:
+    return {lag: estimates[key] for lag in LAGS if (key := f"memory {lag}") in estimates}
 
 
 def _named(kind: str, given: Any) -> dict[str, Any]:

@@ -13,6 +13,7 @@ import numpy as np
 from opereg import Sample
 from opereg.plugin import Array, distinct, divide, leaves
 from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.observations.running_means import action_columns, running_means
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
 MOST_ROWS, MOST_FEATURE_ROWS = 200_000, 20_000
@@ -21,15 +22,15 @@ MOST_NUMBERS, MOST_ACTIONS = 64, 16
 
 ROWS_PER_CELL = 16
 SIGNIFICANT = 4.0
-MISFIT = 0.02
-"""The share of an outcome's variance that simple features may leave for the past to predict."""
+MISFIT = 0.005
+"""The share of the residuals' variance that the past may explain because the features are simple."""
 
 
 class HistoryTests(NamedTuple):
     """Each is a z, about standard normal where the observation suffices.
 
     Attributes:
-        hidden_state: earlier residuals of an episode predict later ones.
+        hidden_state: earlier residuals or actions of an episode predict its later residuals.
         logger: the logger's choice varied with more than the step and the state. Where logged
             propensities show it, it is certain, and so infinite.
         confounding: that variation predicts the outcome of the same step.
@@ -73,11 +74,12 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
     pairs = distinct(states[: sample.n_steps] * sample.n_actions + sample.actions)[1]
     groups = distinct(2 * (pairs * sample.length + periods) + halves)[1]
     errors = weights * _centred(outcomes, groups, weights, sample.census.rounding)
-    hidden = _persistence(sample, errors)
+    actions = [_centred(it, groups, weights, 1e-9) for it in _earlier_actions(sample).T]
+    hidden = _foretold(errors, *_earlier(sample, errors), *actions)
     log_target = np.asarray(sample.target.log_probabilities)
     if sample.log_propensities is None:
         choices = _centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
-        return HistoryTests(hidden, _persistence(sample, choices))
+        return HistoryTests(hidden, _foretold(choices, *_earlier(sample, choices)))
     # Propensities are often logged to three digits or so.
     varies = _centred(sample.log_propensities, cells, weights, 0.01).any()
     ratios = _centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
@@ -91,15 +93,17 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     by_step = np.bincount(sample.steps, sample.logged_rewards) / np.bincount(sample.steps)
     features = np.column_stack([np.ones(len(x)), x, x**2, sample.steps, by_step[sample.steps]])
     apart = sample.actions * (sample.n_actions <= MOST_ACTIONS) if sample.discrete else 0 * x[:, 0]
-    errors = sample.logged_rewards - sample.logged_rewards.mean()
-    variance = np.mean((weights * errors) ** 2)
+    columns = np.column_stack([sample.logged_rewards, _earlier_actions(sample)])
     for rows in (apart == action for action in np.unique(apart)):
         weighted = features[rows].T * weights[rows]
-        theta = np.linalg.lstsq(weighted @ features[rows], weighted @ errors[rows], rcond=1e-10)[0]
-        errors[rows] -= features[rows] @ theta
-    errors = weights * _centred(errors, sample.steps, weights, sample.census.rounding)
-    lasting = np.mean(errors * sample.previous(errors, first=0.0))
-    return HistoryTests(_persistence(sample, errors) if lasting > MISFIT * variance else 0.0)
+        theta = np.linalg.lstsq(weighted @ features[rows], weighted @ columns[rows], rcond=1e-10)[0]
+        columns[rows] -= features[rows] @ theta
+    # Rewards that the features hold exactly leave only rounding, which can follow any pattern.
+    errors = weights * _centred(columns[:, 0], sample.steps, weights, 1e3 * sample.census.rounding)
+    past = np.column_stack([*_earlier(sample, errors), columns[:, 1:].round(6)])
+    explained = past @ np.linalg.lstsq(past, errors, rcond=None)[0]
+    telling = explained @ explained > MISFIT * errors @ errors
+    return HistoryTests(_foretold(errors, *past.T) if telling else 0.0)
 
 
 def _next_values(sample: Sample, states: Array, halves: Array) -> Array:
@@ -116,10 +120,22 @@ def _next_values(sample: Sample, states: Array, halves: Array) -> Array:
     return ahead * (sample.steps + 1 < sample.horizon)
 
 
-def _persistence(sample: Sample, errors: Array) -> float:
-    """The z with which the last error, or the mean of all earlier ones, predicts the next."""
+def _earlier(sample: Sample, errors: Array) -> tuple[Array, Array]:
+    """(N,) the last error, and the mean of all earlier ones."""
     last = sample.previous(errors, first=0.0)
-    return max(_z(it * errors) for it in (last, divide(sample.cumulative(last), sample.steps)))
+    return last, divide(sample.cumulative(last), sample.steps)
+
+
+def _earlier_actions(sample: Sample) -> Array:
+    """(N, k) their running means."""
+    return running_means(sample, action_columns(sample))[: sample.n_steps]
+
+
+def _foretold(errors: Array, *predictors: Array) -> float:
+    """The greatest z with which the `_earlier` errors, or other predictors, predict the next."""
+    last, mean, *others = (_z(predictor * errors) for predictor in predictors)
+    # Centring on a cell's own mean makes errors a little unlike, so only likeness counts.
+    return max(last, mean, *map(abs, others))
 
 
 def _weights(sample: Sample) -> Array:

@@ -113,14 +113,18 @@ def cover_what_costs_little(estimate: Estimate, choice: Choice) -> Estimate:
 
 
 def cover_for_hidden_state(estimate: Estimate, choice: Choice) -> Estimate:
-    """Once the Markov assumption has failed, a longer look back may be too short as well."""
+    """Once the Markov assumption has failed, a longer look back may be too short as well.
+
+    Where state is plainly hidden, it covers all candidates up to the first that is uninformed.
+    """
     failed = any(test.assumption in ("markov", "agreement") for _, test in choice.rejected)
-    estimate = covering(estimate, *(it.estimate for it in choice.weaker[:1] if failed))
     if not choice.evidence.screening.found(HIDDEN_STATE.code):
-        return estimate
-    last = [choice.chosen, *(it for it in choice.weaker if it.informed)][-1]
-    estimate = covering(estimate, last.estimate)
-    return estimate.doubted(HIDDEN_STATE) if last.tags.markov else estimate
+        return covering(estimate, *(it.estimate for it in choice.weaker[:1] if failed))
+    covered = [choice.chosen]
+    for candidate in choice.weaker:
+        covered += [candidate] * covered[-1].informed
+    estimate, last = covering(estimate, *(it.estimate for it in covered)), covered[-1]
+    return estimate.doubted(HIDDEN_STATE) if last.tags.markov or not last.informed else estimate
 
 
 def cover_a_tolerated_memory(estimate: Estimate, choice: Choice) -> Estimate:

@@ -11,7 +11,7 @@ import numpy as np
 from opereg import InputError, Sample
 from opereg.plugin import Array, Observations, Tags, count, distinct, fingerprints, leaves, scramble
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
-from opereg_plugins.learners.observations.running_means import running_means
+from opereg_plugins.learners.observations.running_means import summary_of_past
 
 FEW_LEVELS = 16
 
@@ -102,7 +102,7 @@ class Inputs:
         now = list(leaves(self.encoded(sample)))
         yield from ((column, np.ones(len(column), bool)) for column in now)
         if self.running_means:
-            yield running_means(sample, now), np.ones(len(sample.points), bool)
+            yield summary_of_past(sample, now), np.ones(len(sample.points), bool)
         if self.history:
             earlier = np.full(len(sample.points) + 1, -1)
             earlier[sample.successors] = np.arange(sample.n_steps)

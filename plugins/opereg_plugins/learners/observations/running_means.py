@@ -12,15 +12,24 @@ MOST_COLUMNS = 4
 """The most numbers of an action, and of an observation, that are averaged."""
 
 
-def running_means(sample: Sample, observations: list[Array]) -> Array:
-    """(M, k) of the earlier actions, rewards and, if they are few, the numbers observed."""
-    n, actions = sample.n_steps, sample.actions
-    if sample.discrete:
-        actions = actions[:, None] == np.arange(1, sample.n_actions)
-    numbers = [it.reshape(len(it), -1)[:n] for it in observations if it.dtype.kind == "f"]
+def summary_of_past(sample: Sample, observations: list[Array]) -> Array:
+    """(M, k) running means of the actions, the rewards and, if they are few, the numbers observed."""
+    numbers = [it.reshape(len(it), -1) for it in observations if it.dtype.kind == "f"]
     few = sum(it.shape[1] for it in numbers) <= MOST_COLUMNS
-    past = np.column_stack([actions[:, :MOST_COLUMNS], sample.logged_rewards, *numbers * few])
-    past = np.nan_to_num(past)
+    seen = [np.nan_to_num(it[: sample.n_steps]) for it in numbers if few]
+    past = np.column_stack([action_columns(sample), sample.logged_rewards, *seen])
+    return running_means(sample, past)
+
+
+def action_columns(sample: Sample) -> Array:
+    """(N, k) continuous actions, or indicators of discrete ones."""
+    if sample.discrete:
+        return 1.0 * (sample.actions[:, None] == np.arange(1, sample.n_actions)[:MOST_COLUMNS])
+    return sample.actions[:, :MOST_COLUMNS]
+
+
+def running_means(sample: Sample, past: Array) -> Array:
+    """(M, spans * k) at each point, the means of the (N, k) values at the rows before it."""
     means = np.zeros((len(sample.points), len(SPANS), past.shape[1]))
     for step, rows in enumerate(sample.rows_by_step):
         rows = rows[sample.successors[rows] >= 0]

@@ -1,0 +1,143 @@
+"""Logs that break an assumption of the default, and what its report says of its assumptions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from sklearn.ensemble import RandomForestRegressor
+
+import opereg
+import tiny_mdp as mdp
+from covering import covers
+from drifting_walk import assert_unbounded, target, walk_logs
+from opereg.components.registry import component
+
+
+def logs_of(observations, actions, rewards, propensities=None):
+    """From (episodes, steps) arrays."""
+    n, steps = actions.shape
+    return opereg.Trajectories(
+        observations=observations.reshape(n * steps, *observations.shape[2:]),
+        actions=actions.ravel(),
+        rewards=rewards.ravel(),
+        offsets=steps * np.arange(n + 1),
+        terminated=np.zeros(n, bool),
+        log_propensities=None if propensities is None else np.log(propensities).ravel(),
+    )
+
+
+def codes(report):
+    return {finding.code for finding in report.findings}
+
+
+def swayed(hidden, kind="cells", seed=0):
+    """The logger acts on `hidden`, which also pays 1. Action 1 pays 0.2."""
+    rng = np.random.default_rng(seed)
+    treats = 0.3 + 0.4 * hidden
+    actions = (rng.random(hidden.shape) < treats) * 1
+    seen = rng.integers(3, size=hidden.shape) if kind == "cells" else rng.normal(size=hidden.shape)
+    rewards = hidden + 0.2 * actions + 0.3 * rng.normal(size=hidden.shape)
+    return logs_of(seen, actions, rewards, np.where(actions, treats, 1 - treats))
+
+
+@pytest.mark.parametrize("kind", ["cells", "line"])
+@pytest.mark.parametrize("lasting", [True, False])
+def test_a_logger_that_saw_what_pays(kind, lasting):
+    hidden = np.random.default_rng(1).integers(2, size=(4000, 1 if lasting else 4))
+    logs = swayed(np.broadcast_to(hidden, (4000, 4)), kind)
+    report = opereg.evaluate(logs, [0.2, 0.8], estimators=["auto", "drl-pooled"])
+    truth = 4 * (0.5 + 0.2 * 0.8)
+    assert report["drl-pooled"].value > truth + 0.3
+    assert covers(report.interval, truth) and abs(report.value - truth) < 0.15
+
+
+def test_a_logger_that_changed_for_no_reason_that_pays_is_still_pooled():
+    logs = swayed(np.broadcast_to(np.arange(2000)[:, None] % 2, (2000, 4)))
+    rewards = 0.2 * logs.actions + np.random.default_rng(2).normal(size=logs.n_steps)
+    report = opereg.evaluate(replace(logs, rewards=rewards), [0.2, 0.8])
+    assert "Chose drl-pooled" in report.notes[0] and covers(report.interval, 4 * 0.16)
+
+
+def test_hidden_state_over_a_long_horizon_is_repaired():
+    task = component("environment", "hidden-state:horizon=60,episodes=300")
+    report = opereg.evaluate(task.collect(seed=0), task.target, horizon=60)
+    assert "repaired" in codes(report) and covers(report.interval, task.truth().value)
+    assert "running means" in report.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["cells", "line"])
+def test_a_treatment_that_persists(kind):
+    """Each person stays on the arm drawn at the start, and the logs hold no propensities."""
+    rng = np.random.default_rng(0)
+    arms = np.repeat(rng.integers(2, size=(800, 1)), 6, axis=1)
+    active = np.cumprod(rng.random(arms.shape) > np.where(arms, 0.02, 0.2), axis=1)
+    seen = rng.integers(2, size=arms.shape) if kind == "cells" else rng.normal(size=arms.shape)
+    report = opereg.evaluate(logs_of(seen, arms, 1.0 * active), [0.0, 1.0])
+    assert covers(report.interval, np.sum(0.98 ** np.arange(1, 7)))
+    assert np.ptp(report.interval) < 1 and report.verdict != "unreliable"
+    assert report.overlap.mean_ratio == pytest.approx(1, abs=0.05)
+    assert report.overlap.following == (arms[:, 0].sum(),) * 6
+    assert f"5: {arms[:, 0].sum()}" in str(report)
+
+
+def bandit(seed, kind, effect):
+    rng = np.random.default_rng(seed)
+    seen = rng.normal(size=(1500, 4)) if kind == "forest" else rng.integers(150, size=(1500, 1))
+    actions = rng.integers(2, size=1500)
+    rewards = effect * np.sin(seen[:, 0]) * (2 * actions - 1) + rng.normal(size=1500)
+    return logs_of(seen[:, None], actions[:, None], rewards[:, None], np.full(1500, 0.5))
+
+
+def trained_on(logs):
+    forest = {"n_estimators": 8, "min_samples_leaf": 3, "random_state": 0}
+    fits = [
+        RandomForestRegressor(**forest).fit(logs.observations[rows], logs.rewards[rows])
+        for rows in (logs.actions == 0, logs.actions == 1)
+    ]
+    return lambda seen: np.eye(2)[(fits[1].predict(seen) > fits[0].predict(seen)) * 1]
+
+
+@pytest.mark.parametrize("kind", ["forest", "table"])
+def test_a_policy_fitted_to_the_logs_that_judge_it(kind):
+    logs = bandit(0, kind, effect=0)
+    report = opereg.evaluate(logs, trained_on(logs))
+    assert_unbounded(report)
+    assert report.findings[0].code == "fitted-to-logs" and "logs.split" in report.reasons[0]
+
+
+@pytest.mark.parametrize("kind", ["forest", "table"])
+@pytest.mark.parametrize("effect", [0.3, 1, 3])
+def test_a_policy_fitted_to_other_logs(kind, effect):
+    report = opereg.evaluate(bandit(0, kind, effect), trained_on(bandit(1, kind, effect)))
+    assert report.verdict == "reliable"
+
+
+def test_ratios_above_one_name_training_on_the_logs_as_a_cause():
+    logs = bandit(0, "forest", 0)
+    copied = dict(zip(logs.observations[:, 0], logs.actions, strict=True))
+    report = opereg.evaluate(logs, lambda x: np.eye(2)[[copied.get(it, 0) for it in x[:, 0]]])
+    assert report.verdict == "unreliable"
+    assert "fitted to these very logs" in " ".join(report.reasons)
+
+
+def test_a_report_states_its_assumptions_and_the_interval_without_markovs():
+    report = opereg.evaluate(mdp.sampled_logs(), mdp.TARGET, estimators=["auto", "wdr"])
+    stated, plain = (" ".join(report[name].assumptions) for name in report)
+    assert "Markov" in stated and "same at every step" in stated and "Markov" not in plain
+    assert "not fitted to these logs" in stated and "not fitted to these logs" in plain
+    assert report.interval_without_markov == report["wdr"].interval
+    assert report["wdr"].interval_without_markov is None
+    assert "without the Markov assumption" in str(report)
+
+
+def test_an_interval_wider_than_the_logged_returns_is_not_reliable():
+    logs = walk_logs("cells", 300, lambda x, _: 100 + 0.01 * x)
+    report = opereg.evaluate(logs, target, estimators="pdis")
+    assert np.ptp(report.interval) > np.ptp(logs.returns()) and "wide" in codes(report)
+
+
+def test_weights_are_worth_nothing_where_there_is_no_support():
+    logs = walk_logs("line", ending="no finals")
+    logs = replace(logs, actions=0 * logs.actions, log_propensities=0 * logs.rewards)
+    result = opereg.evaluate(logs, [0.0, 1.0], estimators="drl-pooled")["drl-pooled"]
+    assert (result.unsupported, result.effective_size) == (1, 0)
