@@ -47,7 +47,10 @@ def draws_at_random(policy: Policy | ContinuousPolicy, logs: Trajectories, rows:
     unit = _unit(logs)
     for batch in _batches(policy, logs, rows):
         twice = np.tile(batch, 2)
-        first, second = _answers(policy, logs, twice), _answers(policy, logs, twice)
+        try:
+            first, second = _answers(policy, logs, twice), _answers(policy, logs, twice)
+        except InputError:  # it may answer only for the whole logs; if not, that call says why
+            return False
         if first.ndim == 3:  # a distribution's draws, which are evaluated as such
             return False
         if _differ(first, second, unit) or _differ(first[: len(batch)], first[len(batch) :], unit):

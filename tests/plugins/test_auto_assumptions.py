@@ -82,10 +82,10 @@ def test_a_treatment_that_persists(kind):
 
 def bandit(seed, kind, effect):
     rng = np.random.default_rng(seed)
-    seen = rng.normal(size=(1500, 4)) if kind == "forest" else rng.integers(150, size=(1500, 1))
-    actions = rng.integers(2, size=1500)
-    rewards = effect * np.sin(seen[:, 0]) * (2 * actions - 1) + rng.normal(size=1500)
-    return logs_of(seen[:, None], actions[:, None], rewards[:, None], np.full(1500, 0.5))
+    seen = rng.normal(size=(1500, 4)) if kind == "forest" else rng.integers(600, size=(6000, 1))
+    actions = rng.integers(2, size=len(seen))
+    rewards = effect * np.sin(seen[:, 0]) * (2 * actions - 1) + rng.normal(size=len(seen))
+    return logs_of(seen[:, None], actions[:, None], rewards[:, None], np.full(len(seen), 0.5))
 
 
 def trained_on(logs):

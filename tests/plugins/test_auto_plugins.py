@@ -68,7 +68,7 @@ def test_a_learner_that_loses_changes_nothing_but_is_shown():
     logs = mdp.sampled_logs()
     plain, joined = (
         evaluate(logs, mdp.TARGET, estimators=name)
-        for name in ("auto", "auto:learners=linear:ridge=1000 linear:interactions=false")
+        for name in ("auto", "auto:learners=linear:ridge=1000 linear:ridge=1e6")
     )
     assert joined.value == plain.value
     assert "value with linear:ridge=1000" in joined[joined.estimator].diagnostics

@@ -139,10 +139,12 @@ def test_counts_split_the_steps_only_when_the_behaviour_changes(behavior, by_ste
 
 @pytest.mark.parametrize("learner", [Counts, Classifier])
 def test_history_reveals_a_behaviour_that_repeats_itself(learner):
-    actions = np.cumsum(np.random.default_rng(0).random(4000) < 0.1) % 2
-    logs = make_logs(np.zeros(4000, int), actions, LENGTH)
-    assert fitted(logs, learner()).mean() < -0.68
-    assert fitted(logs, learner(history=1)).mean() > -0.4
+    switches = np.random.default_rng(0).random(4000) < 0.1
+    logs = make_logs(np.zeros(4000, int), np.cumsum(switches) % 2, LENGTH)
+    assert fitted(logs, learner()).mean() > -0.4
+    two_back = replace(logs, actions=np.cumsum(switches.reshape(-1, 2), axis=0).ravel() % 2)
+    assert fitted(two_back, learner()).mean() < -0.68
+    assert fitted(two_back, learner(history=2)).mean() > -0.5
 
 
 @pytest.mark.parametrize(

@@ -168,7 +168,8 @@ def test_a_policy_is_called_once_for_each_observation():
         return Normal(steer(observations), 0.8)
 
     evaluate(logs, counted, q="adaptive")
-    assert seen == [logs.n_steps + logs.n_episodes]
+    *probes, whole = seen  # small batches first show that it does not draw at random
+    assert whole == logs.n_steps + logs.n_episodes and sum(probes) <= whole
 
 
 def test_the_kinds_of_action_must_match():

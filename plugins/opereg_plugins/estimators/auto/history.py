@@ -23,7 +23,7 @@ MOST_NUMBERS, MOST_ACTIONS = 64, 16
 ROWS_PER_CELL = 16
 SIGNIFICANT = 4.0
 MISFIT = 0.005
-"""The share of the residuals' variance that the past may explain because the features are simple."""
+"""The share of the residuals' variance that the past may explain for the features' misfit."""
 
 
 class HistoryTests(NamedTuple):
@@ -90,16 +90,18 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     x, weights = inputs.matrix(sample)[: sample.n_steps], _weights(sample)
     if not sample.discrete:
         x = np.hstack([x, sample.actions])
-    by_step = np.bincount(sample.steps, sample.logged_rewards) / np.bincount(sample.steps)
+    rewards = sample.logged_rewards - sample.logged_rewards.mean()
+    rewards = rewards / (rewards.std() or 1.0)
+    by_step = np.bincount(sample.steps, rewards) / np.bincount(sample.steps)
     features = np.column_stack([np.ones(len(x)), x, x**2, sample.steps, by_step[sample.steps]])
     apart = sample.actions * (sample.n_actions <= MOST_ACTIONS) if sample.discrete else 0 * x[:, 0]
-    columns = np.column_stack([sample.logged_rewards, _earlier_actions(sample)])
+    columns = np.column_stack([rewards, _earlier_actions(sample)])
     for rows in (apart == action for action in np.unique(apart)):
         weighted = features[rows].T * weights[rows]
         theta = np.linalg.lstsq(weighted @ features[rows], weighted @ columns[rows], rcond=1e-10)[0]
         columns[rows] -= features[rows] @ theta
     # Rewards that the features hold exactly leave only rounding, which can follow any pattern.
-    errors = weights * _centred(columns[:, 0], sample.steps, weights, 1e3 * sample.census.rounding)
+    errors = weights * _centred(columns[:, 0], sample.steps, weights, 1e-6)
     past = np.column_stack([*_earlier(sample, errors), columns[:, 1:].round(6)])
     explained = past @ np.linalg.lstsq(past, errors, rcond=None)[0]
     telling = explained @ explained > MISFIT * errors @ errors

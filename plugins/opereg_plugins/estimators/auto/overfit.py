@@ -72,7 +72,7 @@ def _jittered(sample: Sample, rows: Array) -> Array:
     seen, rng = take(sample.observations, rows), np.random.default_rng(0)
 
     def continuous(values: Array) -> Array:
-        return (values % 1 > 0).any(axis=0) if values.dtype.kind == "f" else np.zeros(1, bool)
+        return np.asarray(values.dtype.kind == "f" and (values % 1 > 0).any(axis=0))
 
     dimensions = max(sum(continuous(it).sum() for it in leaves(seen)), 1)
     size = min(JITTER, 1.5 * (sample.n_steps / sample.n_actions) ** (-1 / dimensions))

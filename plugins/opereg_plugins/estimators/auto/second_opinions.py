@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import Estimate, InputError, Sample
-from opereg.plugin import Finding, Tags, interval, why_no_ratio
+from opereg.plugin import ENOUGH_EFFECTIVE, Finding, Tags, interval, why_no_ratio
 from opereg_plugins.estimators.auto.nearby import Nearby
 from opereg_plugins.estimators.auto.selection import covering
 from opereg_plugins.estimators.auto.specification import CONTRADICTION, differ
@@ -116,7 +116,9 @@ def _with_guess(weighed: Estimate, guess: Estimate) -> Estimate:
             return weighed
         weighed = replace(weighed, rivals=(*weighed.rivals, guess)).doubted(AT_ODDS)
         low, high = interval(weighed, 0.95)
-    if high - low < SHARPER * (own[1] - own[0]):
+    well_weighed = (weighed.effective_size or 0) >= ENOUGH_EFFECTIVE and not weighed.unsupported
+    refuted = well_weighed and differ(weighed, guess, CONTRADICTION)
+    if refuted or high - low < SHARPER * (own[1] - own[0]):
         return weighed
     return replace(
         weighed,

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from opereg import Census, Estimate
-from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding, standard_error
+from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 from opereg_plugins.estimators.auto.candidates import Candidate
 from opereg_plugins.estimators.auto.history import SIGNIFICANT
 from opereg_plugins.estimators.auto.memory import z_score
@@ -23,7 +23,7 @@ DOUBT = 0.95
 """The level at which a gap from another candidate widens the interval."""
 
 NEARLY_AS_PRECISE, SOMEWHAT_NOISIER = 1.4, 2.0
-"""Ratios of standard errors."""
+"""Ratios of the intervals' widths."""
 
 NO_BOUND = Finding(
     "no-bound",
@@ -106,9 +106,10 @@ def cover_what_costs_little(estimate: Estimate, choice: Choice) -> Estimate:
     So it covers each candidate that assumes less and is nearly as precise. Of those that are
     somewhat noisier, it covers the value as if it were as precise as its own.
     """
-    own, others = standard_error(estimate), [it.estimate for it in choice.weaker]
-    near = [it for it in others if standard_error(it) <= NEARLY_AS_PRECISE * own]
-    noisier = [it for it in others if standard_error(it) <= SOMEWHAT_NOISIER * own]
+    # Heavy tails make a standard error too small, and a width allows for them.
+    own, others = _noise(estimate), [it.estimate for it in choice.weaker]
+    noisier = list(takewhile(lambda it: _noise(it) <= SOMEWHAT_NOISIER * own, others))
+    near = takewhile(lambda it: _noise(it) <= NEARLY_AS_PRECISE * own, noisier)
     return covering(estimate, *near, *(replace(estimate, value=it.value) for it in noisier))
 
 
@@ -210,6 +211,11 @@ def unbounded_if_unseen(estimate: Estimate, census: Census) -> Estimate:
     if few or estimate.unsupported > MOSTLY_UNSEEN:
         return replace(estimate, allowance=math.inf, findings=(NO_BOUND, *estimate.findings))
     return estimate
+
+
+def _noise(estimate: Estimate) -> float:
+    """The width of its sampling error alone."""
+    return width(replace(estimate, allowance=0.0, rivals=()))
 
 
 def _lacking(estimate: Estimate, candidates: Sequence[Candidate]) -> Estimate:

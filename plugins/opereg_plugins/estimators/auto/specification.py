@@ -88,10 +88,14 @@ def hausman(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidenc
 
 
 def support(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:
-    """Pooling is the more precise, so only pairs (s, a) that it lacks can make it the wider."""
+    """It is the more precise, so only visits that its weights miss can make it the wider."""
     wide = width(candidate.estimate) > WIDER * width(weaker[0].estimate)
-    reason = "the target takes actions that the logs seldom or never show in those states"
-    return Test("support", candidate.tags.fixed_dynamics and wide, reason)
+    if candidate.tags.fixed_dynamics:
+        reason = "the target takes actions that the logs seldom or never show in those states"
+        return Test("support", wide, reason)
+    # A logger that reads the past loses weight from marginal ratios, and none from their product.
+    missed = candidate.estimate.unsupported > weaker[0].estimate.unsupported and weaker[0].informed
+    return Test("reach", wide and missed, "its weights miss episodes that longer products reach")
 
 
 TESTS = unconfounded, markov, fixed_dynamics, hausman, support

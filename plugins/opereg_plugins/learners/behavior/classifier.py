@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from scipy.special import log_softmax
+from scipy.stats.contingency import chi2_contingency, crosstab
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
@@ -97,8 +98,13 @@ class Classifier(Inputs):
 
 
 def _last_actions(sample: Sample) -> list[Array]:
-    """(N,) for each action, whether it was the one before. Treatments and habits persist."""
-    last = sample.previous(sample.actions + 1, first=0)
+    """(N,) for each action, whether it was the one before; none if that foretells nothing."""
+    last, later = sample.previous(sample.actions + 1, first=0), sample.steps > 0
+    if (
+        not later.any()
+        or chi2_contingency(crosstab(last[later], sample.actions[later])[1])[1] > 1e-3
+    ):
+        return []
     return [1.0 * (last == action + 1) for action in range(sample.n_actions)]
 
 

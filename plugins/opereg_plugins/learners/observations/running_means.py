@@ -13,7 +13,7 @@ MOST_COLUMNS = 4
 
 
 def summary_of_past(sample: Sample, observations: list[Array]) -> Array:
-    """(M, k) running means of the actions, the rewards and, if they are few, the numbers observed."""
+    """(M, k) running means of the actions, the rewards and, if few, the numbers observed."""
     numbers = [it.reshape(len(it), -1) for it in observations if it.dtype.kind == "f"]
     few = sum(it.shape[1] for it in numbers) <= MOST_COLUMNS
     seen = [np.nan_to_num(it[: sample.n_steps]) for it in numbers if few]
