@@ -25,7 +25,7 @@ def assert_calibrated(reports, truth):
         "frozen-lake:episodes=600,horizon=30",
         "frozen-lake:episodes=600,horizon=30,cuts=0.03",
         "seasons:episodes=400",
-        "hidden-state",
+        "hidden-state:horizon=10",
         "ring:episodes=200,horizon=inf,gamma=0.9,length=20",
         "bandit:episodes=500",
     ],

@@ -116,7 +116,8 @@ def test_logs_that_hardly_show_the_target_set_no_bound(lack):
 
 def test_what_assumes_less_is_covered_as_far_as_that_costs_little():
     assert ends(selected(estimate(0), estimate(0, 0.9)))[1] == pytest.approx(2.64, abs=0.05)
-    assert ends(selected(estimate(0), estimate(2, 1.6)))[1] == pytest.approx(3.96, abs=0.05)
+    few = selected(estimate(0, effective_size=900), estimate(0, 0.9, effective_size=200))
+    assert ends(few)[1] == pytest.approx(1.96, abs=0.05)
 
 
 def test_a_memory_that_is_put_up_with_is_covered_and_named():
@@ -147,3 +148,15 @@ def test_a_logger_that_saw_more_matters_only_if_that_bears_on_outcomes(found, va
 def test_a_target_fitted_to_the_logs_has_no_bound():
     chosen = selected(wdr=estimate(0), found=(OVERFIT,))
     assert ends(chosen) == (-math.inf, math.inf) and chosen.found("fitted-to-logs")
+
+
+def test_a_suspected_memory_that_wdr_cannot_check_counts_as_hidden_state():
+    wdr = estimate(0, 5, effective_size=5)
+    chosen = selected(estimate(0), estimate(0, 2), wdr, memory=estimate(3.5))
+    assert covers(ends(chosen), 9) and chosen.found("hidden-state")
+
+
+def test_marginal_weights_that_miss_what_the_product_reaches_are_passed_over():
+    drl = estimate(0, allowance=20, unsupported=0.9)
+    chosen = selected(None, drl, estimate(1, 1))
+    assert (chosen.value, chosen.unsupported) == (1, 0)

@@ -12,18 +12,19 @@ import numpy as np
 
 from opereg import Sample
 from opereg.plugin import Array, distinct, divide, leaves
+from opereg_plugins.learners.functions.bases import quadratic_basis, with_rbf
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.observations.running_means import action_columns, running_means
-from opereg_plugins.learners.subsamples import shuffled_episodes
+from opereg_plugins.learners.subsamples import draw_values, shuffled_episodes
 
 MOST_ROWS, MOST_FEATURE_ROWS = 200_000, 20_000
 MOST_NUMBERS, MOST_ACTIONS = 64, 16
 """Wider observations, and more actions, are not tested on features."""
 
-ROWS_PER_CELL = 16
+ROWS_PER_CELL, RBF_FEATURES = 16, 32
 SIGNIFICANT = 4.0
-MISFIT = 0.005
-"""The share of the residuals' variance that the past may explain for the features' misfit."""
+MISFIT = 0.001
+"""The share of the rewards' variance that the past may explain for the features' misfit."""
 
 
 class HistoryTests(NamedTuple):
@@ -89,11 +90,12 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
 def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     x, weights = inputs.matrix(sample)[: sample.n_steps], _weights(sample)
     if not sample.discrete:
-        x = np.hstack([x, sample.actions])
+        actions = sample.actions - sample.actions.mean(axis=0)
+        x = np.hstack([x, divide(actions, actions.std(axis=0))])
     rewards = sample.logged_rewards - sample.logged_rewards.mean()
     rewards = rewards / (rewards.std() or 1.0)
     by_step = np.bincount(sample.steps, rewards) / np.bincount(sample.steps)
-    features = np.column_stack([np.ones(len(x)), x, x**2, sample.steps, by_step[sample.steps]])
+    features = np.column_stack([_flexible(x, sample), sample.steps, by_step[sample.steps]])
     apart = sample.actions * (sample.n_actions <= MOST_ACTIONS) if sample.discrete else 0 * x[:, 0]
     columns = np.column_stack([rewards, _earlier_actions(sample)])
     for rows in (apart == action for action in np.unique(apart)):
@@ -104,8 +106,14 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     errors = weights * _centred(columns[:, 0], sample.steps, weights, 1e-6)
     past = np.column_stack([*_earlier(sample, errors), columns[:, 1:].round(6)])
     explained = past @ np.linalg.lstsq(past, errors, rcond=None)[0]
-    telling = explained @ explained > MISFIT * errors @ errors
+    telling = explained @ explained > MISFIT * np.sum((weights * rewards) ** 2)
     return HistoryTests(_foretold(errors, *past.T) if telling else 0.0)
+
+
+def _flexible(x: Array, sample: Sample) -> Array:
+    """(N, k) quadratic terms and RBF features, so that little is left to pass for hidden state."""
+    points, count = draw_values(x, sample, 0)[:1000], min(RBF_FEATURES, len(x) // 100)
+    return with_rbf(quadratic_basis(points), points, np.eye(x.shape[1]), count, 1.5)(x)
 
 
 def _next_values(sample: Sample, states: Array, halves: Array) -> Array:

@@ -15,7 +15,7 @@ from opereg_plugins.learners.observations.inputs import Inputs
 HIDDEN_STATE = Finding(
     "hidden-state",
     "caution",
-    "An episode's outcomes err alike, so the observation may hide part of the state, and the "
+    "An episode's past predicts its errors, so the observation may hide part of the state, and the "
     "estimators that do without it are too noisy to check this one. Log more of the state.",
 )
 WIDER_LOGGER = Finding(

@@ -13,7 +13,6 @@ import numpy as np
 from opereg import Census, Estimate
 from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 from opereg_plugins.estimators.auto.candidates import Candidate
-from opereg_plugins.estimators.auto.history import SIGNIFICANT
 from opereg_plugins.estimators.auto.memory import z_score
 from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, OVERFIT
 from opereg_plugins.estimators.auto.specification import TESTS, Evidence, Test, differ, width
@@ -22,8 +21,8 @@ from opereg_plugins.estimators.pooled import DRIFT
 DOUBT = 0.95
 """The level at which a gap from another candidate widens the interval."""
 
-NEARLY_AS_PRECISE, SOMEWHAT_NOISIER = 1.4, 2.0
-"""Ratios of the intervals' widths."""
+CLEARLY_NARROWER, NEARLY_AS_PRECISE, FEWER = 0.9, 1.4, 3.0
+"""Two ratios of intervals' widths, and one of effective sample sizes."""
 
 NO_BOUND = Finding(
     "no-bound",
@@ -81,8 +80,13 @@ def select(
 
 
 def most_precise(peers: Sequence[Candidate]) -> Candidate:
-    """Of those that assume the same, the narrowest. It covers any other that disagrees with it."""
-    best = min(peers, key=lambda it: width(it.estimate))
+    """Of those that assume the same, the first, unless another is clearly narrower.
+
+    It covers any other that disagrees with it.
+    """
+    best = min(
+        peers, key=lambda it: width(it.estimate) * (CLEARLY_NARROWER if it is peers[0] else 1)
+    )
     apart = [it.estimate for it in peers if it is not best]
     apart = [it for it in apart if differ(best.estimate, it, DOUBT)]
     return best._replace(estimate=covering(best.estimate, *apart))
@@ -103,23 +107,28 @@ def cover_a_dissenter(estimate: Estimate, choice: Choice) -> Estimate:
 def cover_what_costs_little(estimate: Estimate, choice: Choice) -> Estimate:
     """A test passes where a violation is small, yet small is enough to break a narrow interval.
 
-    So it covers each candidate that assumes less and is nearly as precise. Of those that are
-    somewhat noisier, it covers the value as if it were as precise as its own.
+    So it covers the candidates that assume less, as far as they are nearly as precise.
     """
-    # Heavy tails make a standard error too small, and a width allows for them.
-    own, others = _noise(estimate), [it.estimate for it in choice.weaker]
-    noisier = list(takewhile(lambda it: _noise(it) <= SOMEWHAT_NOISIER * own, others))
-    near = takewhile(lambda it: _noise(it) <= NEARLY_AS_PRECISE * own, noisier)
-    return covering(estimate, *near, *(replace(estimate, value=it.value) for it in noisier))
+    noise, size = _noise(estimate), estimate.effective_size or 0
+
+    def near(other: Estimate) -> bool:
+        # Weights on few episodes may look precise, as the rare large one has not been drawn.
+        few = _worth_less(other, size / FEWER)
+        return _noise(other) <= NEARLY_AS_PRECISE * noise and not few
+
+    return covering(estimate, *takewhile(near, (it.estimate for it in choice.weaker)))
 
 
 def cover_for_hidden_state(estimate: Estimate, choice: Choice) -> Estimate:
     """Once the Markov assumption has failed, a longer look back may be too short as well.
 
-    Where state is plainly hidden, it covers all candidates up to the first that is uninformed.
+    Where state is plainly hidden, or may be and wdr cannot tell, it covers all candidates up to the
+    first that is uninformed.
     """
     failed = any(test.assumption in ("markov", "agreement") for _, test in choice.rejected)
-    if not choice.evidence.screening.found(HIDDEN_STATE.code):
+    weakest = (choice.chosen, *choice.weaker)[-1]
+    unchecked = choice.evidence.suspected_bias(choice.chosen) and not weakest.informed
+    if not (unchecked or choice.evidence.screening.found(HIDDEN_STATE.code)):
         return covering(estimate, *(it.estimate for it in choice.weaker[:1] if failed))
     covered = [choice.chosen]
     for candidate in choice.weaker:
@@ -130,8 +139,7 @@ def cover_for_hidden_state(estimate: Estimate, choice: Choice) -> Estimate:
 
 def cover_a_tolerated_memory(estimate: Estimate, choice: Choice) -> Estimate:
     """A bias that is clear, but too small to give up the candidate for, is still a bias."""
-    memories = [it for lag, it in choice.evidence.memories.items() if lag >= choice.chosen.lag]
-    bias = sum(memory.value for memory in memories if abs(z_score(memory)) > SIGNIFICANT)
+    bias = choice.evidence.suspected_bias(choice.chosen)
     return covering(estimate, replace(estimate, value=estimate.value + bias)) if bias else estimate
 
 
@@ -240,12 +248,7 @@ def _explain(choice: Choice) -> str:
     for reason in dict.fromkeys(test.reason for _, test in choice.rejected):
         names = [it.name for it, test in choice.rejected if test.reason == reason]
         why.append(f"not {', '.join(names)}: {reason}")
-    signs = [choice.evidence.screening.found(HIDDEN_STATE.code)]
-    signs += [abs(z_score(it)) > SIGNIFICANT for it in choice.evidence.memories.values()]
-    if (
-        any(signs)
-        and choice.weaker
-        and not any(test.assumption != "support" for _, test in choice.rejected)
-    ):
+    hidden = choice.evidence.screening.found(HIDDEN_STATE.code)
+    if choice.weaker and (hidden or choice.evidence.suspected_bias(choice.chosen)):
         why.append("the past predicts its errors, and the interval allows for that")
     return f"Chose {name}; {'; '.join(why) or 'no test found its assumptions broken'}."

@@ -6,12 +6,17 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from opereg import Estimate
 from opereg.plugin import interval, standard_error
 from opereg_plugins.estimators.auto.candidates import Candidate
 from opereg_plugins.estimators.auto.history import SIGNIFICANT
 from opereg_plugins.estimators.auto.memory import z_score
 from opereg_plugins.estimators.auto.screening import CONFOUNDED, HIDDEN_STATE, WIDER_LOGGER
+
+SUSPECT = 3.0
+"""The z at which a memory widens the interval, though it may reject nothing."""
 
 CONTRADICTION = 0.9995
 """The level at which a gap from a candidate that assumes less rules one out."""
@@ -42,6 +47,16 @@ class Evidence(NamedTuple):
     memories: Mapping[int, Estimate]
     screening: Estimate
     approximate: bool
+
+    def suspected_bias(self, candidate: Candidate) -> float:
+        """The sum of the memories that it ignores, if that or one of them is beyond chance."""
+        ignored = [memory for lag, memory in self.memories.items() if lag >= candidate.lag]
+        if not ignored:
+            return 0.0
+        total = Estimate(
+            sum(it.value for it in ignored), np.sum([it.influence for it in ignored], 0)
+        )
+        return total.value * (max(abs(z_score(it)) for it in (total, *ignored)) > SUSPECT)
 
 
 def markov(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:

@@ -102,7 +102,7 @@ class Inputs:
         now = list(leaves(self.encoded(sample)))
         yield from ((column, np.ones(len(column), bool)) for column in now)
         if self.running_means:
-            yield summary_of_past(sample, now), np.ones(len(sample.points), bool)
+            yield summary_of_past(sample, now), sample.point_steps > 0
         if self.history:
             earlier = np.full(len(sample.points) + 1, -1)
             earlier[sample.successors] = np.arange(sample.n_steps)

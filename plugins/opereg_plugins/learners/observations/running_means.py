@@ -33,6 +33,9 @@ def running_means(sample: Sample, past: Array) -> Array:
     means = np.zeros((len(sample.points), len(SPANS), past.shape[1]))
     for step, rows in enumerate(sample.rows_by_step):
         rows = rows[sample.successors[rows] >= 0]
-        rates = np.maximum(1 / SPANS, 1 / (step + 2))[:, None]
+        rates = np.maximum(1 / SPANS, 1 / (step + 1))[:, None]
         means[sample.successors[rows]] = means[rows] + rates * (past[rows, None] - means[rows])
+    # The first step has no past. A usual value there keeps the unit and origin out of it.
+    if (later := sample.point_steps > 0).any():
+        means[~later] = means[later].mean(axis=0)
     return means.reshape(len(means), -1)
