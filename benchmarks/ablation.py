@@ -61,6 +61,7 @@ def variants() -> Iterator[tuple[str, Any]]:
             others = tuple(it for it in every if it is not left_out)
             yield left_out.__name__, patch.object(selection, name, others)
     yield "HARMLESS", patch.object(specification, "HARMLESS", (0, 0))
+    yield "FEWER", patch.object(selection, "FEWER", math.inf)
     yield "FEWEST_EFFECTIVE", patch.object(selection, "FEWEST_EFFECTIVE", 0)
     yield "MOSTLY_UNSEEN", patch.object(selection, "MOSTLY_UNSEEN", math.inf)
 

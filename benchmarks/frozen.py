@@ -10,7 +10,6 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -32,11 +31,10 @@ def on_task(name: str, seed: int = 0, episodes: int | None = None, **settings: A
 
 
 def in_files(run: Any, folder: Path) -> Callable:
-    """The same evaluation, of a folder that holds these logs twice."""
+    """The same evaluation, of a folder that holds these logs in two files."""
     logs, policy = run.args
-    for part in range(2):
-        ids = logs.episode_ids + part * logs.n_episodes
-        replace(logs, episode_ids=ids).save(folder / f"{part}.parquet")
+    for number, half in enumerate(logs.split(0.5)):
+        half.save(folder / f"{number}.parquet")
     return partial(opereg.evaluate, folder, policy, **run.keywords)
 
 
@@ -56,7 +54,7 @@ def cases(folder: Path) -> Iterator[tuple[str, Callable]]:
     yield "long, tabular", on_task("frozen-lake:cuts=0.01", episodes=120_000, estimators=NAMED)
     yield "long, features", on_task("cartpole", episodes=5000)
     yield "long, by group", on_task("toy", episodes=12_000, by=lambda first: first.ravel() > 0.5)
-    yield "files", in_files(on_task("toy:cuts=0.01", episodes=6000, estimators=NAMED), folder)
+    yield "files", in_files(on_task("toy:cuts=0.01", episodes=12_000, estimators=NAMED), folder)
     for name in "taxi", "cartpole":
         yield f"{name}, compared", compared(on_task(name))
 
