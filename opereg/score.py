@@ -68,17 +68,16 @@ def score(sample: Sample, weights: Weights, values: Values | None = None) -> Est
         terms *= sample.outcome_factors
     estimate = _censored(mean_score(sample, terms, values), sample, terms, terms, values)
     return replace(
-        weighed(estimate, sample, factors, values),
+        with_leverage(estimate, sample, factors, values),
         support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
         approximate=weights.approximate,
     )
 
 
-def weighed(estimate: Estimate, sample: Sample, factors: Array, values: Values | None) -> Estimate:
-    """With what follows from the (N,) `factors` by which it multiplies the residuals.
-
-    Without this, its interval has no room for events that have not happened yet.
-    """
+def with_leverage(
+    estimate: Estimate, sample: Sample, factors: Array, values: Values | None
+) -> Estimate:
+    """With room for rare events, given the (N,) `factors` by which it multiplies the residuals."""
     mass, errors = sample.episode_sum(np.abs(factors)), residuals(sample, values)
     moments = sample.remember((Moments, values), lambda: Moments.of(sample, errors, values))
     return replace(estimate, mass=mass, leverage=leverage(sample, factors, mass), moments=moments)
@@ -148,7 +147,7 @@ def _normalised(
     # Blocks keep their differences.
     offset = (estimate.value - value) * (sample.n_episodes < sample.census.n_episodes)
     return replace(
-        weighed(estimate, sample, n * share * sample.discounts, values),
+        with_leverage(estimate, sample, n * share * sample.discounts, values),
         value=value,
         scored=value,
         influence=estimate.influence + sample.weighted(np.full(sample.n_episodes, offset)),

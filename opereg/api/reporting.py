@@ -37,12 +37,12 @@ def make_report(
         confirm_horizon(census, last["horizon"]["horizon"])
     overlap = Overlap.of(last["overlap"]["overlap"]) if "overlap" in last else None
     source = overlap and registry.label("learner", problem.roles.learner("behavior"))
-    estimator = None if source == LOGGED_BEHAVIOR else source
+    estimated_by = None if source == LOGGED_BEHAVIOR else source
     at_risk = sum(last["positivity"]["positivity"]) if "positivity" in last else 0.0
     doubts = list(diagnostics.check_positivity(at_risk / census.n_episodes))
     spread = float(np.ptp(last["returns"]["returns"]))
     results = {
-        job.name: _result(job, counterpart, splits, overlap, bool(estimator), doubts, spread)
+        job.name: _result(job, counterpart, splits, overlap, bool(estimated_by), doubts, spread)
         for job, counterpart in estimators.items()
     }
     learners = {
@@ -70,7 +70,7 @@ def make_report(
             *(_component("estimator", job.estimator) for job in estimators),
             *({"role": role, **_component("learner", it)} for (role, _), it in learners.items()),
         ),
-        notes=tuple(_notes(problem, results, estimator)),
+        notes=tuple(_notes(problem, results, estimated_by)),
     )
 
 
@@ -96,11 +96,12 @@ def _result(
         findings += diagnostics.check_overlap(overlap, estimated)
     if census.reaches_horizon:
         findings += diagnostics.check_width(interval, spread, census.rounding)
-    tags, size, beside = estimate.assumes or Tags.of(job.estimator), estimate.effective_size, None
+    tags, size = estimate.assumes or Tags.of(job.estimator), estimate.effective_size
+    no_markov = None
     if counterpart and tags.markov:
-        other, beside = _answer(counterpart, splits)
+        other, no_markov = _answer(counterpart, splits)
         if not (math.isfinite(other.value) and (other.effective_size or 0) >= FEWEST_EFFECTIVE):
-            beside = -math.inf, math.inf
+            no_markov = -math.inf, math.inf
     return Result(
         value=float(estimate.value),
         stderr=inference.standard_error(estimate),
@@ -112,7 +113,7 @@ def _result(
         sizes_by_step=estimate.sizes_by_step,
         estimate=estimate,
         assumptions=assumptions(tags, estimate, census, logged=bool(overlap) and not estimated),
-        interval_without_markov=beside,
+        interval_without_markov=no_markov,
         **diagnostics.judge(findings),
     )
 
@@ -122,8 +123,7 @@ def _answer(job: Job, splits: Sequence[Results]) -> tuple[Estimate, tuple[float,
     return estimate, inference.interval(estimate, problem.settings.level, problem.census.possible)
 
 
-def _notes(problem: Problem, results: Mapping[str, Result], estimator: Any) -> Iterator[str]:
-    """`estimator` names what estimated the propensities, if anything did."""
+def _notes(problem: Problem, results: Mapping[str, Result], estimated_by: Any) -> Iterator[str]:
     census, episodes = problem.census, problem.source.episodes
     yield from (
         f"{name}: {it.estimate.choice}" for name, it in results.items() if it.estimate.choice
@@ -131,8 +131,8 @@ def _notes(problem: Problem, results: Mapping[str, Result], estimator: Any) -> I
     yield from episodes.notes
     if problem.behavior:
         yield f"Propensities come from the given behaviour policy, {problem.behavior.name}."
-    if estimator:
-        yield f"Propensities were estimated from the logs, by {estimator}."
+    if estimated_by:
+        yield f"Propensities were estimated from the logs, by {estimated_by}."
     if why := why_no_ratio(problem.sample):
         yield f"No action ratios were used: {why.partition('. ')[0]}."
     if census.horizon < math.inf and census.n_cut:

@@ -61,7 +61,7 @@ class Clocks:
         if not (found := tuple(_find(logs))):
             return None
         try:
-            read = policy is None or cls(found, read=True)._sway(policy, logs)
+            read = policy is None or cls(found, read=True)._affect(policy, logs)
         except InputError:  # it knows only the logged observations
             return None
         if not read:
@@ -97,7 +97,7 @@ class Clocks:
         changed = iter(arrays)
         return map_leaves(lambda _: next(changed), seen)
 
-    def _sway(self, policy: AnyPolicy, logs: Trajectories) -> bool:
+    def _affect(self, policy: AnyPolicy, logs: Trajectories) -> bool:
         """Whether other readings change what a policy does in some logged states."""
         if policy.depends_on == "history":
             return True
@@ -142,8 +142,8 @@ def _find(logs: Trajectories) -> Iterator[Clock]:
 def _keeps_pace(clock: Clock, values: Array, logs: Trajectories) -> bool:
     """Whether the values differ from the clock's readings only by each episode's start."""
     gaps = (values - clock.readings[logs.steps]).astype(float)
-    slips = np.abs(gaps - gaps[logs.offsets[:-1]][logs.episodes])
-    return bool(slips.max() <= 1e-3 * np.abs(np.diff(clock.readings).astype(float)).min())
+    deviations = np.abs(gaps - gaps[logs.offsets[:-1]][logs.episodes])
+    return bool(deviations.max() <= 1e-3 * np.abs(np.diff(clock.readings).astype(float)).min())
 
 
 def _start_matters(clock: Clock, logs: Trajectories) -> bool:
@@ -154,7 +154,7 @@ def _start_matters(clock: Clock, logs: Trajectories) -> bool:
     starts = list(leaves(logs.observations))[clock.leaf][first].reshape(n, -1)[:, clock.column]
     groups = np.sort(starts).searchsorted(starts) * GROUPS // n
     counts = np.bincount(groups)
-    free = np.count_nonzero(counts) - 1, n - np.count_nonzero(counts)
+    df = np.count_nonzero(counts) - 1, n - np.count_nonzero(counts)
     actions = logs.actions.reshape(logs.n_steps, -1)
     actions = actions == actions[0] if logs.discrete else actions
     sums = np.add.reduceat(np.column_stack([logs.rewards, actions]), first, dtype=float)
@@ -162,9 +162,6 @@ def _start_matters(clock: Clock, logs: Trajectories) -> bool:
     for outcome in (outcomes - outcomes.mean(axis=0)).T:
         between = divide(np.bincount(groups, outcome) ** 2, counts).sum()
         within = max(outcome @ outcome - between, 1e-12 * between)
-        if (
-            np.ptp(outcome)
-            and not fdtrc(*free, between * free[1] / (within * free[0])) > SIGNIFICANT
-        ):
+        if np.ptp(outcome) and not fdtrc(*df, between * df[1] / (within * df[0])) > SIGNIFICANT:
             return True
     return False

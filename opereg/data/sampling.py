@@ -6,12 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from opereg.base.arrays import (
-    Array,
-    concatenate,
-    count,
-    take,
-)
+from opereg.base.arrays import Array, concatenate, count, take
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.data.asking import AnyPolicy, Points, target_at
@@ -123,10 +118,7 @@ def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]
 def _log_propensities(behavior: AnyPolicy, logs: Trajectories, shown: Array | None) -> Array:
     """(N,) the log probability, or density, that the behaviour gives each logged action."""
     at = Points(logs, logs.observations, logs.steps, logs.episodes, slice(None), Memo())
-    probabilities, name = (
-        target_at(at, behavior, shown, 0)[0].log_probabilities,
-        behavior.name,
-    )
+    probabilities, name = target_at(at, behavior, shown, 0)[0].log_probabilities, behavior.name
     if probabilities is None:
         raise InputError(f"behavior policy {name} has no density. Give it a method log_prob.")
     if probabilities.min() == -np.inf:

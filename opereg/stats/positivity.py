@@ -46,7 +46,7 @@ def unreplaced(sample: Sample, weights: Array) -> Array:
 
 
 def exposed(sample: Sample, _: Nuisances) -> float:
-    """The episodes that would reach such a row, were none cut before, by the target's action."""
+    """How many episodes would, uncensored, take a target's action after which hardly any stay."""
     unlikely, target = _stays(sample)[1], sample.target.log_probabilities
     first = unlikely & (sample.cumulative(unlikely.astype(float)) < 1.5)
     weights = first / sample.censoring_survival

@@ -88,8 +88,8 @@ class Residual:
         if numbers := [it for it in numbers if (it != it[0]).any()]:
             linear = matrix(numbers)
             mixed = linear @ rng.normal(size=(linear.shape[1], MOST_FEATURES))
-            bent = (mixed / np.sqrt(linear.shape[1]) + rng.normal(size=MOST_FEATURES)).clip(min=0)
-            basis = _centred(np.hstack([linear, bent]), 2 * self.strata + self.half)
+            relu = (mixed / np.sqrt(linear.shape[1]) + rng.normal(size=MOST_FEATURES)).clip(min=0)
+            basis = _centred(np.hstack([linear, relu]), 2 * self.strata + self.half)
             for group in np.flatnonzero(np.bincount(groups) >= ROWS_PER_TERM):
                 rows = np.flatnonzero(groups == group)
                 x = basis[rows, : len(rows) // ROWS_PER_TERM]

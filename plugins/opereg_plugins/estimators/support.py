@@ -8,7 +8,7 @@ import numpy as np
 
 from opereg import Census, Estimate, Sample, Values
 from opereg.plugin import Additive, Array
-from opereg.score import residuals, weighed
+from opereg.score import residuals, with_leverage
 
 MARGIN = 0.1
 """How far past the logged range, as a share of it, a continuous action counts as never logged."""
@@ -37,7 +37,7 @@ def with_support(
         per_row=np.array([1, rare, unseen, squares / n]) * n,
         novel=np.array([on_novel.sum(), on_novel @ errors, on_novel @ on_novel]),
     )
-    return replace(weighed(estimate, sample, weights, values), support=support)
+    return replace(with_leverage(estimate, sample, weights, values), support=support)
 
 
 @dataclass(frozen=True, eq=False)

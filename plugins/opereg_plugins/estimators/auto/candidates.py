@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
         return math.isfinite(self.estimate.value) and (size is None or size >= FEWEST_EFFECTIVE)
 
     @property
-    def caution(self) -> tuple[bool, float]:
+    def generality(self) -> tuple[bool, float]:
         """Greater for a candidate that assumes less."""
         return not self.tags.fixed_dynamics, self.lag
 

@@ -1,7 +1,7 @@
 """Does the observation hold all that mattered? These tests read the logs alone, and fit no q.
 
-In a Markov process an outcome's residual, given the step, the state and the action, is news: no
-earlier residual predicts it, and nor does anything that the logger knew.
+In a Markov process, residuals given the step, the state and the action are martingale
+differences: no earlier residual predicts them, and nor does anything that the logger knew.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from opereg import Sample
 from opereg.plugin import Array, distinct, divide, leaves
 from opereg_plugins.learners.functions.bases import quadratic_basis, with_rbf
 from opereg_plugins.learners.observations.inputs import Inputs
-from opereg_plugins.learners.observations.running_means import action_columns, running_means
+from opereg_plugins.learners.observations.running_means import action_features, running_means
 from opereg_plugins.learners.subsamples import draw_values, shuffled_episodes
 
 MOST_ROWS, MOST_FEATURE_ROWS = 200_000, 20_000
@@ -47,21 +47,19 @@ def run_history_tests(sample: Sample, inputs: Inputs) -> HistoryTests:
     if sample.length == 1 or sample.census.loose:
         return HistoryTests()
     if sample.discrete and inputs.repeats_states(sample):
-        return _on_cells(_some(sample, MOST_ROWS), inputs)
+        return _on_cells(_subsample(sample, MOST_ROWS), inputs)
     columns = list(leaves(sample.source))
     if sum(column[0].size for column in columns) > MOST_NUMBERS or np.ptp(sample.rewards) == 0:
         return HistoryTests()
-    return _on_features(_some(sample, MOST_FEATURE_ROWS), inputs)
+    return _on_features(_subsample(sample, MOST_FEATURE_ROWS), inputs)
 
 
-def _some(sample: Sample, most: int) -> Sample:
+def _subsample(sample: Sample, most: int) -> Sample:
     """Whole episodes, of about `most` rows in all."""
     stride = -(-sample.n_steps // most)
-    return (
-        sample
-        if stride == 1
-        else sample.part(shuffled_episodes(sample)[sample.first] % stride == 0)
-    )
+    if stride == 1:
+        return sample
+    return sample.part(shuffled_episodes(sample)[sample.first] % stride == 0)
 
 
 def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
@@ -74,17 +72,17 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
     periods = sample.steps // -(-ROWS_PER_CELL * (cells.max() + 1) // sample.n_steps)
     pairs = distinct(states[: sample.n_steps] * sample.n_actions + sample.actions)[1]
     groups = distinct(2 * (pairs * sample.length + periods) + halves)[1]
-    errors = weights * _centred(outcomes, groups, weights, sample.census.rounding)
-    actions = [_centred(it, groups, weights, 1e-9) for it in _earlier_actions(sample).T]
-    hidden = _foretold(errors, *_earlier(sample, errors), *actions)
+    errors = weights * centred(outcomes, groups, weights, sample.census.rounding)
+    actions = [centred(it, groups, weights, 1e-9) for it in _earlier_actions(sample).T]
+    hidden = _greatest_z(errors, *_earlier(sample, errors), *actions)
     log_target = np.asarray(sample.target.log_probabilities)
     if sample.log_propensities is None:
-        choices = _centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
-        return HistoryTests(hidden, _foretold(choices, *_earlier(sample, choices)))
+        choices = centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
+        return HistoryTests(hidden, _greatest_z(choices, *_earlier(sample, choices)))
     # Propensities are often logged to three digits or so.
-    varies = _centred(sample.log_propensities, cells, weights, 0.01).any()
-    ratios = _centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
-    return HistoryTests(hidden, np.inf if varies else 0.0, abs(_z(ratios * errors)))
+    varies = centred(sample.log_propensities, cells, weights, 0.01).any()
+    ratios = centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
+    return HistoryTests(hidden, np.inf if varies else 0.0, abs(z_statistic(ratios * errors)))
 
 
 def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
@@ -103,11 +101,11 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
         theta = np.linalg.lstsq(weighted @ features[rows], weighted @ columns[rows], rcond=1e-10)[0]
         columns[rows] -= features[rows] @ theta
     # Rewards that the features hold exactly leave only rounding, which can follow any pattern.
-    errors = weights * _centred(columns[:, 0], sample.steps, weights, 1e-6)
+    errors = weights * centred(columns[:, 0], sample.steps, weights, 1e-6)
     past = np.column_stack([*_earlier(sample, errors), columns[:, 1:].round(6)])
     explained = past @ np.linalg.lstsq(past, errors, rcond=None)[0]
-    telling = explained @ explained > MISFIT * np.sum((weights * rewards) ** 2)
-    return HistoryTests(_foretold(errors, *past.T) if telling else 0.0)
+    material = explained @ explained > MISFIT * np.sum((weights * rewards) ** 2)
+    return HistoryTests(_greatest_z(errors, *past.T) if material else 0.0)
 
 
 def _flexible(x: Array, sample: Sample) -> Array:
@@ -137,14 +135,14 @@ def _earlier(sample: Sample, errors: Array) -> tuple[Array, Array]:
 
 
 def _earlier_actions(sample: Sample) -> Array:
-    """(N, k) their running means."""
-    return running_means(sample, action_columns(sample))[: sample.n_steps]
+    """(N, k) the running means of the actions before each row."""
+    return running_means(sample, action_features(sample))[: sample.n_steps]
 
 
-def _foretold(errors: Array, *predictors: Array) -> float:
+def _greatest_z(errors: Array, *predictors: Array) -> float:
     """The greatest z with which the `_earlier` errors, or other predictors, predict the next."""
-    last, mean, *others = (_z(predictor * errors) for predictor in predictors)
-    # Centring on a cell's own mean makes errors a little unlike, so only likeness counts.
+    last, mean, *others = (z_statistic(predictor * errors) for predictor in predictors)
+    # Centring within cells correlates errors negatively, so those two tests are one-sided.
     return max(last, mean, *map(abs, others))
 
 
@@ -153,13 +151,13 @@ def _weights(sample: Sample) -> Array:
     return np.ones(sample.n_steps) if weights is None else weights
 
 
-def _centred(values: Array, groups: Array, weights: Array, rounding: float) -> Array:
+def centred(values: Array, groups: Array, weights: Array, rounding: float) -> Array:
     """Less their group's mean; 0 where that leaves no more than `rounding`."""
     means = divide(np.bincount(groups, weights * values), np.bincount(groups, weights))
-    centred = values - means[groups]
-    return centred * (np.abs(centred) > rounding) * (weights > 0)
+    rest = values - means[groups]
+    return rest * (np.abs(rest) > rounding) * (weights > 0)
 
 
-def _z(terms: Array) -> float:
+def z_statistic(terms: Array) -> float:
     """Of terms that are uncorrelated under the null, as martingale differences are."""
     return float(terms.sum() / (np.linalg.norm(terms) or 1.0))

@@ -10,6 +10,7 @@ import numpy as np
 from opereg import Estimate, Need, Nuisances, Sample
 from opereg.plugin import Array, Tags
 from opereg.score import mean_score, residuals
+from opereg_plugins.estimators.auto.history import z_statistic
 
 LAGS = (0, 2, 8, 32)
 
@@ -41,14 +42,13 @@ class Memory:
     def _shared(self, sample: Sample, nuisances: Nuisances) -> tuple[Array, Array]:
         eta, errors = np.exp(nuisances.log_action_ratio), residuals(sample, nuisances.q)
         # Rounding error in exact residuals can follow any pattern.
-        telling = np.abs(errors) > sample.census.rounding
+        counted = np.abs(errors) > sample.census.rounding
         if self.pooled:  # at a novel pair a residual shows a gap in the logs, not a memory
-            telling &= ~nuisances["pooled_q"].novel
-        weighted = sample.discounts * eta * errors * telling / sample.censoring_survival
+            counted &= ~nuisances["pooled_q"].novel
+        weighted = sample.discounts * eta * errors * counted / sample.censoring_survival
         return weighted, sample.previous(sample.cumulative(eta - 1), first=0.0)
 
 
 def z_score(memory: Estimate) -> float:
     """About standard normal where there is no memory."""
-    terms = memory.influence + memory.value
-    return float(terms.sum() / (np.linalg.norm(terms) or 1.0))
+    return z_statistic(memory.influence + memory.value)

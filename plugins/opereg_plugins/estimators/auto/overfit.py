@@ -11,7 +11,8 @@ from contextlib import suppress
 import numpy as np
 
 from opereg import InputError, Policy, Sample
-from opereg.plugin import Array, distinct, divide, leaves, map_leaves, take
+from opereg.plugin import Array, distinct, leaves, map_leaves, take
+from opereg_plugins.estimators.auto.history import centred, z_statistic
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.subsamples import evenly
 
@@ -33,32 +34,27 @@ def overfit_z(sample: Sample) -> float:
     if sample.horizon > 1 or wide or not sample.discrete:
         return 0.0
     observed = sample.outcome_factors > 0
-
-    def centred(values: Array) -> Array:
-        sums, counts = (np.bincount(sample.actions, it) for it in (values * observed, observed))
-        return (values - divide(sums, counts)[sample.actions]) * observed
-
     taken = np.exp(np.asarray(sample.target.log_probabilities))
-    choices, rewards = centred(taken), centred(sample.logged_rewards)
+    choices = centred(taken, sample.actions, observed, 0.0)
+    rewards = centred(sample.logged_rewards, sample.actions, observed, 0.0)
     if not choices @ rewards > GAIN * np.linalg.norm(choices * rewards):
         return 0.0
     slope = choices @ rewards / (choices @ choices)
     if Inputs().repeats_states(sample):
-        return _unshared(sample, rewards - slope * choices)
+        return _within_cell_z(sample, rewards - slope * choices)
     rows = evenly(sample, MOST_ROWS)
     with suppress(InputError):  # it may know only the logged observations
         undone = taken[rows] - _jittered(sample, rows)
         lost, share = undone * rewards[rows], undone @ choices[rows]
         if share > ROUGH * np.sum(choices[rows] ** 2) and lost.sum() > AS_USUAL * slope * share:
-            return float(lost.sum() / np.linalg.norm(lost))
+            return z_statistic(lost)
     return 0.0
 
 
-def _unshared(sample: Sample, rest: Array) -> float:
-    """Taking out a gain that is noise leaves the rows of one cell with opposite residuals."""
-    cells = distinct(Inputs().codes(sample)[: sample.n_steps] * sample.n_actions + sample.actions)[
-        1
-    ]
+def _within_cell_z(sample: Sample, rest: Array) -> float:
+    """If the gain is noise, removing it leaves negatively correlated residuals in each cell."""
+    states = Inputs().codes(sample)[: sample.n_steps]
+    cells = distinct(states * sample.n_actions + sample.actions)[1]
     sums, squares, fourths = (np.bincount(cells, rest**power) for power in (1, 2, 4))
     weights = 1 / np.bincount(cells)
     spread = np.sqrt(2 * weights**2 @ (squares**2 - fourths).clip(0))

@@ -104,30 +104,30 @@ def _can_run(estimator: Any, check: Callable[[Any], object]) -> bool:
     return False
 
 
-def _with_guess(weighed: Estimate, guess: Estimate) -> Estimate:
+def _with_guess(selected: Estimate, guess: Estimate) -> Estimate:
     """A rough simulation's value in the interval of an estimate that is far less precise.
 
     Features can be wrong without showing it, so their interval is widened for a guess outside it.
     """
     guess = replace(guess, allowance=0.0)
-    (low, high), own = interval(weighed, 0.95), interval(guess, 0.95)
+    (low, high), own = interval(selected, 0.95), interval(guess, 0.95)
     if not low <= guess.value <= high:
-        if not (weighed.approximate and differ(weighed, guess, CLEARLY)):
-            return weighed
-        weighed = replace(weighed, rivals=(*weighed.rivals, guess)).doubted(AT_ODDS)
-        low, high = interval(weighed, 0.95)
-    well_weighed = (weighed.effective_size or 0) >= ENOUGH_EFFECTIVE and not weighed.unsupported
-    refuted = well_weighed and differ(weighed, guess, CONTRADICTION)
+        if not (selected.approximate and differ(selected, guess, CLEARLY)):
+            return selected
+        selected = replace(selected, rivals=(*selected.rivals, guess)).doubted(AT_ODDS)
+        low, high = interval(selected, 0.95)
+    supported = (selected.effective_size or 0) >= ENOUGH_EFFECTIVE and not selected.unsupported
+    refuted = supported and differ(selected, guess, CONTRADICTION)
     if refuted or high - low < SHARPER * (own[1] - own[0]):
-        return weighed
+        return selected
     return replace(
-        weighed,
+        selected,
         value=guess.value,
         influence=guess.influence,
         bias=guess.bias,
-        rivals=(weighed,),
+        rivals=(selected,),
         allowance=0.0 if high - low < math.inf else math.inf,
-        choice=f"{weighed.choice} {FROM_ROLLOUTS}",
+        choice=f"{selected.choice} {FROM_ROLLOUTS}",
     )
 
 

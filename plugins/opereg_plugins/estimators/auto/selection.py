@@ -54,16 +54,16 @@ def select(
 ) -> Estimate:
     """The candidate that assumes most among those that pass, adjusted by each of the `RULES`."""
     # On one step all assume the same.
-    order = (lambda it: it.caution) if census.horizon > 1 else (lambda it: 0)
-    field = [most_precise([*peers]) for _, peers in groupby(sorted(candidates, key=order), order)]
-    evidence = Evidence(memories, screening, any(it.estimate.approximate for it in field))
-    drift, rejected = dict(field[0].estimate.diagnostics).get(DRIFT), []
-    while len(field) > 1:
-        tests = (test(field[0], field[1:], evidence) for test in TESTS)
+    order = (lambda it: it.generality) if census.horizon > 1 else (lambda it: 0)
+    left = [most_precise([*peers]) for _, peers in groupby(sorted(candidates, key=order), order)]
+    evidence = Evidence(memories, screening, any(it.estimate.approximate for it in left))
+    drift, rejected = dict(left[0].estimate.diagnostics).get(DRIFT), []
+    while len(left) > 1:
+        tests = (test(left[0], left[1:], evidence) for test in TESTS)
         if not (failed := next((it for it in tests if it.rejected), None)):
             break
-        rejected.append((field.pop(0), failed))
-    choice = Choice(field[0], field[1:], rejected, evidence, census)
+        rejected.append((left.pop(0), failed))
+    choice = Choice(left[0], left[1:], rejected, evidence, census)
     estimate = choice.chosen.estimate
     for rule in RULES:
         estimate = rule(estimate, choice)

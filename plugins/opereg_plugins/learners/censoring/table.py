@@ -39,13 +39,10 @@ class Table:
 
     def in_sample(self, sample: Sample) -> tuple[Array, int]:
         """(N,) the share in each row's cell, and the number of cells with rows at risk."""
-        codes, weights = (
-            np.unique(self._cells(sample), return_inverse=True)[1],
-            self.event.weights(sample),
-        )
-        stayed, totals = (
-            np.bincount(codes, it) for it in (weights * self.event.happened(sample), weights)
-        )
+        codes = np.unique(self._cells(sample), return_inverse=True)[1]
+        weights = self.event.weights(sample)
+        stayed = np.bincount(codes, weights * self.event.happened(sample))
+        totals = np.bincount(codes, weights)
         return divide(stayed, totals, 1.0)[codes], int(np.count_nonzero(totals))
 
     def refit(self, fold: Fold) -> Model[Array]:

@@ -17,11 +17,11 @@ def summary_of_past(sample: Sample, observations: list[Array]) -> Array:
     numbers = [it.reshape(len(it), -1) for it in observations if it.dtype.kind == "f"]
     few = sum(it.shape[1] for it in numbers) <= MOST_COLUMNS
     seen = [np.nan_to_num(it[: sample.n_steps]) for it in numbers if few]
-    past = np.column_stack([action_columns(sample), sample.logged_rewards, *seen])
+    past = np.column_stack([action_features(sample), sample.logged_rewards, *seen])
     return running_means(sample, past)
 
 
-def action_columns(sample: Sample) -> Array:
+def action_features(sample: Sample) -> Array:
     """(N, k) continuous actions, or indicators of discrete ones."""
     if sample.discrete:
         return 1.0 * (sample.actions[:, None] == np.arange(1, sample.n_actions)[:MOST_COLUMNS])
