@@ -22,7 +22,7 @@ from opereg.engine.crossfit import Job, Statistic, cross_fit
 from opereg.engine.problem import Problem
 from opereg.engine.roles import UNWEIGHTED
 from opereg.engine.settings import Settings
-from opereg.engine.source import LogSource, steady
+from opereg.engine.source import LogSource, one_blas_thread
 from opereg.report.report import Report
 
 
@@ -185,7 +185,7 @@ def _conclude(analysis: Analysis, job: Job, splits: Sequence[Results], report: R
 @contextmanager
 def _working(title: str, steps: int, settings: Settings) -> Iterator[Callable[[], Any]]:
     with (
-        steady(),
+        one_blas_thread(),
         np.errstate(over="ignore", invalid="ignore"),  # the verdict names weights that overflow
         progress_bar(title, steps, settings.progress) as advance,
     ):

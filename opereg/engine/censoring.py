@@ -14,7 +14,7 @@ from opereg.engine.crossfit import fit_roles
 from opereg.engine.folds import Split
 from opereg.engine.nuisances import Fitted, HeldOutNuisances
 from opereg.engine.problem import Problem
-from opereg.engine.source import steady
+from opereg.engine.source import one_blas_thread
 
 ROLE = "censoring"
 FLOOR = 0.01
@@ -36,7 +36,7 @@ def with_censoring(problem: Problem) -> Problem:
         pairs = (vars(it).values() for it in (model(problem.sample), problem.sample.staying))
         return None if all(map(np.array_equal, *pairs)) else model
 
-    with steady():
+    with one_blas_thread():
         model = problem.for_like_targets(ROLE, fit)
     return problem if model is None else replace(problem, staying=model)
 

@@ -21,16 +21,15 @@ from opereg.data.subsets import join, select
 from opereg.data.trajectories import Trajectories
 from opereg.engine.settings import Settings
 from opereg.engine.subsample import drawn_from, largest_hash
-from opereg.io.blocks import NotInBlocks, open_blocks
+from opereg.io.blocks import open_blocks
 from opereg.io.loading import load
+from opereg.io.sources import NotInBlocks
 
 T = TypeVar("T")
 BLOCK_STEPS, BLOCK_NUMBERS = 2**20, 2**24
 """The most steps, and numbers in their observations, in a block of logs that are in memory."""
 MOST_LOADED = 10_000_000
 """The most steps of Parquet that are read whole for a component that cannot stream."""
-
-
 FEWEST_EPISODES = 5
 
 
@@ -172,8 +171,8 @@ class LogSource:
             self.client.cancel(futures)
 
 
-def steady() -> Any:
-    """One BLAS thread: fits are many and small, and sums must not depend on the thread count."""
+def one_blas_thread() -> Any:
+    """Fits are many and small, and sums must not depend on the thread count."""
     return threadpool_limits(1, "blas")
 
 
@@ -194,7 +193,7 @@ def _check_size(episodes: Episodes, folds: int) -> None:
 
 
 def _work(block: Block, function: Callable[[Trajectories], T]) -> T:
-    with steady():
+    with one_blas_thread():
         return function(block.read())
 
 

@@ -11,10 +11,8 @@ import numpy as np
 from opereg.contracts.adapters import LogAdapter, LogSplitter
 from opereg.data.trajectories import Trajectories
 from opereg.io.files import files_of
-from opereg.io.sources import NotInBlocks, find_adapter, opening
+from opereg.io.sources import find_adapter, opening
 from opereg.io.spans import Spans, Split
-
-__all__ = ["NotInBlocks", "ParquetBlock", "open_blocks"]
 
 BLOCK_STEPS = 1_000_000
 BLOCK_BYTES = 100 * 2**20

@@ -100,8 +100,8 @@ def _read(files: Sequence[File], notes: list[str]) -> Trajectories:
 
         bounds = logs.offsets[np.cumsum([0, *map(len, episodes.values())])]
         rows = dict(zip(episodes, map(slice, bounds, bounds[1:]), strict=True))
-        telling = next(leaves(logs.observations)), logs.actions, logs.rewards
-        check_overlaps(list(rows), lambda file: [[it[rows[file]] for it in telling]])
+        compared = next(leaves(logs.observations)), logs.actions, logs.rewards
+        check_overlaps(list(rows), lambda file: [[it[rows[file]] for it in compared]])
     return logs
 
 

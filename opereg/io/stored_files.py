@@ -52,8 +52,8 @@ def split(spans: Spans, columns: Mapping[str, str]) -> Split:
     _check_stored(files, columns)
     header = _shared_header(files)
     by_file = dict(zip(files, spans, strict=True))
-    telling = [_arrays(header["fields"]["observations"])[0]["column"], "action", "reward"]
-    check_overlaps(files, lambda file: (it.columns for _, it in by_file[file].batches(telling)))
+    compared = [_arrays(header["fields"]["observations"])[0]["column"], "action", "reward"]
+    check_overlaps(files, lambda file: (it.columns for _, it in by_file[file].batches(compared)))
     starts, ids = [], []
     for span, before in zip(spans, spans.bounds, strict=False):
         for part, table in span.batches(["episode", "step"]):

@@ -10,7 +10,7 @@ from unittest import SkipTest
 import numpy as np
 
 from opereg.components import registry
-from opereg.engine.source import steady
+from opereg.engine.source import one_blas_thread
 from opereg.testing import adapters, analyses, environments, estimators, learners, packaging
 from opereg.testing.subject import Subject
 
@@ -45,7 +45,7 @@ class Check:
         return self.function.__name__.replace("_", "-")
 
     def __call__(self) -> None:
-        with steady(), np.errstate(over="ignore", invalid="ignore"):  # as in `evaluate`
+        with one_blas_thread(), np.errstate(over="ignore", invalid="ignore"):  # as in `evaluate`
             self.function(self.subject)
 
     def __str__(self) -> str:

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from opereg import InputError, load
 from opereg.data import subsets
 from opereg.io import blocks, spans
-from opereg.io.blocks import NotInBlocks, open_blocks
+from opereg.io.blocks import open_blocks
+from opereg.plugin import NotInBlocks
 from same_logs import assert_same
 
 LENGTHS = [4, 2, 4, 1, 3, 4, 2, 1, 1, 2, 3]

@@ -19,7 +19,7 @@ from opereg.data.subsets import select
 from opereg.engine import source as blocks
 from opereg.engine import subsample
 from opereg.engine.settings import Settings
-from opereg.io import blocks as pieces
+from opereg.io import blocks as parquet_blocks
 
 FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 
@@ -28,7 +28,7 @@ FINITE = ["auto", *mdp.ESTIMATORS, "drl-lagged", "drl-pooled", "drl:clip=1.2"]
 def small_subsample(monkeypatch):
     monkeypatch.setattr(subsample, "STEPS", 600)
     monkeypatch.setattr(subsample, "EPISODES", 100)
-    monkeypatch.setattr(pieces, "BLOCK_STEPS", 700)
+    monkeypatch.setattr(parquet_blocks, "BLOCK_STEPS", 700)
 
 
 @pytest.fixture(scope="module")
