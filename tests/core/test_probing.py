@@ -179,6 +179,18 @@ def test_every_block_of_a_file_keeps_the_doubt(name, tmp_path, monkeypatch):
     assert value(tmp_path / name, by_name) == EXPECTED
 
 
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+@pytest.mark.parametrize("unsorted", [0, 1])
+def test_any_table_of_a_folder_raises_the_doubt(kind, unsorted, tmp_path, monkeypatch):
+    monkeypatch.setattr("opereg.io.blocks.BLOCK_STEPS", N // 4)
+    for index, half in enumerate([TABLE[: N // 2], TABLE[N // 2 :]]):
+        half = half if index == unsorted else half[sorted(half)]
+        getattr(half, f"to_{kind}")(tmp_path / f"{index}.{kind}", index=False)
+    with pytest.raises(opereg.InputError, match="order is in doubt"):
+        value(tmp_path, by_position)
+    assert value(tmp_path, by_name) == value(tmp_path, by_position, columns=WRITTEN) == EXPECTED
+
+
 def test_the_doubt_ends_with_the_columns():
     logs = opereg.load(TABLE)
     assert value(replace(logs, observations=SPEED[:, None]), by_position) == EXPECTED

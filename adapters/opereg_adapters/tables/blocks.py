@@ -72,7 +72,7 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     rewards = _marks(spans, first, columns, ("reward",))
     missing = sum(int(missing_outcomes(sheet, marks).sum()) for *_, sheet, marks in rewards)
     whole = Whole(likely_time_limit(lengths), text_ids, missing)
-    reader = _Reader(dict(mapping), types, whole, numbering)
+    reader = _Reader(dict(mapping), types, blank.orders, whole, numbering)
     stop = rows[max(1, int(np.searchsorted(rows, head.batch_rows, side="right")) - 1)]
     reader = reader.like(reader(spans.between(0, stop), 0))
     if columns.unexplained(first):
@@ -138,6 +138,7 @@ class _Reader:
 
     mapping: dict[str, str]
     types: dict[str, pa.DataType]
+    orders: tuple[tuple[int, ...], ...]
     whole: Whole
     numbering: dict[str, int] | None
     model: dict[str, Any] | None = None
@@ -149,7 +150,7 @@ class _Reader:
 
     def __call__(self, spans: Spans, first_episode: int, ask: bool = False) -> Trajectories:
         blank = pa.schema(self.types).empty_table()
-        sheets = [Sheet(blank.column_names, blank.columns, np.arange(0), str)]
+        sheets = [Sheet(blank.column_names, blank.columns, np.arange(0), str, orders=self.orders)]
         sheets += [_sheet(span.file, span.start, span.read()) for span in spans]
         sheet = stack(sheets, [span.file for span in (spans[0], *spans)])
         columns = find_columns(sheet, self.mapping)

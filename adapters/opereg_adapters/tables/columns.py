@@ -231,12 +231,15 @@ def _check_order(
         if all(re.fullmatch(rf"{role}_\d+", plain(names[i])) for i in columns):
             return []  # the numbers state the order
 
-        def place(column: int) -> tuple[int, int]:
+        def part(column: int) -> int:
             name = plain(sheet.names[column])
             fits = [name == it or fnmatchcase(name, it) for it in map(plain, parts)]
-            return [*fits, True].index(True), column
+            return [*fits, True].index(True)
 
-        return [] if (written := sorted(columns, key=place)) == columns else written
+        for order in (range(len(names)), *sheet.orders):
+            if (written := sorted((i for i in order if i in columns), key=part)) != columns:
+                return written
+        return []
 
     # Only a policy that reads by position makes the observation's order matter, so that waits.
     found.unsorted.extend(unsorted("obs"))

@@ -66,7 +66,7 @@ def stack(sheets: Sequence[Sheet], files: Sequence[File]) -> Sheet:
     """One sheet below another. They must have the same columns, in any order."""
     first, names = sheets[0], list(map(plain, sheets[0].names))
     types, parts = [column.type for column in first.columns], []
-    commas = [sheet.decimal_comma for sheet in sheets]
+    commas, orders = [sheet.decimal_comma for sheet in sheets], list(first.orders)
     for sheet, file in zip(sheets, files, strict=True):
         both, its = f"{files[0].name} and {file.name}", list(map(plain, sheet.names))
         if odd := list((Counter(names) - Counter(its)) + (Counter(its) - Counter(names))):
@@ -77,6 +77,8 @@ def stack(sheets: Sequence[Sheet], files: Sequence[File]) -> Sheet:
         parts.append(
             sheet.columns if its == names else [sheet.columns[its.index(n)] for n in names]
         )
+        if its != names:
+            orders.append(tuple(map(names.index, its)))
         for i, column in enumerate(parts[-1]):
             types[i] = _common(types[i], column.type, f"{both} differ in column {names[i]!r}")
     bounds = np.cumsum([0, *map(len, sheets)])
@@ -92,7 +94,8 @@ def stack(sheets: Sequence[Sheet], files: Sequence[File]) -> Sheet:
         for i, kind in enumerate(types)
     ]
     notes = tuple(dict.fromkeys(note for sheet in sheets for note in sheet.notes))
-    return Sheet(first.names, columns, np.arange(bounds[-1]), locate, any(commas), notes)
+    rows, others = np.arange(bounds[-1]), tuple(dict.fromkeys(orders))
+    return Sheet(first.names, columns, rows, locate, any(commas), notes, others)
 
 
 def _common(ours: pa.DataType, theirs: pa.DataType, place: str) -> pa.DataType:

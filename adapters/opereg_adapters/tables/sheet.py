@@ -32,6 +32,7 @@ class Sheet:
         locate: from such a position to words, such as "line 7".
         decimal_comma: whether text writes a half as 0,5.
         notes: sentences on how the source was read.
+        orders: the other orders in which the files behind it have their columns, as positions.
     """
 
     names: list[str]
@@ -40,6 +41,7 @@ class Sheet:
     locate: Callable[[int], str]
     decimal_comma: bool = False
     notes: tuple[str, ...] = ()
+    orders: tuple[tuple[int, ...], ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
