@@ -162,6 +162,7 @@ def _start_matters(clock: Clock, logs: Trajectories) -> bool:
     for outcome in (outcomes - outcomes.mean(axis=0)).T:
         between = divide(np.bincount(groups, outcome) ** 2, counts).sum()
         within = max(outcome @ outcome - between, 1e-12 * between)
-        if np.ptp(outcome) and not fdtrc(*df, between * df[1] / (within * df[0])) > SIGNIFICANT:
+        statistic = divide(between * df[1], within * df[0], np.nan)
+        if np.ptp(outcome) and not fdtrc(*df, statistic) > SIGNIFICANT:
             return True
     return False

@@ -83,8 +83,10 @@ class HeldOutNuisances(Nuisances):
     def _join(self, by_fold: list[Any], fitted: Fitted) -> Any:
         """One field of the folds' predictions: arrays in the sample's order, numbers averaged."""
         parts = self._split.held_out(self.sample).values()
-        if by_fold[0] is None or isinstance(by_fold[0], bool):
-            return any(by_fold) or by_fold[0]
+        if any(values is None for values in by_fold):  # what one fold cannot tell is unknown
+            return None
+        if isinstance(by_fold[0], bool):
+            return any(by_fold)
         if isinstance(by_fold[0], tuple) or np.ndim(by_fold[0]) == 0:
             mean = np.average(by_fold, axis=0, weights=[part.n_steps for part in parts])
             return tuple(mean.tolist()) if mean.ndim else float(mean)

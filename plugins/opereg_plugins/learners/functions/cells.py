@@ -250,7 +250,8 @@ class _Means:
         self._shape, self._across = counts.shape, np.ones(counts.shape[1])
         self._empty = np.flatnonzero(counts == 0)
         self._owners, state_counts = self._empty // counts.shape[1], counts @ self._across
-        self._unvisited, self._total = np.flatnonzero(state_counts == 0), state_counts.sum()
+        self._unvisited = np.flatnonzero(state_counts == 0)
+        self._per_row = divide(1.0, state_counts.sum())
         self._per_cell, self._per_state = (divide(1.0, it) for it in (counts.ravel(), state_counts))
         self._filled = counts > 0
 
@@ -258,7 +259,7 @@ class _Means:
         means = sums.ravel() * self._per_cell
         if len(self._empty):
             by_state = sums.reshape(self._shape) @ self._across * self._per_state
-            by_state[self._unvisited] = sums.sum() / self._total
+            by_state[self._unvisited] = sums.sum() * self._per_row
             means[self._empty] = by_state[self._owners]
         return means
 
@@ -266,7 +267,7 @@ class _Means:
         spread = visits.ravel() * self._per_cell
         if len(self._empty):
             unfilled = np.bincount(self._owners, visits.ravel()[self._empty], self._shape[0])
-            shared = unfilled * self._per_state + unfilled[self._unvisited].sum() / self._total
+            shared = unfilled * self._per_state + unfilled[self._unvisited].sum() * self._per_row
             spread += (shared[:, None] * self._filled).ravel()
         return spread
 

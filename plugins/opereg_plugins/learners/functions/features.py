@@ -247,7 +247,7 @@ class Features(Family):
 
     def solve(self, gram: Array, sums: Array) -> Array:
         """The ridge solution, for the leading features that `gram` covers."""
-        if self.ridge == 0:
+        if self.ridge == 0 or gram[0, 0] == 0:  # without rows, nothing fixes the intercept
             return linalg.pinvh(gram, rtol=1e-12) @ sums
         return np.linalg.solve(gram + np.diag(self._penalties(len(gram))), sums)
 
