@@ -154,7 +154,8 @@ def _ending_problems(logs: Trajectories, estimand: Estimand) -> Iterator[str]:
             "The logs show no time limit, so evaluation stops if the target may outlast their "
             "longest episode. Give --horizon."
         )
-    if cut := np.sum(~logs.terminated & (logs.lengths < estimand.horizon)):
+    stopped = ~logs.terminated & ~logs.lacks_outcome
+    if cut := np.sum(stopped & (logs.lengths < estimand.horizon)):
         yield (
             f"Episodes cut before the horizon: {cut:,} of {logs.n_episodes:,}. They are treated "
             "as censored, which holds only if nothing unlogged led to the cuts. If they "

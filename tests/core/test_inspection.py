@@ -128,3 +128,15 @@ def test_the_output_in_the_manual_is_real():
     page = (root / "docs/inspect.md").read_text(encoding="utf-8")
     name, shown = re.search(r"\$ opereg inspect (.*?)\n(.*?)```", page, re.S).groups()
     assert re.findall(r"[\w.]+", inspect(root / name)) == re.findall(r"[\w.]+", shown)
+
+
+def test_an_episode_that_ends_with_a_missing_outcome_is_not_called_cut():
+    logs = opereg.Trajectories(
+        observations=np.zeros(6, int),
+        actions=np.arange(6) % 2,
+        rewards=np.array([1.0, 2, 3, 1, 0, 2]),
+        offsets=np.array([0, 3, 5, 6]),
+        terminated=np.zeros(3, bool),
+        unobserved=np.array([False, True, False]),
+    )
+    assert "cut before the horizon: 1 of 3" in " ".join(opereg.inspect(logs)["problems"])
