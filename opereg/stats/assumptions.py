@@ -11,12 +11,13 @@ def assumptions(tags: Tags, estimate: Estimate, census: Census, logged: bool) ->
     """Of an estimator with these tags. `logged` says that the propensities are known."""
     weighs = logged and (tags.propensities or not tags.markov)
     dynamic = census.horizon > 1
-    state = f"an action shows in the observation within {tags.lag} steps" * bool(tags.lag)
+    seen = "the observation" + " with a summary of the past" * tags.history
+    state = f"an action shows in {seen} within {tags.lag} steps" * bool(tags.lag)
     stated = {
         "the policy was not fitted to these logs": True,
         "the propensities are right": weighs,
         "the logging policy acted only on what is logged": not weighs or (tags.markov and dynamic),
-        f"{state or 'the observation holds the whole state'} (Markov)": tags.markov and dynamic,
+        f"{state or f'{seen} holds the whole state'} (Markov)": tags.markov and dynamic,
         "rewards and dynamics are the same at every step": tags.fixed_dynamics and dynamic,
         "a smooth model holds where the target goes": tags.smooth_model,
         "the learners' features miss little": estimate.approximate,

@@ -62,7 +62,32 @@ def test_hidden_state_over_a_long_horizon_is_repaired():
     task = component("environment", "hidden-state:horizon=60,episodes=300")
     report = opereg.evaluate(task.collect(seed=0), task.target, horizon=60)
     assert "repaired" in codes(report) and covers(report.interval, task.truth().value)
-    assert "running means" in report.notes[0]
+    assert "running means" in report.notes[0] and "no test found" not in report.notes[0]
+    assert "with a summary of the past" in " ".join(report.assumptions)
+
+
+def with_lasting_bonus(observations):
+    """Each episode has a hidden bonus of its own, and action 1 pays 1."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=observations.shape[:2])
+    rewards = actions + rng.normal(size=(len(actions), 1)) + rng.normal(size=actions.shape)
+    return logs_of(observations, actions, rewards, np.full(actions.shape, 0.5))
+
+
+@pytest.mark.parametrize("horizon", [12, 24])
+def test_hidden_state_behind_images_that_are_too_wide_to_repair(horizon):
+    rng = np.random.default_rng(0)
+    images = rng.integers(256, size=(3, 48, 48), dtype=np.uint8)
+    logs = with_lasting_bonus(images[rng.integers(3, size=(100, 12))])
+    report = opereg.evaluate(logs, [0.0, 1.0], horizon=horizon)
+    assert "hidden-state" in codes(report) and covers(report.interval, horizon)
+    assert "no test found" not in report.notes[0]
+
+
+def test_hidden_state_that_two_tests_find_is_named_once():
+    logs = with_lasting_bonus(np.random.default_rng(0).normal(size=(200, 8)))
+    report = opereg.evaluate(logs, [0.05, 0.95], horizon=20)
+    assert [finding.code for finding in report.findings].count("hidden-state") == 1
 
 
 @pytest.mark.parametrize("kind", ["cells", "line"])
@@ -103,6 +128,24 @@ def test_a_policy_fitted_to_the_logs_that_judge_it(kind):
     report = opereg.evaluate(logs, trained_on(logs))
     assert_unbounded(report)
     assert report.findings[0].code == "fitted-to-logs" and "logs.split" in report.reasons[0]
+    assert "no test found" not in report.notes[0]
+
+
+@pytest.mark.parametrize("kind", ["doses", "amounts"])
+def test_a_rule_about_exact_values_is_not_taken_for_a_fitted_one(kind):
+    rng = np.random.default_rng(1)
+    levels = rng.integers(4, size=2000)
+    x = (levels + 1) / 10 if kind == "doses" else levels % 2 * rng.exponential(size=2000)
+
+    def rule(x):
+        return 1 * (np.isin(x, [0.2, 0.3]) if kind == "doses" else x > 0)
+
+    seen = np.column_stack([x, rng.normal(size=2000), np.full(2000, np.nan)])
+    actions = rng.integers(2, size=(2000, 1))
+    rewards = (actions == rule(x)[:, None]) + rng.normal(size=actions.shape)
+    logs = logs_of(seen[:, None], actions, rewards, np.full(2000, 0.5))
+    report = opereg.evaluate(logs, lambda seen: np.eye(2)[rule(seen[:, 0])])
+    assert report.verdict == "reliable" and covers(report.interval, 1)
 
 
 @pytest.mark.parametrize("kind", ["forest", "table"])

@@ -13,7 +13,13 @@ from opereg.plugin import Tags, why_no_ratio
 from opereg_plugins.estimators.auto import second_opinions
 from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate, usable
 from opereg_plugins.estimators.auto.memory import LAGS, Memory
-from opereg_plugins.estimators.auto.repair import REPAIR, REPAIRED, repairing_learner, worked
+from opereg_plugins.estimators.auto.repair import (
+    REPAIR,
+    STANDING_IN,
+    repaired,
+    repairing_learner,
+    worked,
+)
 from opereg_plugins.estimators.auto.screening import Screening
 from opereg_plugins.estimators.auto.selection import most_precise, select, unbounded_if_unseen
 from opereg_plugins.estimators.auto.with_learner import WithLearner
@@ -61,9 +67,12 @@ class Auto:
             by_learner.setdefault(label, {})[name] = estimate
         if not worked(_memories(by_learner.get(REPAIR, {})).values()):
             del by_learner[REPAIR]
-        results = [Candidate(k, Tags(), self._combine(it, census)) for k, it in by_learner.items()]
+        results = [
+            Candidate(label, Tags(), self._combine(it, census, [STANDING_IN] * (label == REPAIR)))
+            for label, it in by_learner.items()
+        ]
         label, _, estimate = most_precise(results)
-        estimate = estimate.doubted(*[REPAIRED] * (label == REPAIR))
+        estimate = repaired(estimate) if label == REPAIR else estimate
         figures = {f"value with {it.name}": it.estimate.value for it in results[1:]}
         for name in _named("estimator", self.estimators).keys() & by_learner[label].keys():
             figures[f"value of {name}"] = by_learner[label][name].value
@@ -83,7 +92,9 @@ class Auto:
         parts |= second_opinions.parts(sample, built_in, check)
         return parts | _named("estimator", self.estimators)
 
-    def _combine(self, estimates: Mapping[str, Estimate], census: Census) -> Estimate:
+    def _combine(
+        self, estimates: Mapping[str, Estimate], census: Census, remarks: list[str]
+    ) -> Estimate:
         if "simulated" in estimates:
             chosen = replace(
                 estimates["simulated"], choice=second_opinions.WHY_SIMULATED, assumes=Simulated.tags
@@ -96,7 +107,8 @@ class Auto:
                 if drifts and tags.fixed_dynamics:  # another part may have seen it first
                     estimate = replace(estimate, allowance=math.inf).doubted(DRIFTING)
                 candidates.append(Candidate(name, tags, estimate))
-        selected = select(candidates, _memories(estimates), estimates["screening"], census)
+        remarks = remarks or second_opinions.remarks(estimates)
+        selected = select(candidates, _memories(estimates), estimates["screening"], census, remarks)
         return second_opinions.weigh(selected, estimates, drifts)
 
 

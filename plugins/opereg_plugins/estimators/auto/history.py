@@ -48,10 +48,14 @@ def run_history_tests(sample: Sample, inputs: Inputs) -> HistoryTests:
         return HistoryTests()
     if sample.discrete and inputs.repeats_states(sample):
         return _on_cells(_subsample(sample, MOST_ROWS), inputs)
-    columns = list(leaves(sample.source))
-    if sum(column[0].size for column in columns) > MOST_NUMBERS or np.ptp(sample.rewards) == 0:
+    if observation_size(sample) > MOST_NUMBERS or np.ptp(sample.rewards) == 0:
         return HistoryTests()
     return _on_features(_subsample(sample, MOST_FEATURE_ROWS), inputs)
+
+
+def observation_size(sample: Sample) -> int:
+    """The numbers and labels in one observation."""
+    return sum(column[0].size for column in leaves(sample.source))
 
 
 def _subsample(sample: Sample, most: int) -> Sample:

@@ -12,7 +12,7 @@ import numpy as np
 
 from opereg import InputError, Policy, Sample
 from opereg.plugin import Array, distinct, leaves, map_leaves, take
-from opereg_plugins.estimators.auto.history import centred, z_statistic
+from opereg_plugins.estimators.auto.history import centred, observation_size, z_statistic
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.subsamples import evenly
 
@@ -30,8 +30,7 @@ A policy that has learned something real is unsure only where little is at stake
 
 def overfit_z(sample: Sample) -> float:
     """At most standard normal for a target that has not seen these rewards."""
-    wide = sum(column[0].size for column in leaves(sample.source)) > MOST_NUMBERS
-    if sample.horizon > 1 or wide or not sample.discrete:
+    if sample.horizon > 1 or observation_size(sample) > MOST_NUMBERS or not sample.discrete:
         return 0.0
     observed = sample.outcome_factors > 0
     taken = np.exp(np.asarray(sample.target.log_probabilities))
@@ -76,9 +75,29 @@ def _jittered(sample: Sample, rows: Array) -> Array:
     def jitter(values: Array) -> Array:
         if not (moving := continuous(values)).any():
             return values
-        noise = size * np.nanstd(values, axis=0) * moving * rng.normal(size=values.shape)
-        limits = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        return (values + noise).clip(*limits).astype(values.dtype)
+        moved = values.reshape(len(values), -1).copy()
+        noise = rng.normal(size=moved.shape)
+        for column in np.flatnonzero(moving):
+            moved[:, column] = _moved(moved[:, column], size, noise[:, column])
+        return moved.reshape(values.shape)
 
     probabilities = policy(map_leaves(jitter, seen), np.zeros(len(rows), int))
     return probabilities[np.arange(len(rows)), sample.actions[rows]]
+
+
+def _moved(values: Array, size: float, noise: Array) -> Array:
+    """(n,) each number plus `size` standard deviations of its `noise`, within the logged range.
+
+    An atom stays, such as a dose or the 0 of an amount, since a real rule may well test for it. It
+    is a value that is logged more often than all its neighbours within reach together.
+    """
+    known = np.sort(values[np.isfinite(values)])
+    reach = size * known.std()
+
+    def within(distance: float) -> Array:
+        return known.searchsorted(values + distance, "right") - known.searchsorted(
+            values - distance
+        )
+
+    atoms = within(0) > np.maximum(within(reach) - within(0), 1)
+    return np.where(atoms, values, (values + reach * noise).clip(known[0], known[-1]))

@@ -64,11 +64,18 @@ def parts(
     return {**guess, "check": (near or [*candidates.values()])[-1]}
 
 
+def remarks(opinions: Mapping[str, Estimate]) -> list[str]:
+    """What the `parts` have against the assumptions of every candidate."""
+    hidden = "guess" in opinions and opinions["guess"].found(HIDDEN.code)
+    return ["a fitted model shows hidden state"] * hidden
+
+
 def weigh(estimate: Estimate, opinions: Mapping[str, Estimate], drifts: bool) -> Estimate:
     """The selected estimate, in the light of those of `parts`."""
     guess, check = opinions.get("guess"), opinions.get("check")
     if guess and check and guess.found(HIDDEN.code):
-        estimate = covering(estimate, check).doubted(HIDDEN)
+        estimate = covering(estimate, check)
+        estimate = estimate if estimate.found(HIDDEN.code) else estimate.doubted(HIDDEN)
     if guess:
         # The model is a Markov one too, so it falls with that assumption.
         tags = estimate.assumes or Tags()

@@ -51,8 +51,12 @@ def select(
     memories: Mapping[int, Estimate],
     screening: Estimate,
     census: Census,
+    remarks: Sequence[str] = (),
 ) -> Estimate:
-    """The candidate that assumes most among those that pass, adjusted by each of the `RULES`."""
+    """The candidate that assumes most among those that pass, adjusted by each of the `RULES`.
+
+    `remarks` say what other tests found. They only join the explanation.
+    """
     # On one step all assume the same.
     order = (lambda it: it.generality) if census.horizon > 1 else (lambda it: 0)
     left = [most_precise([*peers]) for _, peers in groupby(sorted(candidates, key=order), order)]
@@ -73,7 +77,7 @@ def select(
         figures["z of memory"] = max(abs(z_score(memory)) for memory in memories.values())
     return replace(
         estimate,
-        choice=_explain(choice),
+        choice=_explain(choice, remarks),
         assumes=choice.chosen.tags,
         diagnostics=tuple(figures.items()),
     )
@@ -236,7 +240,7 @@ def _worth_less(estimate: Estimate, episodes: float) -> bool:
     return estimate.effective_size is not None and estimate.effective_size < episodes
 
 
-def _explain(choice: Choice) -> str:
+def _explain(choice: Choice, remarks: Sequence[str]) -> str:
     name = choice.chosen.name
     if choice.blends:
         name = f"a blend of {name} and {choice.weaker[0].name}"
@@ -251,4 +255,9 @@ def _explain(choice: Choice) -> str:
     hidden = choice.evidence.screening.found(HIDDEN_STATE.code)
     if choice.weaker and (hidden or choice.evidence.suspected_bias(choice.chosen)):
         why.append("the past predicts its errors, and the interval allows for that")
+    elif hidden and choice.chosen.tags.markov:
+        why.append("the past predicts its errors, but no candidate that assumes less can run")
+    if choice.evidence.screening.found(OVERFIT.code):
+        why.append("the policy was fitted to these logs")
+    why += remarks
     return f"Chose {name}; {'; '.join(why) or 'no test found its assumptions broken'}."

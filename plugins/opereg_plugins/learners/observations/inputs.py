@@ -68,6 +68,15 @@ class Inputs:
         """(M, d) standardised numbers, and an indicator for each label."""
         return self.encoding(sample).at(sample, slice(None))
 
+    def n_columns(self, sample: Sample) -> int:
+        """d, found without making the matrix."""
+
+        def measure(block: Sample) -> int:
+            pairs = zip(self.encoding(block).coders, self.columns(block), strict=True)
+            return sum(code(column[:1]).shape[1] for code, (column, _) in pairs)
+
+        return sample.of_block((Inputs.n_columns, self.inputs), measure)
+
     def repeats_states(self, sample: Sample) -> bool:
         """Whether states recur often enough for a table of them to be filled."""
         if self.running_means:
