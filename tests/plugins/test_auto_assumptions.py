@@ -84,6 +84,23 @@ def test_hidden_state_behind_images_that_are_too_wide_to_repair(horizon):
     assert "no test found" not in report.notes[0]
 
 
+@pytest.mark.parametrize("kind", ["cells", "line"])
+@pytest.mark.parametrize("missing", [False, True])
+def test_hidden_state_is_found_whatever_the_origin_of_the_rewards(kind, missing):
+    rng = np.random.default_rng(1)
+    seen = rng.integers(3, size=(300, 6)) if kind == "cells" else rng.normal(size=(300, 6))
+    logs, unobserved = with_lasting_bonus(seen), missing & (rng.random(300) < 0.3)
+    known = ~(unobserved[logs.episodes] & (logs.steps == 5))
+
+    def evaluated(origin):
+        shifted = replace(logs, rewards=(logs.rewards + origin) * known, unobserved=unobserved)
+        return opereg.evaluate(shifted, [0.1, 0.9])
+
+    plain, shifted = evaluated(0), evaluated(1e4)
+    assert np.array(shifted.interval) - 6e4 == pytest.approx(plain.interval, abs=1e-4)
+    assert shifted.notes[0] == plain.notes[0] and "no test found" not in plain.notes[0]
+
+
 def test_hidden_state_that_two_tests_find_is_named_once():
     logs = with_lasting_bonus(np.random.default_rng(0).normal(size=(200, 8)))
     report = opereg.evaluate(logs, [0.05, 0.95], horizon=20)

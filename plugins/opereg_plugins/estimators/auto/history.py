@@ -94,7 +94,8 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     if not sample.discrete:
         actions = sample.actions - sample.actions.mean(axis=0)
         x = np.hstack([x, divide(actions, actions.std(axis=0))])
-    rewards = sample.logged_rewards - sample.logged_rewards.mean()
+    rewards = np.where(sample.outcome_factors > 0, sample.logged_rewards, sample.census.mean_reward)
+    rewards = rewards - rewards.mean()
     rewards = rewards / (rewards.std() or 1.0)
     by_step = np.bincount(sample.steps, rewards) / np.bincount(sample.steps)
     features = np.column_stack([_flexible(x, sample), sample.steps, by_step[sample.steps]])
@@ -121,7 +122,8 @@ def _flexible(x: Array, sample: Sample) -> Array:
 def _next_values(sample: Sample, states: Array, halves: Array) -> Array:
     """(N,) a summary of each next state: what the other half's episodes earned from it on."""
     rows, size = states[: sample.n_steps], states.max() + 1
-    rewards = sample.rewards
+    # Unless episodes end early, the rewards' origin only counts the steps left, which adds noise.
+    rewards = sample.rewards - (0.0 if sample.census.ends_early else sample.census.mean_reward)
     to_go = sample.episode_sum(rewards)[sample.episodes] - sample.cumulative(rewards) + rewards
     ahead = np.zeros(sample.n_steps)
     for half in halves == 0, halves == 1:
