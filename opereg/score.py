@@ -69,7 +69,7 @@ def score(sample: Sample, weights: Weights, values: Values | None = None) -> Est
     estimate = _censored(mean_score(sample, terms, values), sample, terms, terms, values)
     return replace(
         with_leverage(estimate, sample, factors, values),
-        support=StepSupport.of(sample, weights, weights.action != 0, alone=values is None),
+        support=StepSupport.of(sample, weights, weights.action != 0, values),
         approximate=weights.approximate,
     )
 
@@ -99,7 +99,7 @@ def normalised_score(
     log_mass, errors = _log_mass_and_errors(sample, log_weights, values)
     means = means or _StepMeans.of(sample, log_mass, errors)
     estimate, weighted = _normalised(sample, log_mass, errors, means, values)
-    support = StepSupport.of(sample, chained(sample, log_weights), weighted, values is None)
+    support = StepSupport.of(sample, chained(sample, log_weights), weighted, values)
     return replace(estimate, support=support)
 
 
@@ -204,7 +204,10 @@ def _log(values: Array) -> Array:
 
 def _fit(sample: Sample, values: Values) -> Fit:
     errors, starts = residuals(sample, values), float(len(sample.starts))
-    if (weights := sample.fit_weights(slice(None))) is None:
+    weights = sample.fit_weights(slice(None))
+    if not sample.has_residuals.all():
+        weights = sample.has_residuals * (1.0 if weights is None else weights)
+    if weights is None:
         outcomes = values.q + errors - _usual_outcomes(sample)
         sums = sample.n_steps, errors @ errors, outcomes.sum(), outcomes @ outcomes
     else:

@@ -83,7 +83,9 @@ class LoggedReturn:
             estimate = normalised_score(sample, np.zeros(sample.n_steps), values, total)
             return replace(estimate, moments=None)
         ones = np.broadcast_to(1.0, sample.n_steps)
-        return replace(score(sample, Weights(ones, ones)), support=None, moments=None)
+        estimate = score(sample, Weights(ones, ones))
+        value = estimate.value + sample.census.usual_tail
+        return replace(estimate, value=value, scored=value, support=None, moments=None)
 
 
 def without_markov(job: Job) -> Job | None:
@@ -98,5 +100,7 @@ def without_markov(job: Job) -> Job | None:
 
 
 def _extreme_returns(sample: Sample, _: Nuisances) -> tuple[float, float]:
-    returns = sample.episode_sum(sample.discounts * sample.rewards)
+    # Otherwise a censored episode would stretch the range by the rewards' origin.
+    origin = 0.0 if sample.census.ends_early else sample.census.mean_reward
+    returns = sample.episode_sum(sample.discounts * (sample.rewards - origin))
     return returns.min(), returns.max()

@@ -172,6 +172,17 @@ class Census:
             / self.n_episodes
         )
 
+    @property
+    def usual_tail(self) -> float:
+        """What the mean reward adds up to from the end of the logs to the horizon.
+
+        It stands for those steps where no episode ends early, as 0 may then be far from any reward.
+        """
+        if self.ends_early or not self.unlogged or self.gamma == 1:
+            return 0.0
+        discounts = self.gamma**self.length - self.gamma**self.horizon
+        return self.mean_reward * discounts / (1 - self.gamma)
+
     @cached_property
     def limits(self) -> Array:
         """(2, T + 1) the least and most that a value may be, at each step from 0 to T.

@@ -192,6 +192,12 @@ class Sample:
         return self._by_row(self.census.transitions)
 
     @cached_property
+    def has_residuals(self) -> Array:
+        """(N,) False at a step that shows neither the next observations nor the horizon."""
+        last = np.arange(self.census.length) + 1 == self.horizon
+        return self._by_row(self.census.transitions | last)
+
+    @cached_property
     def first(self) -> Array:
         """(n,) each episode's first row."""
         return self.for_all_targets("first", lambda: np.flatnonzero(self.steps == 0))

@@ -41,7 +41,8 @@ class Moments(Additive):
         if values is None:
             known, errors = sample.outcome_factors > 0, rewards
         else:
-            known, errors = sample.residual_factors > 0, divide(errors, sample.residual_factors)
+            known = (sample.residual_factors > 0) & sample.has_residuals
+            errors = divide(errors, sample.residual_factors)
             known &= True if values.novel is None else ~values.novel
         # Where events were all kept and other rows thinned, an event has the lesser weight.
         errors = sample.weighted_rows(errors)

@@ -8,7 +8,7 @@ import numpy as np
 
 from opereg.base.arrays import Additive, Array, divide
 from opereg.contracts.estimate import Estimate, Finding
-from opereg.contracts.predictions import Weights
+from opereg.contracts.predictions import Values, Weights
 from opereg.data.census import Census
 from opereg.data.sample import Sample
 from opereg.stats.positivity import unreplaced
@@ -29,6 +29,7 @@ class StepSupport(Additive):
         total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
             that have ended count with their last.
         outlasting: the weight of episodes that are still running where the logs stop.
+        carried: how many of those episodes have a fitted value for what follows the logs.
         alone: whether the estimate has no q to rest on.
     """
 
@@ -40,10 +41,13 @@ class StepSupport(Additive):
     squares: Array
     weighted: Array
     outlasting: float
+    carried: int
     alone: bool
 
     @classmethod
-    def of(cls, sample: Sample, weights: Weights, weighted: Array, alone: bool) -> StepSupport:
+    def of(
+        cls, sample: Sample, weights: Weights, weighted: Array, values: Values | None
+    ) -> StepSupport:
         ends, length = sample.last[sample.terminal[sample.last]], sample.census.length
 
         def with_ended(values: Array) -> tuple[Array, Array]:
@@ -58,6 +62,7 @@ class StepSupport(Additive):
         drop, drop_squares = _dropped(sample, weights)
         mass, total = with_ended(np.abs(action))
         outlast = ~sample.terminal[sample.last] & (sample.steps[sample.last] + 1 == length)
+        ahead = sample.successors[sample.last[outlast]]
         return cls(
             drop=drop,
             drop_squares=drop_squares,
@@ -67,11 +72,20 @@ class StepSupport(Additive):
             squares=with_ended(sample.weighted_rows(action**2))[1],
             weighted=with_ended(weighted)[1],
             outlasting=float(sample.weighted(action[sample.last])[outlast].sum()),
-            alone=alone,
+            carried=0 if values is None else int(np.count_nonzero(values.v[ahead[ahead >= 0]])),
+            alone=values is None,
         )
 
     def settle(self, estimate: Estimate, census: Census) -> Estimate:
         share, allowance = self._unsupported(census)
+        if tail := 0.0 if self.carried else census.usual_tail:
+            # A plug-in value stays as it is; what it is measured against moves.
+            moved = (
+                {"bias": estimate.bias - tail}
+                if estimate.bias
+                else {"value": estimate.value + tail}
+            )
+            estimate = replace(estimate, **moved)  # type: ignore[arg-type]
         # (sum W)^2 / sum W^2 at each step, and its harmonic mean over the target's visits.
         sizes = np.fmax(divide(self.total**2, self.squares), 0)
         visits = census.discounts * divide(self.mass, self.total, 1.0)

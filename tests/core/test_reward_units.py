@@ -22,6 +22,10 @@ def ended_at_the_horizon(logs, target, settings):
     return replace(logs, terminated=flags), target, settings
 
 
+def without_finals(logs, target, settings):
+    return replace(logs, final_observations=None, has_final=np.zeros(0, bool)), target, settings
+
+
 def balancing():
     logs = opereg.collect("CartPole-v1", "uniform", episodes=150, seed=0, horizon=40)
     return logs, lambda x: np.eye(2)[(x[:, 2] + 0.3 * x[:, 3] > 0) * 1], {"gamma": 0.99}
@@ -40,6 +44,8 @@ CASES = {
     "tabular, with endings": lambda: on_task("frozen-lake", 200),
     "ended at the horizon": lambda: ended_at_the_horizon(*on_task("ring:horizon=5", 200)),
     "unending": lambda: on_task("ring:horizon=inf,gamma=0.9", 100),
+    "unending, without finals": lambda: without_finals(*on_task("ring:horizon=inf,gamma=0.9", 100)),
+    "past the logs": lambda: without_finals(*on_task("ring:horizon=5", 20, horizon=9)),
     "drifting": lambda: on_task("seasons", 200),
     "features": lambda: on_task("toy", 100, horizon=6),
     "one step": lambda: on_task("bandit", 400),
@@ -82,3 +88,17 @@ def test_a_change_of_unit_only_rescales_the_answer(name, sign):
 def test_a_change_of_origin_only_shifts_the_answer_where_no_episode_ends_early(name):
     rng = np.random.default_rng(len(name))
     assert_follows(name, rng.uniform(0.1, 3), rng.choice([-1, 1]) * 10 ** rng.uniform(2, 5))
+
+
+@pytest.mark.parametrize("horizon", [60, np.inf])
+@pytest.mark.parametrize("finals", [True, False])
+def test_what_follows_the_logs_is_not_counted_as_zero(horizon, finals):
+    logs, target, settings = on_task("ring:horizon=30", 200, gamma=0.9, horizon=horizon)
+    logs = logs if finals else without_finals(logs, target, settings)[0]
+    settings["estimators"] = ["auto", "wdr", "wpdis"]
+    plain = opereg.evaluate(logs, target, **settings)
+    shifted = opereg.evaluate(replace(logs, rewards=logs.rewards + 100), target, **settings)
+    gap = 100 * (1 - 0.9**horizon) / 0.1
+    for name in plain:
+        assert shifted[name].value - gap == pytest.approx(plain[name].value, abs=0.01)
+    assert shifted.logged_return - gap == pytest.approx(plain.logged_return)

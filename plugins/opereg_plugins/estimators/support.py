@@ -31,7 +31,7 @@ def with_support(
     """
     errors, on_novel = residuals(sample, values), sample.weighted_rows(weights * novel)
     advantages, n = values.q + errors - values.v[: sample.n_steps], sample.n_steps
-    squares = sample.weighted_rows(advantages) @ advantages
+    squares = sample.weighted_rows(advantages * sample.has_residuals) @ advantages
     support = PooledSupport(
         *_choices(sample),
         per_row=np.array([1, rare, unseen, squares / n]) * n,
