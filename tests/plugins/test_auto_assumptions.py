@@ -51,6 +51,15 @@ def test_a_logger_that_saw_what_pays(kind, lasting):
     assert covers(report.interval, truth) and abs(report.value - truth) < 0.15
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_the_past_does_not_stand_in_for_what_the_logger_saw(seed):
+    hidden = np.random.default_rng(seed + 10).integers(2, size=(300, 1))
+    logs = swayed(np.broadcast_to(hidden, (300, 8)), "line", seed)
+    report = opereg.evaluate(logs, [0.2, 0.8])
+    assert "the logger acted on hidden state" in report.notes[0]
+    assert "repaired" not in codes(report) and covers(report.interval, 8 * (0.5 + 0.2 * 0.8))
+
+
 def test_a_logger_that_changed_for_no_reason_that_pays_is_still_pooled():
     logs = swayed(np.broadcast_to(np.arange(2000)[:, None] % 2, (2000, 4)))
     rewards = 0.2 * logs.actions + np.random.default_rng(2).normal(size=logs.n_steps)

@@ -43,7 +43,7 @@ class HistoryTests(NamedTuple):
 
 
 def run_history_tests(sample: Sample, inputs: Inputs) -> HistoryTests:
-    """For the state as `inputs` make it. On features, only hidden state can be told from misfit."""
+    """For the state as `inputs` make it. On features, confounding cannot be told from misfit."""
     if sample.length == 1 or sample.census.loose:
         return HistoryTests()
     if sample.discrete and inputs.repeats_states(sample):
@@ -90,7 +90,8 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
 
 
 def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
-    x, weights = inputs.matrix(sample)[: sample.n_steps], _weights(sample)
+    x = states = inputs.matrix(sample)[: sample.n_steps]
+    weights = _weights(sample)
     if not sample.discrete:
         actions = sample.actions - sample.actions.mean(axis=0)
         x = np.hstack([x, divide(actions, actions.std(axis=0))])
@@ -110,7 +111,17 @@ def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
     past = np.column_stack([*_earlier(sample, errors), columns[:, 1:].round(6)])
     explained = past @ np.linalg.lstsq(past, errors, rcond=None)[0]
     material = explained @ explained > MISFIT * np.sum((weights * rewards) ** 2)
-    return HistoryTests(_greatest_z(errors, *past.T) if material else 0.0)
+    hidden = _greatest_z(errors, *past.T) if material else 0.0
+    return HistoryTests(hidden, _swayed(sample, states, errors) if hidden > SIGNIFICANT else 0.0)
+
+
+def _swayed(sample: Sample, states: Array, errors: Array) -> float:
+    """The z with which earlier errors predict the logger's choice, given the step and the state."""
+    features = np.column_stack([_flexible(states, sample), sample.steps])
+    choices = action_features(sample)
+    choices = choices - features @ np.linalg.lstsq(features, choices, rcond=1e-10)[0]
+    _, past = _earlier(sample, errors)
+    return max(abs(z_statistic(past * choice)) for choice in choices.round(6).T)
 
 
 def _flexible(x: Array, sample: Sample) -> Array:
