@@ -83,9 +83,11 @@ class LoggedReturn:
             estimate = normalised_score(sample, np.zeros(sample.n_steps), values, total)
             return replace(estimate, moments=None)
         ones = np.broadcast_to(1.0, sample.n_steps)
-        estimate = score(sample, Weights(ones, ones))
+        estimate = replace(score(sample, Weights(ones, ones)), moments=None)
+        if sample.census.ends_early:  # its support allows for the episodes that outlast the logs
+            return estimate
         value = estimate.value + sample.census.usual_tail
-        return replace(estimate, value=value, scored=value, support=None, moments=None)
+        return replace(estimate, value=value, scored=value, support=None)
 
 
 def without_markov(job: Job) -> Job | None:

@@ -239,3 +239,21 @@ def test_logging_the_episodes_asked_for_gives_the_width():
 
     needed = gain(300, 0).episodes_for(0.15).total
     assert np.ptp(gain(needed, 1).interval) == pytest.approx(0.15, rel=0.2)
+
+
+def test_episodes_that_outlast_the_logs_are_no_gain():
+    rng, n = np.random.default_rng(0), 5000
+    lives = rng.geometric(0.15, n)
+    ends = np.minimum(lives, 20).cumsum()
+    logs = opereg.Trajectories(
+        observations=rng.integers(3, size=ends[-1]),
+        actions=rng.integers(2, size=ends[-1]),
+        rewards=np.ones(ends[-1]),
+        offsets=np.append(0, ends),
+        terminated=lives <= 20,
+        log_propensities=np.full(ends[-1], np.log(0.5)),
+        final_observations=rng.integers(3, size=n),
+    )
+    comparison = opereg.compare(logs, {"the same": [0.45, 0.55]}, horizon=100)
+    assert comparison["the same"].value == pytest.approx(1 / 0.15, abs=0.2)
+    assert not comparison.improvements
