@@ -103,6 +103,5 @@ def without_markov(job: Job) -> Job | None:
 
 def _extreme_returns(sample: Sample, _: Nuisances) -> tuple[float, float]:
     # Otherwise a censored episode would stretch the range by the rewards' origin.
-    origin = 0.0 if sample.census.ends_early else sample.census.mean_reward
-    returns = sample.episode_sum(sample.discounts * (sample.rewards - origin))
+    returns = sample.episode_sum(sample.discounts * (sample.rewards - sample.census.reward_origin))
     return returns.min(), returns.max()

@@ -173,6 +173,11 @@ class Census:
         )
 
     @property
+    def reward_origin(self) -> float:
+        """What rewards are measured from: their mean, unless early endings give 0 a meaning."""
+        return 0.0 if self.ends_early else self.mean_reward
+
+    @property
     def usual_tail(self) -> float:
         """What the mean reward adds up to from the end of the logs to the horizon.
 

@@ -132,7 +132,7 @@ class Candidate:
         """Whether this class lowers their held-out squared error significantly."""
         gains = (residuals**2 - self._errors(residuals, ridge) for ridge in RIDGES[1:])
         census = self._sample.census
-        rewards = self._rewards - self._ones * census.mean_reward * (not census.ends_early)
+        rewards = self._rewards - self._ones * census.reward_origin
         floor = NEGLIGIBLE * rewards @ rewards + len(rewards) * census.rounding**2
         return any(gain.sum() > SIGNIFICANT * np.linalg.norm(gain) + floor for gain in gains)
 

@@ -134,7 +134,7 @@ def _next_values(sample: Sample, states: Array, halves: Array) -> Array:
     """(N,) a summary of each next state: what the other half's episodes earned from it on."""
     rows, size = states[: sample.n_steps], states.max() + 1
     # Unless episodes end early, the rewards' origin only counts the steps left, which adds noise.
-    rewards = sample.rewards - (0.0 if sample.census.ends_early else sample.census.mean_reward)
+    rewards = sample.rewards - sample.census.reward_origin
     to_go = sample.episode_sum(rewards)[sample.episodes] - sample.cumulative(rewards) + rewards
     ahead = np.zeros(sample.n_steps)
     for half in halves == 0, halves == 1:
