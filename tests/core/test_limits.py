@@ -14,6 +14,7 @@ import pytest
 
 import opereg
 from opereg import InputError
+from opereg_adapters.tables.streams import database
 
 OPEREG = Path(sys.executable).with_name("opereg")
 
@@ -188,6 +189,27 @@ def test_ctrl_c_while_converting_leaves_no_file(tmp_path, out):
     walk(5000, 100, 0, features=4).save(tmp_path / "logs.parquet")
     command = [OPEREG, "convert", "logs.parquet", out]
     interrupt(tmp_path, command, lambda: any(tmp_path.glob(f".opereg-*/*{out}")))
+
+
+def test_ctrl_c_inside_a_query_is_not_called_bad_input():
+    def press(number: int) -> int:
+        signal.raise_signal(signal.SIGINT)
+        return number
+
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt), database("bad input.") as connection:
+            connection.execute("SET threads = 1")
+            connection.create_function("press", press, ["BIGINT"], "BIGINT")
+            connection.execute("SELECT press(1)").fetchall()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def test_a_file_that_mentions_an_interrupt_is_only_bad_input():
+    with pytest.raises(InputError, match="KeyboardInterrupt"), database("bad.") as connection:
+        connection.execute("SELECT 'KeyboardInterrupt'::INT")
 
 
 @pytest.mark.parametrize("q", ["tabular", "retrace:family=tabular"])

@@ -3,7 +3,9 @@
 import glob
 import re
 import shutil
+import signal
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,18 +21,39 @@ from opereg_adapters.tables.kinds import CODECS
 def database(advice: str) -> Iterator[Any]:
     import duckdb  # slow to import, and most tables need none of it
 
+    options: dict[str, Any] = {"autoinstall_known_extensions": False}
     try:
-        with duckdb.connect(config={"autoinstall_known_extensions": False}) as connection:
+        with _interruptible(), duckdb.connect(config=options) as connection:
             connection.execute("SET enable_progress_bar = false")
             yield connection
     except (duckdb.Error, pa.ArrowException, OSError) as error:  # Arrow passes on late ones
         # What follows these words is advice on DuckDB's own options, which users cannot set.
         cause = re.split(r"Possible |Try |\n\s*file ?=|\nLINE ", str(error))[0]
         raise InputError(f"{advice} ({' '.join(cause.split())[:400]})") from error
-    except RuntimeError as error:
-        if str(error) == "Query interrupted":  # DuckDB takes Ctrl-C for itself
-            raise KeyboardInterrupt from None
-        raise
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """Ctrl-C stays an interrupt, whichever error of its own DuckDB turns it into."""
+    usual, raised = signal.getsignal(signal.SIGINT), list[BaseException]()
+    if not callable(usual) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(number: int, frame: Any) -> None:
+        try:
+            usual(number, frame)
+        except BaseException as interrupt:
+            raised.append(interrupt)
+            raise
+
+    signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if raised:
+            raise raised[0] from None
 
 
 @contextmanager
