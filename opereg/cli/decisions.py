@@ -65,7 +65,7 @@ def _gate_line(comparison: Comparison, passing: list[str], margin: float) -> str
     claim = f"shown to gain more than {margin:g} over the logging policy"
     if margin < 0:
         claim = f"shown to lose less than {-margin:g} against the logging policy"
-    name = (passing or comparison.ranking)[0]
+    name = comparison.leader if comparison.leader in passing or not passing else passing[0]
     gain = comparison.difference(name)
     evidence = f"The gain of {name} is {gain.interval[0]:.3g} to {gain.interval[1]:.3g}"
     if passing:

@@ -10,9 +10,9 @@ from typing import Any
 from opereg.base.checks import check_number
 from opereg.base.errors import import_extra
 from opereg.base.jsonable import jsonable
+from opereg.report.caution import merits
 from opereg.report.differences import Difference, headline, simultaneous_level
 from opereg.report.display import Displayed
-from opereg.report.ranking import rank
 from opereg.report.report import FORMAT_VERSION, Report, json_scalar
 from opereg.report.wording import digits
 
@@ -83,12 +83,9 @@ class Comparison(Displayed):
 
     @cached_property
     def ranking(self) -> list[str]:
-        """The names, best first. An uncertain estimate counts for less than it says."""
-        if self.logged_return is None:
-            proven = {winner for winner, _ in self._wins}
-        else:
-            proven = {name for name in self if self.difference(name).exceeds(0)}
-        return rank(self.reports, self.beats, proven)
+        """The names by estimate, highest first: the best guess at the order, and no claim."""
+        values = {name: it.value for name, it in self.reports.items() if math.isfinite(it.value)}
+        return sorted(self, key=lambda name: -values.get(name, -math.inf))
 
     @property
     def could_be_best(self) -> list[str]:
@@ -107,10 +104,12 @@ class Comparison(Displayed):
 
     @property
     def recommended(self) -> str | None:
-        """The best improvement, or with no value for the logging policy, a clear winner."""
-        if self.logged_return is not None:
-            return next(iter(self.improvements), None)
-        return self.ranking[0] if len(self.could_be_best) == 1 < len(self) else None
+        """The safest improvement, or with no value for the logging policy, a clear winner."""
+        if self.logged_return is None:
+            return self.could_be_best[0] if len(self.could_be_best) == 1 < len(self) else None
+        shown, merit = self.improvements, merits(self.reports)
+        unbeaten = [name for name in shown if not any(self.beats(it, name) for it in shown)]
+        return max(unbeaten or shown, key=lambda name: merit.get(name, -math.inf), default=None)
 
     @property
     def leader(self) -> str:
@@ -167,7 +166,7 @@ class Comparison(Displayed):
         )
 
     def to_frame(self) -> Any:
-        """A pandas frame with a row for each policy, best first."""
+        """A pandas frame with a row for each policy, in the order of `ranking`."""
         rows, best = [], self.could_be_best
         for place, name in enumerate(self.ranking, 1):
             report = self[name]

@@ -12,7 +12,7 @@ from opereg.views.terminal import STYLES, fact_grid, text
 
 
 def render(comparison: Comparison) -> RenderableType:
-    """The recommendation first, then the candidates, best first, then what it all rests on."""
+    """The recommendation first, then the candidates by estimate, then what it all rests on."""
     advice = text(comparison.recommendation, "bold")
     found = [
         (title.title(), "\n".join([name, *(f"  {line}" for line in section.lines())]))
@@ -43,6 +43,8 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
     """What the comparison found and rests on, as titled lines."""
     first, logged = comparison.first, comparison.logged_return
     rows = [("Could be best", ", ".join(comparison.could_be_best))]
+    if comparison.leader != comparison.ranking[0]:
+        rows.append(("Order", "by estimate alone; the choice also weighs how sure each one is"))
     if logged is not None:
         kind = f"{first.level * 100:g}% {first.interval_method}".removesuffix(" normal")
         gain = f"over the logging policy's {logged:.4g}; these {kind} intervals"

@@ -14,7 +14,6 @@ from scipy.stats import norm, studentized_range
 import opereg
 import tiny_mdp as mdp
 from opereg import Comparison, Estimate, InputError
-from opereg.api.tasks.selection import spearman
 from opereg.components.registry import component
 from opereg.report.differences import simultaneous_level, subtract
 from opereg.stats import inference
@@ -126,33 +125,43 @@ def test_no_claim_rests_on_an_unreliable_estimate():
     doubtful = report_of(Estimate(5.0, noise(0.1, 0)), "unreliable")
     found = Comparison({"a": doubtful, "b": report_of(Estimate(0.0, noise(0.1, 1)))})
     assert found.improvements == []
-    assert found.could_be_best == ["b", "a"]
+    assert found.could_be_best == found.ranking == ["a", "b"]
 
 
 @pytest.mark.parametrize("wild", [(50, 40), (50, 0.1, 100), (50, 0.1, math.inf), (1e6, 1e6)])
 @pytest.mark.parametrize("others", [1, 2, 6])
-def test_a_huge_uncertain_estimate_does_not_come_first(wild, others):
+def test_a_huge_uncertain_estimate_ranks_first_but_is_not_recommended(wild, others):
     precise = {f"p{k}": (1 + k / 2, 0.05) for k in range(others)}
-    ranking = comparison_of(wild=wild, **precise).ranking
-    assert ranking[0] == f"p{others - 1}"
+    found = comparison_of(wild=wild, **precise)
+    assert found.ranking == ["wild", *reversed(precise)]
+    assert found.recommended == found.leader == f"p{others - 1}"
+    assert "wild" not in found.improvements
+    assert "by estimate alone" in repr(found)
 
 
-@pytest.mark.parametrize("wild", [(50, 3, math.inf), (50, 0.1, 100), (3, 0.1, math.inf)])
-def test_a_wild_estimate_comes_after_every_clear_improvement(wild):
-    good = {"a": (1, 0.05), "b": (1.5, 0.05), "c": (2, 0.05)}
-    found = comparison_of(wild=wild, bad=(-1, 0.05), **good)
-    assert found.ranking == ["c", "b", "a", "wild", "bad"]
+def test_of_two_improvements_the_surer_is_recommended():
+    found = comparison_of(vague=(2.2, 0.05, 1.5), sure=(2, 0.05), low=(1, 0.05))
+    assert found.improvements == found.ranking == ["vague", "sure", "low"]
+    assert found.recommended == "sure"
+
+
+@settings(derandomize=True, max_examples=20, deadline=None)
+@given(
+    st.dictionaries(
+        st.integers(-50, 50),
+        st.tuples(st.sampled_from([0.01, 3, 100]), st.sampled_from([0, 20, math.inf])),
+        min_size=1,
+        max_size=6,
+    )
+)
+def test_the_ranking_follows_the_estimates_whatever_their_doubt(doubts):
+    candidates = {str(value): (value, *doubt) for value, doubt in doubts.items()}
+    found = comparison_of(failed=(math.nan, 1), overflowed=(math.inf, 1), **candidates)
+    assert found.ranking == [*map(str, sorted(doubts, reverse=True)), "failed", "overflowed"]
+    assert found.recommended in (found.improvements or [None])
+    assert not any(found.beats(it, found.recommended) for it in found.improvements)
     blind = Comparison({name: replace(found[name], logged=None) for name in found})
     assert blind.ranking == found.ranking
-
-
-@pytest.mark.parametrize("bounded", [0, 1, 2])
-def test_unbounded_estimates_keep_their_order(bounded):
-    values = np.linspace(-20, 160, 10)
-    found = comparison_of(
-        **{f"p{k}": (it, 2, 0 if k < bounded else math.inf) for k, it in enumerate(values)}
-    )
-    assert spearman(values, -np.array([found.ranking.index(name) for name in found])) > 0.9
 
 
 @settings(derandomize=True, max_examples=20, deadline=None)

@@ -1,7 +1,7 @@
-"""An order of policies that does not reward noise."""
+"""What each estimate is worth to someone who must act on it. The highest is often the noisiest."""
 
 import math
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import ndtri
@@ -9,40 +9,16 @@ from scipy.special import ndtri
 from opereg.base.arrays import Array
 from opereg.report.report import Report, Result
 
-VAGUE = 2.0
-"""An interval is vague if it is this many times as wide as sampling error alone would make it."""
 
-
-def rank(
-    reports: Mapping[str, Report], beats: Callable[[str, str], bool], proven: Set[str]
-) -> list[str]:
-    """Best first, by `cautious_values`. None comes after a policy that it is shown to beat.
-
-    First place is a choice, so all doubt counts against it. Below it only sampling error does:
-    allowances are worst cases, and would bury estimates that mostly are in the right order. But
-    an unreliable or vague estimate waits for the policies that are `proven` to be good.
-    """
+def merits(reports: Mapping[str, Report]) -> dict[str, float]:
+    """The `cautious_values` of the finite estimates, against which all of their doubt counts."""
     results = {name: report[report.estimator] for name, report in reports.items()}
     known = {name: it for name, it in results.items() if math.isfinite(it.value + it.stderr)}
-    order: list[str] = []
-    if known:
-        values, stderrs = np.array([(it.value, it.stderr) for it in known.values()]).T
-        z = float(ndtri((1 + next(iter(reports.values())).level) / 2))
-        vague = {name for name, it in known.items() if _vague(it, z)} - proven
-        for spreads, places in (_doubts(list(known.values()), z), 1), (stderrs, len(known) - 1):
-            merits = dict(zip(known, cautious_values(values, spreads), strict=True))
-            for _ in range(places):
-                left = [name for name in known if name not in order]
-                ready = [name for name in left if not any(beats(it, name) for it in left)] or left
-                if not proven.isdisjoint(left):
-                    ready = [name for name in ready if name not in vague] or ready
-                order.append(max(ready, key=merits.__getitem__))
-    return order + [name for name in results if name not in known]
-
-
-def _vague(result: Result, z: float) -> bool:
-    low, high = result.interval
-    return result.verdict == "unreliable" or high - low > VAGUE * 2 * z * result.stderr
+    if not known:
+        return {}
+    z = float(ndtri((1 + next(iter(reports.values())).level) / 2))
+    values = np.array([it.value for it in known.values()])
+    return dict(zip(known, cautious_values(values, _doubts([*known.values()], z)), strict=True))
 
 
 def _doubts(results: list[Result], z: float) -> Array:
