@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     )
     from opereg.base.errors import StepError, import_extra
     from opereg.base.memo import Memo
+    from opereg.base.progress import working
     from opereg.contracts.estimate import Bounds, Finding
     from opereg.contracts.predictions import Model
     from opereg.contracts.tags import Tags
@@ -48,6 +49,7 @@ _HOMES = {
     "fingerprints group leaves map_leaves scramble take",
     "base.errors": "StepError import_extra",
     "base.memo": "Memo",
+    "base.progress": "working",
     "contracts.estimate": "Bounds Finding",
     "contracts.predictions": "Model",
     "contracts.tags": "Tags",

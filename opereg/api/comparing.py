@@ -7,7 +7,7 @@ from dataclasses import fields, replace
 from typing import Any
 
 from opereg.api.candidates import distinct, gather
-from opereg.api.evaluation import Evaluation, reports_of, with_extras
+from opereg.api.evaluation import reports_of, with_extras
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
@@ -41,8 +41,9 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     shared = Memo() if len(sources) > 1 and chosen.repeats == 1 else None
     opened = LogSource.open(logs, chosen)
     problems = {key: Problem.of(opened, source, chosen, shared) for key, source in sources.items()}
-    evaluations = [Evaluation(problem.afresh()) for problem in problems.values()]
-    by_source = dict(zip(sources, reports_of(evaluations), strict=True))
+    by_source = dict(
+        zip(sources, reports_of([*map(Problem.afresh, problems.values())]), strict=True)
+    )
     names = distinct([name or by_source[id(source)].policy for name, source in found])
     reports = {
         name: replace(by_source[id(source)], policy=name)

@@ -97,7 +97,7 @@ def evaluate(
 
 def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
     problem = Problem.of(LogSource.open(logs, settings), policy, settings)
-    return with_extras(reports_of([Evaluation(problem)])[0], problem)
+    return with_extras(reports_of([problem])[0], problem)
 
 
 class Evaluation:
@@ -122,9 +122,14 @@ class Evaluation:
         return report
 
 
-def reports_of(evaluations: list[Evaluation]) -> list[Report]:
-    """Runs each, and empties the list as it goes, so that one policy's work is held at a time."""
-    settings = evaluations[0].problem.settings
+def reports_of(problems: list[Problem]) -> list[Report]:
+    """Empties the list as it goes, so that one policy's fits are held at a time."""
+    settings, evaluations = problems[0].settings, []
+    # An estimator may train a model to learn which nuisances it needs, so this can be slow too.
+    with _working("Preparing", len(problems), settings) as advance:
+        while problems:
+            evaluations.append(Evaluation(problems.pop(0)))
+            advance()
     steps = sum(
         len({(it.problem, need) for it in its.jobs for need in it.needs}) for its in evaluations
     )

@@ -7,6 +7,7 @@ on its own. They are held whole only for a component that cannot stream, and onl
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial, reduce
 from operator import add
@@ -131,7 +132,8 @@ def fit_roles(
     with Parallel(problem.settings.n_jobs, require="sharedmem") as threads:
 
         def fit(need: str | Need) -> Fitted:
-            models = threads(delayed(quietly)(fold.model, need) for fold in folds)
+            # Each thread gets this one's context, which holds the progress bar.
+            models = threads([delayed(copy_context().run)(quietly, it.model, need) for it in folds])
             return Fitted(roles.title(need), dict(zip(indices, models, strict=True)))
 
         for need in needs:

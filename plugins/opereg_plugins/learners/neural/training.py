@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from opereg import Sample
-from opereg.plugin import Array, chunks, divide
+from opereg.plugin import Array, chunks, divide, working
 from opereg_plugins.learners.neural.network import Network
 from opereg_plugins.learners.subsamples import shuffled_episodes
 
@@ -52,19 +52,21 @@ def train(network: Network, sample: Sample, codes: Array, outcomes: Outcomes, ep
         return (predicted - network.tensor(targets[rows])).square().mean(dim=0)
 
     best, least, waited = network.weights, np.inf, 0
-    for _ in range(epochs):
-        with torch.enable_grad():
-            for rows in chunks(network.rng.permutation(fitted), size):
-                optimizer.zero_grad()
-                errors(network(sample.points[rows]), rows).sum().backward()
-                optimizer.step()
-        hidden, targets, _ = renewed()
-        with torch.no_grad():
-            loss = float(errors(network.tensor(hidden[judged]), judged)[:n_main].mean())
-        waited = 0 if loss < least - PROGRESS else waited + 1
-        if loss < least:
-            best, least = [weight.detach().clone() for weight in network.weights], loss
-        if waited == PATIENCE:
-            break
+    with working("Training the network") as advance:
+        for _ in range(epochs):
+            with torch.enable_grad():
+                for rows in chunks(network.rng.permutation(fitted), size):
+                    optimizer.zero_grad()
+                    errors(network(sample.points[rows]), rows).sum().backward()
+                    optimizer.step()
+            hidden, targets, _ = renewed()
+            with torch.no_grad():
+                loss = float(errors(network.tensor(hidden[judged]), judged)[:n_main].mean())
+            waited = 0 if loss < least - PROGRESS else waited + 1
+            if loss < least:
+                best, least = [weight.detach().clone() for weight in network.weights], loss
+            advance()
+            if waited == PATIENCE:
+                break
     for weight, kept in zip(network.weights, best, strict=True):
         weight.data = kept.data
