@@ -33,7 +33,7 @@ test-oldest test-newest: test-%: .venv-%/.installed
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)
 	$(INSTALL) torch==2.13.0
-	$(INSTALL) -e ".[dev,d3rlpy,dask,minari,rllib,sb3,sepsis]"
+	$(INSTALL) -e ".[dev,control,d3rlpy,dask,minari,rllib,sb3,sepsis]"
 	touch $@
 
 .venv-newest/.installed: pyproject.toml

@@ -26,7 +26,9 @@ def built_in(kind):
         missing = name in EXTRAS and importlib.util.find_spec(EXTRAS[name]) is None
         return pytest.mark.skipif(missing, reason="needs an extra")
 
-    return [pytest.param(it.name, marks=needs_extra(it.name)) for it in specs(kind) if it.built_in]
+    # The control tasks are slow to simulate: test_environments_control.py checks shorter ones.
+    entries = [it for it in specs(kind) if it.built_in and ".control." not in it.target]
+    return [pytest.param(it.name, marks=needs_extra(it.name)) for it in entries]
 
 
 def known(states, actions=None):

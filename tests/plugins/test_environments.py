@@ -24,6 +24,7 @@ NAMES = [
     pytest.param(entry.name, marks=[needs_sepsis] * (entry.name == "icu-sepsis"))
     for entry in specs("environment")
     if entry.built_in and entry.name not in ("linear-quadratic", "pendulum")  # continuous actions
+    if ".control." not in entry.target  # in test_environments_control.py
 ]
 GRIDS = {
     "cliff-walking": CliffWalkingEnv,

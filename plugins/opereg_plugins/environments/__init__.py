@@ -21,6 +21,12 @@ _TASKS = [
     ("poor-overlap", "poor_overlap:PoorOverlap", "The target goes where the logs do not"),
     ("linear-quadratic", "linear_quadratic:LinearQuadratic", "Linear, with continuous actions"),
     ("pendulum", "pendulum:Pendulum", "Pendulum: three features, one continuous torque"),
+    ("hopper", "control.tasks:Hopper", "MuJoCo's Hopper (extra: control)"),
+    ("half-cheetah", "control.tasks:HalfCheetah", "MuJoCo's HalfCheetah (extra: control)"),
+    ("ant", "control.tasks:Ant", "MuJoCo's Ant: 105 features (extra: control)"),
+    ("lunar-lander", "control.tasks:LunarLander", "LunarLander: contacts (extra: control)"),
+    ("acrobot", "control.tasks:Acrobot", "Acrobot: six features, three actions"),
+    ("breakout", "control.tasks:Breakout", "MinAtar's Breakout: images (extra: control)"),
 ]
 
 
