@@ -16,11 +16,10 @@ import numpy as np
 import torch
 
 BATCHES, BATCH_SIZE = 12_000, 256
-HIDDEN = (128, 128)
+HIDDEN = (128, 128, 128)
 LEARNING_RATE, POLYAK = 1e-3, 0.05
 DRAWS = 8
 """Actions drawn in advance from a continuous policy, at each observation."""
-DECAY = False
 
 
 class Networks(torch.nn.Module):
@@ -87,8 +86,6 @@ def fqe(logs, policies, gamma, horizon, batches=BATCHES):
 
     optimizer = torch.optim.Adam(online.parameters(), LEARNING_RATE, fused=True)
     for batch in range(batches):
-        if DECAY:
-            optimizer.param_groups[0]["lr"] = LEARNING_RATE * (1 - batch / batches)
         rows = torch.randint(logs.n_steps, (BATCH_SIZE,))
         left = torch.randint(1, horizon + 1, (BATCH_SIZE,))
         later = discounts[rows] * (left > 1) * v(following[rows], left - 1, batch % DRAWS)
