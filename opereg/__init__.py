@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from opereg.api.comparing import compare
     from opereg.api.direct import from_arrays
     from opereg.api.evaluation import evaluate
+    from opereg.api.evaluator import Evaluator
     from opereg.api.inspection import inspect
     from opereg.api.rollouts.collection import collect
     from opereg.api.rollouts.recording import Recorder
@@ -42,6 +43,7 @@ _HOMES = {
     "api.comparing": "compare",
     "api.direct": "from_arrays",
     "api.evaluation": "evaluate",
+    "api.evaluator": "Evaluator",
     "api.inspection": "inspect",
     "api.rollouts.collection": "collect",
     "api.rollouts.recording": "Recorder",

@@ -26,7 +26,7 @@ PAGES = [
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```\n(?:\n```text\n(.*?)^```)?", re.DOTALL | re.MULTILINE)
 USERS_FILE = re.compile(r"\b(logs\.parquet|visits\.csv|human-v2)\b")
 """Commands on these stand for a reader's own files, and are not run."""
-NEEDS = {"docs/d3rlpy.md": "d3rlpy"}
+NEEDS = {"docs/d3rlpy.md": "d3rlpy", "docs/training.md": "stable_baselines3"}
 
 
 def read(name):

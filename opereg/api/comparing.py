@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 from opereg.api.candidates import distinct, gather
@@ -31,14 +31,10 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     Raises:
         InputError: for bad input, or a combination that cannot work.
     """
-    known = [field.name for field in fields(Settings)]
-    if unknown := [name for name in settings if name not in known]:
-        raise InputError(f"there is no setting {unknown[0]}. Use {', '.join(known)}.")
-    chosen, (found, notes) = Settings(**settings), gather(policies)
+    chosen, (found, notes) = Settings.of(settings), gather(policies)
     check_paired(chosen.interval, "a comparison")
     sources = {id(source): _named(name, source) for name, source in found}
-    # Each further split into folds would leave its own copy of the logs among the shared work.
-    shared = Memo() if len(sources) > 1 and chosen.repeats == 1 else None
+    shared = Memo() if len(sources) > 1 else None
     opened = LogSource.open(logs, chosen)
     problems = {key: Problem.of(opened, source, chosen, shared) for key, source in sources.items()}
     by_source = dict(

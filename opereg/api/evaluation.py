@@ -96,7 +96,10 @@ def evaluate(
 
 
 def _evaluate_one(logs: Any, policy: Any, settings: Settings) -> Report:
-    problem = Problem.of(LogSource.open(logs, settings), policy, settings)
+    return report_of(Problem.of(LogSource.open(logs, settings), policy, settings))
+
+
+def report_of(problem: Problem) -> Report:
     return with_extras(reports_of([problem])[0], problem)
 
 

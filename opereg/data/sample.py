@@ -222,7 +222,7 @@ class Sample:
         return self._own.get(key, make)
 
     def for_all_targets(self, key: Hashable, make: Callable[[], T]) -> T:
-        """`make()`, which must not read the target. A comparison's targets share the result."""
+        """`make()`, which must not read the target. All targets on these logs share the result."""
         return make() if self._alike is None else self._alike.get(key, make)
 
     def forget(self, key: Hashable) -> None:
@@ -328,11 +328,13 @@ class Sample:
             sample, rewards=usual + sample.outcome_factors * (self.logged_rewards - usual)
         )
 
-    def part(self, episodes: Array) -> Sample:
-        """The sample of the episodes that a (n,) mask selects."""
+    def part(self, episodes: Array, shared: bool = False) -> Sample:
+        """The sample of the episodes that a (n,) mask selects.
+
+        A `shared` one is kept for all targets, along with what its `for_all_targets` holds.
+        """
         make, key = partial(self._layout, episodes), np.packbits(episodes).tobytes()
-        # The folds' training parts overlap, so together they would be many copies of the sample.
-        points, layout = make() if episodes.mean() > 0.5 else self.for_all_targets(key, make)
+        points, layout = self.for_all_targets(key, make) if shared else make()
         rows = points[: len(layout["actions"])]
         return replace(
             self,

@@ -33,7 +33,7 @@ def sample_of(
         policy: the target; None for the probabilities in the logs.
         behavior: the logging policy, if it is to replace the logged propensities.
         shown: the whole logs' discrete actions, of which a block may lack some.
-        shared: where the policies of a comparison keep what they have in common on this block.
+        shared: where the policies on these logs keep what they have in common on this block.
     """
     finals, memo = used_finals(logs, policy, census.horizon), shared or Memo()
     layout, asked = memo.get(finals.tobytes(), lambda: (_layout(logs, census, finals), Memo()))

@@ -38,7 +38,8 @@ class Split:
 
         def split() -> dict[int, Sample]:
             folds = self.assign(sample.keys)
-            return {int(fold): sample.part(folds == fold) for fold in np.unique(folds)}
+            shared = self.repeat == 0  # each further split would keep one more copy of the logs
+            return {int(it): sample.part(folds == it, shared) for it in np.unique(folds)}
 
         return sample.remember(self, split)
 

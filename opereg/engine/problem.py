@@ -45,7 +45,7 @@ class Problem:
     Attributes:
         policy: the target; None for the probabilities in the logs.
         behavior: the logging policy, if the user gave it.
-        shared: where the policies of a comparison keep the work that depends on none of them.
+        shared: where the policies on this source keep the work that depends on none of them.
         staying: from a block to its rows' probabilities of staying, if those were modelled.
     """
 

@@ -77,6 +77,13 @@ class Settings:
             except InputError as error:
                 raise InputError(f"behavior: no such file, and {error}") from error
 
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Settings:
+        known = [it.name for it in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise InputError(f"there is no setting {unknown[0]}. Use {', '.join(known)}.")
+        return cls(**given)
+
     def plain(self) -> Settings:
         """The same without any analysis."""
         return replace(self, **{it.name: it.default for it in fields(self) if it.metadata})  # type: ignore[arg-type]

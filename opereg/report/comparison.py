@@ -11,7 +11,7 @@ from opereg.base.checks import check_number
 from opereg.base.errors import import_extra
 from opereg.base.jsonable import jsonable
 from opereg.report.caution import merits
-from opereg.report.differences import Difference, headline, simultaneous_level
+from opereg.report.differences import Difference, check_paired, headline, simultaneous_level
 from opereg.report.display import Displayed
 from opereg.report.report import FORMAT_VERSION, Report, json_scalar
 from opereg.report.wording import digits
@@ -31,6 +31,9 @@ class Comparison(Displayed):
     notes: tuple[str, ...] = ()
 
     _view = "comparisons"
+
+    def __post_init__(self) -> None:
+        check_paired(self.first.interval_method, "a comparison")
 
     def __getitem__(self, name: str) -> Report:
         return self.reports[self._name(name)]

@@ -9,12 +9,16 @@ from opereg import InputError, Trajectories, collect, epsilon_greedy, evaluate, 
 from opereg_adapters.d3rlpy.evaluator import OffPolicyEvaluator
 from opereg_adapters.d3rlpy.frames import stack_frames
 from opereg_adapters.d3rlpy.logs import to_d3rlpy
-from opereg_adapters.d3rlpy.overlap import count_shared
+from opereg_adapters.held_out import count_shared
+from opereg_plugins.learners.least_squares import Linear
 
 d3rlpy = pytest.importorskip("d3rlpy")
 
 SETTINGS = {"estimators": ["pdis"], "gamma": 0.9}
-TRAINING, HELD_OUT = (collect("CartPole-v1", "uniform", 30, horizon=5, seed=it) for it in (0, 1))
+TRAINING = collect("CartPole-v1", "uniform", 30, horizon=5)
+UNVARIED = collect("CartPole-v1", "uniform", 200, horizon=5, seed=1)
+"""Its rewards are all 1, which makes every estimate unreliable."""
+HELD_OUT = replace(UNVARIED, rewards=UNVARIED.observations[:, 1])
 
 
 def soft(algo):
@@ -22,6 +26,7 @@ def soft(algo):
 
 
 def fit(dataset, **evaluators):
+    d3rlpy.seed(0)
     algo, quiet = d3rlpy.algos.DQNConfig().create(), d3rlpy.logging.NoopAdapterFactory()
     options = {"evaluators": evaluators, "logger_adapter": quiet, "show_progress": False}
     return algo, [metrics for _, metrics in algo.fit(dataset, 4, 2, **options)]
@@ -34,11 +39,31 @@ def buffer(episodes, n_frames=1):
 
 def test_the_evaluator_scores_each_epoch():
     evaluator = OffPolicyEvaluator(HELD_OUT, soft, **SETTINGS)
-    algo, epochs = fit(to_d3rlpy(TRAINING), ope=evaluator)
+    algo, epochs = fit(to_d3rlpy(TRAINING), **evaluator.with_interval("ope"))
     assert [metrics["ope"] for metrics in epochs] == [it.value for it in evaluator.reports]
-    assert epochs[1]["ope"] == evaluate(HELD_OUT, soft(algo), **SETTINGS).value
+    fresh = evaluate(HELD_OUT, soft(algo), **SETTINGS)
+    assert evaluator.reports[1].to_dict() == fresh.to_dict()
+    assert (epochs[1]["ope_low"], epochs[1]["ope_high"]) == fresh.interval
+    assert list(evaluator.comparison()) == ["epoch 1", "epoch 2"]
     with pytest.raises(InputError, match="gama"):
         OffPolicyEvaluator(HELD_OUT, gama=0.9)
+
+
+def test_an_unreliable_estimate_is_not_logged_as_a_number(caplog):
+    evaluator = OffPolicyEvaluator(UNVARIED, soft, **SETTINGS)
+    _, epochs = fit(to_d3rlpy(TRAINING), **evaluator.with_interval())
+    assert np.isnan([epochs[1][name] for name in ("value", "value_low", "value_high")]).all()
+    assert evaluator.reports[1].verdict == "unreliable"
+    assert np.isfinite(evaluator.reports[1].value)
+    assert "epoch 2 is unreliable" in caplog.text
+
+
+def test_epochs_share_the_work_that_reads_no_policy():
+    encoded = []
+    learner = Linear(encoder=lambda seen: encoded.append(len(seen)) or seen)
+    evaluator = OffPolicyEvaluator(HELD_OUT, soft, estimators="dm", q=learner)
+    fit(to_d3rlpy(TRAINING), ope=evaluator)
+    assert (len(evaluator.reports), len(encoded)) == (2, 1)
 
 
 def test_training_episodes_are_refused_however_they_arrive(tmp_path):
@@ -48,7 +73,7 @@ def test_training_episodes_are_refused_however_they_arrive(tmp_path):
         dataset.dump(file)
     sources = [TRAINING, dataset, tmp_path / "logs.csv", tmp_path / "logs.h5"]
     sources += [stack_frames(TRAINING, 2), dataset.episodes[::-1]]
-    one = [*to_d3rlpy(HELD_OUT).episodes[1:], dataset.episodes[7]]
+    one = [*to_d3rlpy(HELD_OUT).episodes[1:30], dataset.episodes[7]]
     for source, shared in [*((it, 30) for it in sources), (one, 1)]:
         with pytest.raises(InputError, match=rf"^{shared} of .* 30 .*logs\.split\(fraction, seed"):
             fit(dataset, ope=OffPolicyEvaluator(source))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
@@ -54,11 +55,16 @@ class Neural(Learned):
         from opereg_plugins.learners.behavior.classifier import Classifier
 
         rows, learner = fold.train, Classifier if fold.sample.discrete else Density
-        actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)
-        hidden = self._learn(fold, actions[:, :0], lambda *_: (actions, actions[:, :0]))
-        # These learners cache their work under their id, so the instance must stay alive.
-        key = "neural behavior", self, fold.index
-        return fold.shared(key, lambda: learner(encoder=lambda _: hidden)).fit_behavior(fold)
+
+        def fit(_: Sample) -> Any:
+            actions = action_code(rows, "quadratic", fold.seed).of(rows.actions)
+            hidden = self._learn(fold, actions[:, :0], lambda *_: (actions, actions[:, :0]))
+            return learner(encoder=lambda _: hidden)
+
+        # The network reads no target. And the block keeps what is made of each encoder, so a new
+        # one for each target would pile up there.
+        key = Neural.fit_behavior, self, rows.ids.tobytes()
+        return fold.sample.of_block(key, fit).fit_behavior(fold)
 
     def make_family(self, fold: Fold) -> Features:
         rows, size = fold.train, len(fold.sample.points)

@@ -1,21 +1,48 @@
-"""Whether held-out episodes are among a d3rlpy dataset's, judged by their content."""
+"""Whether held-out episodes are among those that a model trains on, judged by their content."""
 
 from collections import Counter
 from collections.abc import Sequence
 from hashlib import blake2b
-from typing import Any
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import bdtrc
 
-from opereg.plugin import Array
+from opereg import InputError, Trajectories
+from opereg.plugin import Array, leaves
 
 LEVEL = 1e-5
 """How often independent episodes may be taken for shared ones."""
 
 
+class Episode(NamedTuple):
+    """The fields that are read here, as d3rlpy's episodes have them."""
+
+    observations: Sequence[Array]
+    actions: Array
+
+
+def episodes_of(logs: Trajectories) -> list[Episode]:
+    parts = list(leaves(logs.observations))
+    return [
+        Episode([part[start:stop] for part in parts], logs.actions[start:stop])
+        for start, stop in pairwise(logs.offsets)
+    ]
+
+
+def check_held_out(held_out: Sequence[Any], training: Sequence[Any]) -> None:
+    if shared := count_shared(held_out, training):
+        raise InputError(
+            f"{shared} of the evaluator's {len(held_out)} episodes are in the training set too. A "
+            "policy is fitted to the luck of its training episodes, so they would overrate it. "
+            "Divide the logs first with logs.split(fraction, seed): train on one part, and give "
+            "the evaluator the other."
+        )
+
+
 def count_shared(held_out: Sequence[Any], training: Sequence[Any]) -> int:
-    """How many held-out d3rlpy episodes equal a training one, or 0 if chance explains them all.
+    """How many held-out episodes equal a training one, or 0 if chance explains them all.
 
     Independent episodes are often equal where states and actions are few.
     """
