@@ -43,7 +43,9 @@ class Staged(Environment):
     name: ClassVar[str]
     discrete: ClassVar[bool]
     candidates: ClassVar = (1, 1.0), (2, 0.0), (3, 0.0), (4, 1.0), (5, 0.5), (5, 0.0)
-    """The stage of each of `targets`, and its noise as a share of the logger's."""
+    """The stage of each of `targets`, and its noise as a share of the logger's. A task has its
+    own where some of these would nearly tie.
+    """
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -44,7 +44,7 @@ class Hopper(Locomotion):
     """Hop forward without falling: 11 features, 3 torques."""
 
     horizon: float = 200
-    episodes: int = 600
+    episodes: int = 780
 
     name, id = "hopper", "Hopper-v5"
 
@@ -57,7 +57,6 @@ class HalfCheetah(Locomotion):
     episodes: int = 670
 
     name, id = "half-cheetah", "HalfCheetah-v5"
-    # Noise costs the cheetah so much that the usual candidates would nearly tie.
     candidates = (2, 1.0), (1, 0.0), (3, 0.5), (3, 0.0), (4, 0.5), (5, 0.0)
 
 
@@ -76,7 +75,7 @@ class LunarLander(Registered):
     """Land on a pad: 8 features, two of them contact flags, and 4 actions."""
 
     horizon: float = 250
-    episodes: int = 500
+    episodes: int = 730
 
     name, id, discrete = "lunar-lander", "LunarLander-v3", True
 
@@ -91,9 +90,10 @@ class Acrobot(Registered):
     """Swing a double pendulum up, at -1 a step: 6 features, 3 actions."""
 
     horizon: float = 200
-    episodes: int = 800
+    episodes: int = 950
 
     name, id, discrete = "acrobot", "Acrobot-v1", True
+    candidates = (2, 1.0), (2, 0.0), (4, 1.0), (4, 0.5), (3, 0.0), (5, 0.0)
 
 
 class _Independent(gymnasium.Wrapper):
@@ -109,10 +109,11 @@ class Breakout(Staged):
     """Break bricks, at 1 each: 10 x 10 images of 4 Boolean channels, and 3 sticky actions."""
 
     horizon: float = 150
-    episodes: int = 3000
+    episodes: int = 2600
     behavior_noise: float = 0.05
 
     name, discrete = "breakout", True
+    candidates = (1, 1.0), (2, 1.0), (2, 0.0), (3, 0.0), (4, 0.5), (5, 0.0)
 
     def make(self) -> gymnasium.Env:
         game = import_extra("minatar.gym", "control").BaseEnv
