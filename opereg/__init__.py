@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from opereg.data.policies.continuous import ContinuousPolicy, uniform
     from opereg.data.policies.discrete import Policy
     from opereg.data.policies.distributions import Distribution, Normal, PointMass, Squashed
+    from opereg.data.policies.history import History
     from opereg.data.sample import Sample
     from opereg.data.staying import Staying
     from opereg.data.trajectories import Trajectories
+    from opereg.io.derived import with_frames, with_mask
     from opereg.io.exploration import with_exploration, with_noise
     from opereg.io.forms import epsilon_greedy, greedy, softmax, stochastic
     from opereg.io.loading import load
@@ -59,9 +61,11 @@ _HOMES = {
     "data.policies.continuous": "ContinuousPolicy uniform",
     "data.policies.discrete": "Policy",
     "data.policies.distributions": "Distribution Normal PointMass Squashed",
+    "data.policies.history": "History",
     "data.sample": "Sample",
     "data.staying": "Staying",
     "data.trajectories": "Trajectories",
+    "io.derived": "with_frames with_mask",
     "io.exploration": "with_exploration with_noise",
     "io.forms": "epsilon_greedy greedy softmax stochastic",
     "io.loading": "load",

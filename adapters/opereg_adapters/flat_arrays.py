@@ -23,6 +23,7 @@ OPTIONAL = (
     "propensities",
     "log_propensities",
     "weights",
+    "available",
 )
 KEYS = REQUIRED + OPTIONAL
 LOG_PROBS = "infos/action_log_probs"
@@ -42,7 +43,8 @@ class FlatArrays:
     """Reads `observations`, `actions`, `rewards` and `terminals`, each with one row per step.
 
     Optional keys: `timeouts`, `next_observations`, `propensities` or `log_propensities`, sampling
-    `weights`, and `initial_observations`, which makes the rows loose transitions.
+    `weights`, the action masks `available`, and `initial_observations`, which makes the rows
+    loose transitions.
     `infos/action_log_probs` gives the log propensities, unless they are mapped to another key or
     to an empty name.
     """
@@ -112,6 +114,7 @@ def _build(source: Mapping[str, Any], columns: Mapping[str, str]) -> Trajectorie
         offsets=offsets,
         weights=_weights(data["weights"], offsets) if "weights" in data else None,
         log_propensities=data.get("log_propensities"),
+        available=data.get("available"),
         initial_observations=data.get("initial_observations"),
         action_labels=steps.signed_labels(actions),
         notes=tuple(notes),
@@ -162,7 +165,7 @@ def _arrays(source: Mapping[str, Any], keys: dict[str, str]) -> dict[str, Any]:
             if ours.endswith("observations"):
                 data[ours] = map_leaves(_array, value)
             else:
-                data[ours] = _array(value) if ours == "actions" else _numbers(value)
+                data[ours] = _array(value) if ours in ("actions", "available") else _numbers(value)
         except (TypeError, ValueError) as error:
             raise InputError(f"{theirs} cannot be read as a flat array: {error}") from error
     size = len(data["rewards"])

@@ -8,6 +8,8 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from opereg.base.frames import FrameStacks
+
 Array: TypeAlias = NDArray[Any]
 Observations: TypeAlias = Any
 """An array with one row per observation, or a dict or tuple of such arrays, nested freely."""
@@ -51,6 +53,13 @@ def take(batch: Observations, rows: Array | slice) -> Observations:
     return map_leaves(lambda leaf: leaf[rows], batch)
 
 
+def subset(batch: Observations, rows: Array | slice) -> Observations:
+    """As `take`, for a batch that is to be kept: `FrameStacks` stay so."""
+    return map_leaves(
+        lambda it: it.subset(rows) if isinstance(it, FrameStacks) else it[rows], batch
+    )
+
+
 def concatenate(batches: Sequence[Observations]) -> Observations:
     """One batch from many."""
     return map_leaves(lambda *parts: np.concatenate(parts), *batches)
@@ -58,7 +67,7 @@ def concatenate(batches: Sequence[Observations]) -> Observations:
 
 def chunks(values: Array, size: int) -> list[Array]:
     """Consecutive pieces of at most `size` rows."""
-    return np.split(values, range(size, len(values), size))
+    return [subset(values, slice(at, at + size)) for at in range(0, max(len(values), 1), size)]
 
 
 def group(keys: Array, size: int) -> list[Array]:
@@ -70,6 +79,9 @@ def group(keys: Array, size: int) -> list[Array]:
 
 def distinct(values: Array) -> tuple[Array, Array]:
     """Number the distinct rows of an array: a position of each, and each row's number."""
+    if isinstance(values, FrameStacks):  # each frame is compared once; the last is the padding
+        padded = np.concatenate([values.frames, np.zeros_like(values.frames[:1])])
+        return distinct(distinct(padded)[1][values.rows])
     if values.dtype == object:
         values = values.astype(str)
     if values.ndim > 1:

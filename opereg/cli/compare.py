@@ -14,7 +14,7 @@ from opereg.api.comparing import compare
 from opereg.base.errors import InputError
 from opereg.cli.decisions import DecidingCommand
 from opereg.cli.evaluating import answer, evaluating_options
-from opereg.cli.policies import PolicyChoice, chosen_policy
+from opereg.cli.policies import OF_ONE_FORMAT, PolicyChoice, chosen_policy
 from opereg.engine.problem import Recipe
 from opereg.io.policies import policy_adapter
 
@@ -35,11 +35,12 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
     found, notes = expand(map(_candidate, policies))
     choices = dict.fromkeys((source for _, source in found), choice)
     if not all(map(_has_no_forms, choices)):  # a table beside models is taken as it is
-        plain = replace(choice, form=None, temperature=None, vecnormalize=None)
+        plain = replace(choice, form=None, temperature=None, frames=None, **_unset(*OF_ONE_FORMAT))
         choices |= dict.fromkeys(filter(_has_no_forms, choices), plain)
-    if any(source.lower().endswith(".zip") for source in choices):  # the rest have no VecNormalize
-        for source in filter(_is_other_file, choices):
-            choices[source] = replace(choices[source], vecnormalize=None)
+    for option, suffix in OF_ONE_FORMAT.items():
+        if any(source.lower().endswith(suffix) for source in choices):
+            for source in filter(partial(_is_other_file, suffix), choices):
+                choices[source] = replace(choices[source], **_unset(option))
     recipes = {source: Recipe(partial(chosen_policy, source, it)) for source, it in choices.items()}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
     answer(partial(compare, logs, Candidates(named, notes)), **options)
@@ -50,8 +51,12 @@ def _has_no_forms(source: str) -> bool:
     return source == "uniform" or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
 
 
-def _is_other_file(source: str) -> bool:
-    return Path(source).expanduser().is_file() and not source.lower().endswith(".zip")
+def _unset(*options: str) -> dict[str, Any]:
+    return dict.fromkeys(options)
+
+
+def _is_other_file(suffix: str, source: str) -> bool:
+    return Path(source).expanduser().is_file() and not source.lower().endswith(suffix)
 
 
 def _candidate(text: str) -> Candidate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -19,11 +20,12 @@ from opereg.base.arrays import (
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.data.episodes import episode_keys
-from opereg.data.policies.actions import action_columns
-from opereg.data.policies.base import History
+from opereg.data.policies.actions import action_columns, logged_masks, numbering
 from opereg.data.policies.columns import named
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy, checked_probabilities
+from opereg.data.policies.history import History
+from opereg.data.policies.masks import NO_MASKS
 from opereg.data.probing import check_policy
 from opereg.data.target import Target
 from opereg.data.trajectories import Trajectories
@@ -48,26 +50,49 @@ class Points(NamedTuple):
     episodes: Array
     rows: Array | slice
     memo: Memo
+    shown: Array | None = None
 
     def ask(self, policy: AnyPolicy, points: Array) -> Iterator[tuple[Array, Any]]:
         """Batches of `points`, each with the policy's answer."""
-        logs, by_step = self.logs, policy.depends_on == "history"
-        flat = (named(logs.observations, logs.observation_names), logs.actions, logs.rewards)
+        masks = logged_masks(self.logs, policy, self.rows)
+        by_step = policy.depends_on == "history"
+        for batch, history in self._steps() if by_step else zip(self.chunks(points), repeat(None)):
+            available = None if masks is None else masks[batch]
+            yield (
+                batch,
+                policy(take(self.observations, batch), self.steps[batch], history, available),
+            )
+
+    def chunks(self, points: Array) -> list[Array]:
         width = sum(leaf[:1].size for leaf in leaves(self.observations))
-        width += len(distinct(logs.actions[:BATCH])[0]) if logs.discrete else 0
+        width += len(distinct(self.logs.actions[:BATCH])[0]) if self.logs.discrete else 0
         size = int(np.clip(BATCH_NUMBERS // max(width, 1), 64, BATCH))
-        for batch in group(self.steps, self.steps.max() + 1) if by_step else chunks(points, size):
-            history = History(flat, logs.offsets[self.episodes[batch]], int(self.steps[batch[0]]))
-            yield batch, policy(take(self.observations, batch), self.steps[batch], history)
+        return chunks(points, size)
+
+    def _steps(self) -> Iterator[tuple[Array, History]]:
+        """The points of each step in turn, so that a policy's state passes from one to the next."""
+        logs, places = self.logs, np.empty(self.logs.n_episodes, np.intp)
+        flat = logs.observations, logs.actions, logs.rewards
+        labels, history = numbering(logs, self.shown), None
+        for batch in group(self.steps, self.steps.max() + 1):
+            episodes = self.episodes[batch]
+            if history is None:
+                history = History(flat, logs.offsets[episodes], 0, action_labels=labels)
+            else:
+                history = history.advanced(places[episodes])
+            places[episodes] = np.arange(len(batch))
+            yield batch, history
 
 
 def target_at(
     at: Points, policy: AnyPolicy | None, shown: Array | None, seed: int
 ) -> tuple[Target, Array]:
     """The target, and the logged actions in its terms. The whole logs have `shown` actions."""
-    logs = at.logs
+    logs, at = at.logs, at._replace(shown=shown)
     if policy is not None:
         policy = policy.with_names(logs.observation_names)
+        if isinstance(policy, Policy) and policy.context.available:
+            _check_masks(policy, at)
         check_policy(policy, logs, np.arange(logs.n_steps)[at.rows])
     if isinstance(policy, ContinuousPolicy):
         actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
@@ -86,16 +111,37 @@ def target_at(
         rows=rows,
         log_probabilities=probabilities,
         depends_on=depends_on,
-        policy=policy,
+        policy=None if policy and policy.needs_logged_masks else policy,
     )
     return target, actions
+
+
+def _check_masks(policy: Policy, at: Points) -> None:
+    """Refuse logs that lack the policy's masks, or hold an action that they forbid."""
+    logs = at.logs
+    if policy.mask is None:
+        if logs.available is None or logs.initial_observations is not None:
+            lack = "have none" if logs.available is None else "have none for the initial states"
+            raise InputError(
+                f"policy {policy.name} needs action masks, and the logs {lack}. {NO_MASKS}"
+            )
+        return
+    masks = np.concatenate(
+        [
+            policy.masks(named(take(logs.observations, rows), logs.observation_names), None)
+            for rows in at.chunks(np.arange(logs.n_steps))
+        ]
+    )
+    columns = action_columns(logs, policy, masks.shape[1], at.shown)
+    logs.check_allowed(masks[np.arange(logs.n_steps), columns], f"the mask of {policy.name}")
 
 
 def _tabulated(policy: Policy, at: Points) -> tuple[Array, Array]:
     """The policy's probabilities, as a table and each point's row in it."""
     asked = rows = np.arange(len(at.steps))
     states = isinstance(at.observations, np.ndarray) and at.observations.ndim == 1
-    if policy.depends_on == "observation" and states and at.observations.dtype.kind != "f":
+    states = states and at.observations.dtype.kind != "f" and not policy.needs_logged_masks
+    if policy.depends_on == "observation" and states:
         asked, rows = at.memo.get("distinct", lambda: distinct(at.observations))
     table, filled = np.empty((0, 0)), 0
     for batch, probabilities in at.ask(policy, asked):

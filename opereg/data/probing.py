@@ -11,14 +11,17 @@ import numpy as np
 
 from opereg.base.arrays import Array, Observations, take
 from opereg.base.errors import InputError
-from opereg.data.policies.base import History
+from opereg.data.policies.actions import logged_masks, numbering
 from opereg.data.policies.columns import named, reordered
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
 from opereg.data.policies.distributions import Normal, PointMass, Squashed
+from opereg.data.policies.history import History
 from opereg.data.trajectories import Trajectories
 
 BATCHES, MOST_ROWS = 8, 64
+LAST_STATEFUL_STEP = 2
+"""A policy with a state is tried only this early, since it has to act at all earlier steps too."""
 TOLERANCE = 1e-3
 """Answers this close are the same, in probability or in standard deviations of logged actions."""
 
@@ -35,7 +38,7 @@ def check_policy(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Ar
         raise InputError(
             f"policy {policy.name} gave different answers for the same observation, so it draws "
             f"at random or keeps state between calls. {fix}. Put a network with dropout in eval "
-            "mode, and read the past from a parameter named step or history."
+            "mode, and read the past from a parameter named step, history or state."
         )
     if logs.table_order and _depends_on_order(policy, logs, rows):
         by_name = f", or read them by name, as in observations[{logs.table_order[0]!r}]"
@@ -79,6 +82,8 @@ def _batches(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Array)
     for number, batch in enumerate(rng.choice(rows, (BATCHES, size))):
         if policy.depends_on == "history":
             step = logs.steps[batch[0]] if number else 0
+            if policy.context.state:  # a history does not hold earlier masks
+                step = 0 if policy.needs_logged_masks else min(step, LAST_STATEFUL_STEP)
             batch = rng.choice(logs.offsets[:-1][logs.lengths > step], size) + step
         yield batch
 
@@ -96,8 +101,8 @@ def _answers(
     if policy.depends_on == "history":
         past = (rows[:, None] - np.arange(steps[0], 0, -1)).ravel()
         flat = observations_at(past), logs.actions[past], logs.rewards[past]
-        history = History(flat, steps * np.arange(len(rows)), int(steps[0]))
-    match answer := policy(observations_at(rows), steps, history):
+        history = History(flat, steps * np.arange(len(rows)), int(steps[0]), 1, numbering(logs))
+    match answer := policy(observations_at(rows), steps, history, logged_masks(logs, policy, rows)):
         case PointMass(found) | Normal(found) | Squashed(Normal(found)) | (np.ndarray() as found):
             return found.copy()
         case _:

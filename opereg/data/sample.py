@@ -32,7 +32,8 @@ class Sample:
         counted: which of the block's logged steps come before the horizon, and so are its rows.
         source: the observations at every point of the block.
         timeless: the same, with any column that only counts the steps held at its first value.
-            The target's own policy takes these.
+            The target's own policy takes these. Both are frame stacks if the target reads such,
+            and `timeless` is paired with the logs' action masks if it reads those.
         points: (M,) each point's number in the block.
         point_steps, point_episodes: (M,) each point's step and episode.
         starts: the points at which the target starts.

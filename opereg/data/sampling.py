@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Hashable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from opereg.base.arrays import Array, concatenate, count, take
+from opereg.base.arrays import Array, concatenate, count, subset
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
 from opereg.data.asking import AnyPolicy, Points, target_at
@@ -15,6 +16,8 @@ from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
+
+P = TypeVar("P", bound=AnyPolicy | None)
 
 
 def sample_of(
@@ -35,20 +38,25 @@ def sample_of(
         shown: the whole logs' discrete actions, of which a block may lack some.
         shared: where the policies on these logs keep what they have in common on this block.
     """
-    finals, memo = used_finals(logs, policy, census.horizon), shared or Memo()
-    layout, asked = memo.get(finals.tobytes(), lambda: (_layout(logs, census, finals), Memo()))
+    memo, logged = shared or Memo(), logs.log_propensities
+    if behavior is not None:
+        logged = memo.get("behavior", lambda: _log_propensities(behavior, logs, shown))
+    finals, view = used_finals(logs, policy, census.horizon), view_of(policy)
+    logs, policy = as_seen(logs, policy)
+    layout, asked = memo.get(
+        (finals.tobytes(), view), lambda: (_layout(logs, census, finals), Memo())
+    )
     rows = slice(None) if len(layout["rewards"]) == logs.n_steps else layout["counted"]
     acting = np.minimum(layout["point_steps"], census.horizon - 1).astype(np.intp)
     at = Points(logs, layout["source"], acting, layout["point_episodes"], rows, asked)
-    logged = logs.log_propensities
-    if behavior is not None:
-        logged = memo.get("behavior", lambda: _log_propensities(behavior, logs, shown))
     timeless = layout["source"]
     if clocks:
         timeless = clocks.stopped(timeless, layout["starts"][layout["point_episodes"]])
     at = at if policy else at._replace(observations=timeless)
     target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target
+    if policy and policy.needs_logged_masks:  # they bear on its choice, so they are in the state
+        timeless = timeless, np.asarray(logs.available)[rows]
     # Policies may number the actions differently, and only those that agree can share work.
     numbering = shared and (target.table.shape[1] * logs.discrete, hash(actions.tobytes()))
     key = numbering, clocks and clocks.key
@@ -65,12 +73,24 @@ def sample_of(
     ).with_staying(None)
 
 
+def as_seen(logs: Trajectories, policy: P) -> tuple[Trajectories, P]:
+    """The logs in the policy's frame stacks, if it has any, and the policy on those."""
+    if policy is None or policy.frames is None:
+        return logs, policy
+    return logs.stacked(policy.frames.count, policy.frames.style), cast(P, policy.on_stacks())
+
+
+def view_of(policy: AnyPolicy | None) -> Hashable:
+    """Equal for the targets whose learners take the same for the state."""
+    return (policy.frames, policy.needs_logged_masks) if policy else (None, False)
+
+
 def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon: float) -> Array:
     """(n,) the episodes at whose final observation the target is asked."""
-    if policy is None:
+    if policy is None or policy.needs_logged_masks:
         return np.zeros(len(logs.lengths), bool)
     # An observation at the horizon serves only to pool transitions, which needs no history.
-    history = policy.depends_on == "history"
+    history = policy.on_stacks().depends_on == "history"
     return logs.has_final & ~logs.terminated & (logs.lengths <= horizon - history)
 
 
@@ -85,9 +105,9 @@ def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]
     if unobserved is not None:
         unobserved[last] = logs.lacks_outcome & (lengths == logs.lengths)
     final = np.flatnonzero(finals)
-    batches = [take(logs.observations, rows)]
+    batches = [subset(logs.observations, rows)]
     if len(final):
-        batches.append(take(logs.final_observations, np.cumsum(logs.has_final)[final] - 1))
+        batches.append(subset(logs.final_observations, np.cumsum(logs.has_final)[final] - 1))
     starts, owners = last - lengths + 1, np.empty(0, np.intp)
     if logs.initial_observations is not None:
         # Sharing the initial states out among the episodes lets one influence cover both.
@@ -117,6 +137,7 @@ def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]
 
 def _log_propensities(behavior: AnyPolicy, logs: Trajectories, shown: Array | None) -> Array:
     """(N,) the log probability, or density, that the behaviour gives each logged action."""
+    logs, behavior = as_seen(logs, behavior)
     at = Points(logs, logs.observations, logs.steps, logs.episodes, slice(None), Memo())
     probabilities, name = target_at(at, behavior, shown, 0)[0].log_probabilities, behavior.name
     if probabilities is None:

@@ -23,7 +23,7 @@ class Target:
         draws: (M, k, d) the menus of continuous actions, or None.
         log_probabilities: (N,) log pe(a_t | s_t) of each logged action, or None without a density.
         depends_on: "observation", "step" or "history".
-        policy: the target itself, unless the logs carry only its probabilities.
+        policy: the target itself, unless the logs carry only its probabilities, or its masks.
     """
 
     table: Array

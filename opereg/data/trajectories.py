@@ -10,14 +10,22 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves, take
+from opereg.base.arrays import Array, Observations, count, distinct, leaves, map_leaves, subset
 from opereg.base.checks import check_count, check_share
 from opereg.base.errors import InputError, StepError
+from opereg.base.frames import Frames, FrameStacks
 from opereg.components.registry import component
 
 PROBABILITY_TOLERANCE = 1e-6
 """How far above 1 rounding may leave a logged probability."""
-PER_STEP = ("observations", "actions", "rewards", "log_propensities", "target_probabilities")
+PER_STEP = (
+    "observations",
+    "actions",
+    "rewards",
+    "log_propensities",
+    "target_probabilities",
+    "available",
+)
 PER_EPISODE = ("terminated", "has_final", "episode_ids", "units", "weights", "unobserved")
 """The fields with one row for each step, and for each episode."""
 
@@ -49,6 +57,8 @@ class Trajectories:
             None if not known: integer actions are then the column numbers, labels go in sorted
             order, and actions with parts are all combinations, the last part changing fastest.
         target_probabilities: (N, actions), when the target policy travels with the logs.
+        available: (N, actions) action masks: which actions could be taken at each step. The
+            columns are those of `action_labels`, which only integer actions may do without.
         time_limit: the step count at which the environment cuts episodes, if known.
         observation_names: what a table called the columns of the observations.
         table_order: those names in the table's order, if they were sorted into another.
@@ -70,6 +80,7 @@ class Trajectories:
     unobserved: Array | None = None
     action_labels: Array | None = None
     target_probabilities: Array | None = None
+    available: Array | None = None
     time_limit: int | None = None
     observation_names: tuple[str, ...] = ()
     table_order: tuple[str, ...] = ()
@@ -79,6 +90,8 @@ class Trajectories:
 
     def __post_init__(self) -> None:
         n = len(self.offsets) - 1
+        if self.available is not None and not np.isin(self.available, (0, 1)).all():
+            raise InputError("available holds other values than true and false, or 1 and 0.")
         if n < 1 or len(self.rewards) == 0:
             raise InputError("the logs hold no steps. Give at least one episode.")
         values = {item.name: getattr(self, item.name) for item in fields(self)}
@@ -101,6 +114,7 @@ class Trajectories:
         self._check_shapes()
         self._check_values()
         self._check_episodes()
+        self._check_available()
         if self.table_order and not self._has_table_columns():  # the observations were replaced
             object.__setattr__(self, "table_order", ())
 
@@ -163,6 +177,40 @@ class Trajectories:
             for it in (drawn, ~drawn)
         )
         return first, rest
+
+    def stacked(self, n_frames: int, style: str) -> Trajectories:
+        """The logs with each observation a stack of the last `n_frames`, as in `with_frames`.
+
+        Stacks of images are built when they are read, so each frame is held once.
+        """
+        frames = Frames(n_frames, style)
+        if self.initial_observations is not None:
+            raise InputError(
+                "loose transitions have no earlier frames to stack. Give whole episodes."
+            )
+        self.check_column_order("a stack of frames")
+
+        def rows_of(episodes: Array, steps: Array) -> Array:
+            sources = frames.sources(steps)
+            return np.where(sources < 0, -1, self.offsets[episodes, None] + sources)
+
+        rows, ended = rows_of(self.episodes, self.steps), np.flatnonzero(self.has_final)
+        earlier = rows_of(ended, self.lengths[ended])[:, :-1]
+
+        def final_stacks(leaf: Array, final: Array) -> Array:
+            windows = np.concatenate([leaf[earlier], final[:, None]], axis=1)
+            own = np.arange(len(final) * n_frames).reshape(-1, n_frames)
+            own[:, :-1][earlier < 0] = -1
+            return frames.stacks(windows.reshape(-1, *leaf.shape[1:]), own)
+
+        seen, finals = map_leaves(np.asarray, self.observations), self.final_observations
+        return replace(
+            self,
+            observations=map_leaves(lambda leaf: frames.stacks(leaf, rows), seen),
+            final_observations=map_leaves(final_stacks, seen, finals) if len(ended) else None,
+            observation_names=(),
+            notes=(*self.notes, f"Each observation is a stack of the last {n_frames} frames."),
+        )
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the logs as one Parquet file, which `opereg.load` reads back whole."""
@@ -279,6 +327,25 @@ class Trajectories:
                     "or have a final observation, and its last reward must be the placeholder 0."
                 )
 
+    def _check_available(self) -> None:
+        if (masks := self.available) is None:
+            return
+        labels = self.action_labels
+        if labels is None and self.actions.dtype.kind in "iub" and self.actions.ndim == 1:
+            labels = np.arange(masks.shape[-1])
+        if labels is None or masks.shape[1:] != (len(labels),) or not self.discrete:
+            raise InputError(
+                f"available has shape {masks.shape}. It needs discrete actions, and a column for "
+                "each: by its number, or in the order of action_labels."
+            )
+        columns = positions_among(self.actions, labels)
+        self.check_allowed((columns >= 0) & masks[np.arange(self.n_steps), columns], "its mask")
+
+    def check_allowed(self, allowed: Array, source: str) -> None:
+        """Refuse a logged action that is not among the (N,) `allowed` by the masks of `source`."""
+        advice = "Check that each mask belongs to its own row, and is true for what can be taken."
+        self._refuse("actions", ~allowed, f"was taken, but {source} forbids it. {advice}")
+
     def _refuse(self, name: str, bad: Array, problem: str) -> None:
         if bad.any():
             row = int(bad.argmax())
@@ -299,7 +366,7 @@ def taken(
     """The logs with only these positions of the fields by episode, by step and by final."""
     where = {**dict.fromkeys(PER_STEP, rows), **dict.fromkeys(PER_EPISODE, episodes)}
     kept = {
-        name: take(getattr(logs, name), index)
+        name: subset(getattr(logs, name), index)
         for name, index in {**where, "final_observations": finals}.items()
         if getattr(logs, name) is not None
     }
@@ -317,6 +384,14 @@ def among(actions: Array, known: Array) -> Array:
     return np.isin(codes[: len(actions)], codes[len(actions) :])
 
 
+def positions_among(actions: Array, known: Array) -> Array:
+    """(N,) the position of each discrete action in `known`, or -1."""
+    codes = distinct(np.concatenate([known, actions]))[1]
+    positions = np.full(codes.max() + 1, -1)
+    positions[codes[: len(known)]] = np.arange(len(known))
+    return positions[codes[len(known) :]]
+
+
 def show_actions(actions: Array) -> str:
     """Discrete actions on one line, for messages."""
     return " ".join(np.array2string(actions, threshold=12, separator=", ").split())
@@ -331,13 +406,16 @@ _DTYPES: dict[str, type] = {
     "has_final": np.bool_,
     "weights": np.float64,
     "unobserved": np.bool_,
+    "available": np.bool_,
 }
 
 
 def _read_only(name: str, value: Any) -> Any:
     """A view that cannot be written to; the caller's own array stays writable."""
 
-    def view(leaf: Any) -> Array:
+    def view(leaf: Any) -> Any:
+        if isinstance(leaf, FrameStacks):
+            return leaf
         array = np.asarray(leaf, _DTYPES.get(name)).view()
         array.flags.writeable = False
         return array

@@ -19,7 +19,7 @@ from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.data.sample import Sample
-from opereg.data.sampling import sample_of, used_finals
+from opereg.data.sampling import as_seen, sample_of, used_finals, view_of
 from opereg.data.staying import Staying
 from opereg.data.trajectories import Trajectories
 from opereg.engine.roles import Roles, is_learner
@@ -94,7 +94,7 @@ class Problem:
     def for_like_targets(self, key: Hashable, make: Callable[[], T]) -> T:
         """`make()`, once for the policies that are asked at the same observations."""
         finals = used_finals(self.source.episodes, self.policy, self.estimand.horizon)
-        asked = finals.tobytes(), self._clocks and self._clocks.key
+        asked = finals.tobytes(), view_of(self.policy), self._clocks and self._clocks.key
         return (self.shared or self._memo).get((key, asked), make)
 
     def sweep(self, function: Callable[[Sample], T]) -> Iterable[T]:
@@ -118,7 +118,7 @@ class Problem:
     @cached_property
     def _clocks(self) -> Clocks | None:
         finite = 1 < self.census.horizon < math.inf
-        return Clocks.of(self.source.subsample, self.policy) if finite else None
+        return Clocks.of(*as_seen(self.source.subsample, self.policy)) if finite else None
 
     @cached_property
     def _sampler(self) -> Callable[..., Sample]:

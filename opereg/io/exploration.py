@@ -11,18 +11,19 @@ import numpy as np
 from opereg.base.arrays import Array, Observations
 from opereg.base.checks import check_share
 from opereg.base.errors import InputError
-from opereg.data.policies.base import History
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
 from opereg.data.policies.distributions import Normal
-from opereg.data.policies.partial import PartialPolicy
+from opereg.data.policies.history import History
+from opereg.io.derived import derived
 from opereg.io.policies import as_policy
 
 
 def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = None) -> Policy:
     """(1 - epsilon) * policy + epsilon / actions, over the actions that the policy has columns for.
 
-    `policy` and `action_labels` are as in `as_policy`.
+    Under action masks, only the available ones share epsilon. `policy` and `action_labels` are
+    as in `as_policy`.
     """
     check_share("epsilon", epsilon)
     base = as_policy(policy, action_labels)
@@ -31,16 +32,17 @@ def with_exploration(policy: Any, epsilon: float, action_labels: Array | None = 
     if epsilon == 0:
         return base
 
-    def mixed(seen: Observations, step: Array | None, history: History | None) -> Array:
-        probabilities = base(seen, step, history)
-        return (1 - epsilon) * probabilities + epsilon / probabilities.shape[1]
+    inner = base.on_stacks()
+
+    def mixed(
+        seen: Observations, step: Array | None, history: History | None, available: Array | None
+    ) -> Array:
+        probabilities = inner(seen, step, history, available)
+        allowed = np.ones((1, probabilities.shape[1])) if available is None else available
+        return (1 - epsilon) * probabilities + epsilon * allowed / allowed.sum(axis=1)[:, None]
 
     name = f"{base.name} with epsilon {epsilon:g}"
-    parts = base.context.bind(mixed), name, base.action_labels
-    if isinstance(base, PartialPolicy):  # epsilon is shared with actions not known yet
-        widen = partial(with_exploration, base, epsilon)
-        return PartialPolicy(*parts, widen=widen)
-    return Policy(*parts)
+    return derived(base, inner.context.bind(mixed), name, partial(with_exploration, inner, epsilon))
 
 
 def with_noise(
@@ -63,11 +65,13 @@ def with_noise(
     if not np.all(np.less(*bounds)):
         raise InputError(f"the bounds are {bounds[0]} and {bounds[1]}. Give low below high.")
 
-    def noisy(seen: Observations, step: Array | None, history: History | None) -> Normal:
-        draws = base(seen, step, history).draw(np.random.default_rng(0), 2)
+    inner = base.on_stacks()
+
+    def noisy(seen: Observations, *context: Any) -> Normal:
+        draws = inner(seen, *context).draw(np.random.default_rng(0), 2)
         if draws.shape[1] > 1:
             raise InputError(f"policy {base.name} is random already. Leave out the noise.")
         return Normal(draws[:, 0], deviation, *bounds)
 
     name = f"{base.name} with noise {deviation:g}"
-    return ContinuousPolicy(base.context.bind(noisy), name, bounds)
+    return ContinuousPolicy(inner.context.bind(noisy), name, bounds, frames=base.frames)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import wraps
 from numbers import Real
 from typing import Any
 
@@ -23,6 +24,8 @@ from opereg.io.policies import model_adapter
 class Forms:
     """What an adapter's `forms(source)` returns. Each function takes a batch of n observations.
 
+    Like a `Policy`'s, they may have the parameters `step`, `history`, `available` and `state`.
+
     Attributes:
         name: the kind of model.
         best: (n, actions) one-hot rows, or (n, d) continuous actions.
@@ -37,9 +40,9 @@ class Forms:
     """
 
     name: str
-    best: Callable[[Observations], Array]
-    own: Callable[[Observations], Any] | None = None
-    scores: Callable[[Observations], Array] | None = None
+    best: Callable[..., Any]
+    own: Callable[..., Any] | None = None
+    scores: Callable[..., Any] | None = None
     greedy_by_default: bool = False
     action_labels: Array | None = None
     partial: bool = False
@@ -77,9 +80,20 @@ class Forms:
         from scipy import special  # slow to import, and loading logs imports every adapter
 
         return self._policy(
-            lambda seen: special.softmax(scores(seen) / temperature, axis=1),
+            self.then(scores, lambda values: special.softmax(values / temperature, axis=1)),
             f"softmax {self.name} at temperature {temperature:g}",
         )
+
+    @staticmethod
+    def then(function: Callable[..., Any], change: Callable[[Any], Any]) -> Callable[..., Any]:
+        """`change` of what `function` answers, with the same parameters and any state passed on."""
+
+        @wraps(function)
+        def changed(seen: Observations, **context: Any) -> Any:
+            output = function(seen, **context)
+            return (change(output[0]), output[1]) if "state" in context else change(output)
+
+        return changed
 
     def _policy(self, function: Callable[..., Any], name: str) -> Policy | ContinuousPolicy:
         if self.bounds:

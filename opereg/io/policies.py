@@ -90,8 +90,7 @@ def model_adapter(source: Any) -> Iterator[tuple[Any, Any]]:
 
     Errors in the block name the file.
     """
-    if isinstance(source, str) and (reference := _reference(source)):
-        source = _resolve(*reference)
+    source = referenced(source)
     if source_is_file := isinstance(source, str | os.PathLike) and source != "uniform":
         source = Path(source).expanduser()
     with opening(source):
@@ -103,6 +102,12 @@ def model_adapter(source: Any) -> Iterator[tuple[Any, Any]]:
                 f"Stable-Baselines3 or scikit-learn model.{broken}"
             )
         yield adapter, source
+
+
+def referenced(source: Any) -> Any:
+    """What `module:attribute` or `file.py:attribute` names. Anything else is returned as it is."""
+    reference = isinstance(source, str) and _reference(source)
+    return _resolve(*reference) if reference else source
 
 
 def as_values(given: Any) -> Callable[..., Array] | None:

@@ -32,7 +32,7 @@ from opereg.io.files import File
 from opereg.io.nesting import filled, outline
 
 VERSION = 2
-SINCE_VERSION_2 = ("weights", "unobserved")
+SINCE_VERSION_2 = ("weights", "unobserved", "available")
 """A reader of version 1 must refuse logs with these fields. Other logs are saved as version 1."""
 HEADER_KEY = b"opereg"
 INITIAL_KEY = b"opereg.initial_observations"
@@ -51,6 +51,7 @@ COLUMNS = {
     "rewards": "reward",
     "log_propensities": "log_propensity",
     "target_probabilities": "target_prob",
+    "available": "available",
     "final_observations": "next_obs",
     "initial_observations": "initial_obs",
 }

@@ -44,9 +44,17 @@ def read_actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: b
 
 def read_target(sheet: Sheet, columns: Columns, actions: Array) -> tuple[Array, Array, Array]:
     """The actions, every action's label in sorted order, and the (N, actions) probabilities."""
-    positions = columns.positions["target_prob"]
+    actions, labels, positions = by_action(sheet, columns, "target_prob", actions)
+    return actions, labels, sheet.probabilities(positions)
+
+
+def by_action(
+    sheet: Sheet, columns: Columns, role: str, actions: Array
+) -> tuple[Array, Array, list[int]]:
+    """For a role with a column for each action: the actions, sorted labels, and their columns."""
+    positions = columns.positions[role]
     if actions.dtype.kind == "f":
-        raise InputError("target_prob columns need discrete actions, and these are continuous.")
+        raise InputError(f"{role} columns need discrete actions, and these are continuous.")
     names = [sheet.names[column].strip() for column in positions]
     prefix = os.path.commonprefix(names).rfind("_") + 1  # noqa: RUF071 (these are not paths)
     words = [
@@ -58,17 +66,22 @@ def read_target(sheet: Sheet, columns: Columns, actions: Array) -> tuple[Array, 
             example = "_".join(map(str, actions[0]))
             raise InputError(
                 f"the columns {listing(names)} do not name actions of {actions.shape[1]} parts. "
-                f"Call them like target_prob_{example}."
+                f"Call them like {role}_{example}."
             )
         labels = np.array([word.split("_") for word in words], np.int64)
-    elif actions.dtype.kind == "U":
-        logged = {plain(_loosely(label)): label for label in np.unique(actions).tolist()}
-        labels = np.array([logged.get(plain(_loosely(word)), word) for word in words])
     else:
-        labels = as_labels(np.array(words))
-        actions = actions.astype(str) if labels.dtype.kind == "U" else actions
+        actions, labels = labelled(actions, words)
     order = np.lexsort(labels.reshape(len(labels), -1).T[::-1])
-    return actions, labels[order], sheet.probabilities([positions[i] for i in order])
+    return actions, labels[order], [positions[i] for i in order]
+
+
+def labelled(actions: Array, words: list[str]) -> tuple[Array, Array]:
+    """The (N,) actions, and the action that each word names, in one type."""
+    if actions.dtype.kind == "U":
+        logged = {plain(_loosely(label)): label for label in np.unique(actions).tolist()}
+        return actions, np.array([logged.get(plain(_loosely(word)), word) for word in words])
+    labels = as_labels(np.array(words))
+    return actions.astype(str) if labels.dtype.kind == "U" else actions, labels
 
 
 def _parts(sheet: Sheet, column: int) -> list[Array]:

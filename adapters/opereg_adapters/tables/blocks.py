@@ -12,7 +12,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from opereg import Trajectories
-from opereg.plugin import Array, File, NotInBlocks, Spans, Split, check_overlaps, map_leaves
+from opereg.plugin import (
+    Array,
+    File,
+    NotInBlocks,
+    Spans,
+    Split,
+    check_overlaps,
+    known_actions,
+    map_leaves,
+)
 from opereg_adapters.tables import counters
 from opereg_adapters.tables.columns import FLAGS, Columns, find_columns, plain
 from opereg_adapters.tables.episodes import Whole, likely_time_limit
@@ -169,11 +178,15 @@ class _Reader:
             return logs
         if self.labels is None or not np.isin(logs.actions, self.labels).all():
             raise NotInBlocks.because(f"{place}, there are actions that the first rows lack")
+        if logs.available is not None and not np.array_equal(known_actions(logs), self.labels):
+            raise NotInBlocks.because(
+                f"{place}, other actions are available than in the first rows"
+            )
         return replace(logs, action_labels=self.labels)
 
 
 def _kinds(logs: Trajectories) -> dict[str, Any]:
-    return {"time limits": logs.time_limit} | {
+    return {"time limits": logs.time_limit, "masks": logs.available is None} | {
         name: map_leaves(lambda leaf: (leaf.dtype.kind, leaf.shape[1:]), getattr(logs, name))
         for name in TYPED
         if getattr(logs, name) is not None

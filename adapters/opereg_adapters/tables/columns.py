@@ -11,7 +11,7 @@ from functools import lru_cache
 
 from opereg import InputError
 from opereg_adapters.steps import suggestion
-from opereg_adapters.tables.sheet import Sheet
+from opereg_adapters.tables.sheet import GLANCE, Sheet
 from opereg_adapters.tables.spellings import FALSE, TRUE
 
 FLAGS = ("terminated", "truncated", "done")
@@ -28,7 +28,7 @@ SINGLE = (
     "propensity",
     "log_propensity",
 )
-FAMILIES = ("target_prob", "action", "next_obs", "obs")
+FAMILIES = ("target_prob", "available", "action", "next_obs", "obs")
 """Roles that may span the columns `role_*`. Observations come last, to take what is left."""
 ROLES = SINGLE + FAMILIES
 
@@ -126,8 +126,9 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     # A column may be part of the observation and keep its own role, as the step often does.
     sole = set(ROLES) - {"obs", "unit"}
     claimed = {plain(wanted) for role, wanted in mapping.items() if role in sole}
-    # A weight among the observation's columns is someone's body weight.
-    claimed |= {"weight"}.intersection(map(plain, mapping.get("obs", "").split(",")))
+    # Among the observation's columns, a weight is someone's body weight, and flags are features.
+    observed = map(plain, mapping.get("obs", "").split(","))
+    claimed |= {name for name in observed if name == "weight" or name.startswith("available")}
     every, ignore = list(range(len(names))), mapping.get("ignore", "")
     ignored = [] if ignore == "*" else _mapped(sheet.names, every, "ignore", ignore)
     set_aside = frozenset(role for role, name in mapping.items() if not name)
@@ -141,6 +142,8 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
         else:
             free = [column for column in free if plain(names[column]) not in claimed]
             columns = _by_own_name(names, free, role, found.suffixes)
+        if role == "available" and role not in mapping:
+            columns = columns if _are_masks(sheet, columns) else []
         if columns:
             found.positions[role] = columns
     if "step" in found and sheet.holds_dates(found["step"]):
@@ -149,6 +152,17 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     _check_order(sheet, names, found, mapping)
     _check_lookalikes(sheet, found, mapping)
     return found
+
+
+def _are_masks(sheet: Sheet, columns: list[int]) -> bool:
+    """Whether these are lists, or several flags. A count such as available_beds is neither."""
+    cells = [sheet.columns[column][:GLANCE].to_pylist() for column in columns]
+    if len(cells) == 1:
+        marks = r"[\[({;|]" if sheet.decimal_comma else r"[\[({;|,]"
+        named = plain(sheet.names[columns[0]]) in ("available", "available_actions")
+        return named and any(re.search(marks, str(it)) for it in cells[0])
+    words = {str(it).strip().lower() for column in cells for it in column if it is not None}
+    return words <= {*TRUE, *FALSE, ""}
 
 
 def _named(names: list[str], wanted: str, role: str) -> int:

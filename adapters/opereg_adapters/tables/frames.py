@@ -68,12 +68,16 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
         rows = pa.array(np.cumsum(has_final) - 1, mask=~has_final)
         finals = _observation_columns("next_obs", logs.final_observations, logs, flat)
         columns |= {name: cells.take(rows) for name, cells in finals.items()}
-    if (target := logs.target_probabilities) is not None:
-        numbered = logs.action_labels is None and logs.actions.dtype.kind in "iub"
-        numbered &= logs.actions.ndim == 1
-        labels = np.arange(target.shape[1]) if numbered else known_actions(logs)
-        for label, probabilities in zip(labels, target.T, strict=True):
-            columns["_".join(["target_prob", *map(str, np.ravel(label))])] = probabilities
+    for role, by_action in (
+        ("target_prob", logs.target_probabilities),
+        ("available", logs.available),
+    ):
+        if by_action is not None:
+            numbered = logs.action_labels is None and logs.actions.dtype.kind in "iub"
+            numbered &= logs.actions.ndim == 1
+            labels = np.arange(by_action.shape[1]) if numbered else known_actions(logs)
+            for label, values in zip(labels, by_action.T, strict=True):
+                columns["_".join([role, *map(str, np.ravel(label))])] = values
     if logs.time_limit is not None:
         columns["time_limit"] = np.full(logs.n_steps, logs.time_limit)
     return pa.table(columns)

@@ -23,6 +23,7 @@ from opereg_adapters.tables.episodes import (
 )
 from opereg_adapters.tables.features import MISSING, features, has_gaps, next_features
 from opereg_adapters.tables.files import read_files, stack, with_distinct_ids
+from opereg_adapters.tables.masks import read_masks
 from opereg_adapters.tables.outcomes import missing_outcomes, read_rewards
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
@@ -71,6 +72,11 @@ def logs_of(
     labels, target = steps.signed_labels(actions), None
     if "target_prob" in columns:
         actions, labels, target = read_target(sheet, columns, actions)
+    masks = None
+    if "available" in columns:
+        actions, labels, masks = read_masks(
+            sheet, columns, actions, None if target is None else labels
+        )
     propensity = "propensity" if "propensity" in columns else "log_propensity"
     logged = sheet.numbers(columns[propensity]) if propensity in columns else None
     if logged is not None and propensity == "propensity":
@@ -88,6 +94,7 @@ def logs_of(
             weights=weights_of(sheet, columns, episodes.offsets),
             action_labels=labels,
             target_probabilities=target,
+            available=masks,
             observation_names=tuple(names),
             table_order=tuple(sheet.names[column].strip() for column in columns.unsorted),
             notes=tuple(notes),

@@ -9,10 +9,10 @@ from gymnasium import spaces
 from opereg.base.arrays import Array, Observations, count
 from opereg.base.errors import InputError
 from opereg.data.policies.actions import check_parts, combinations
-from opereg.data.policies.base import History
 from opereg.data.policies.continuous import ContinuousPolicy, uniform
 from opereg.data.policies.discrete import Policy, part_sizes
-from opereg.data.trajectories import among, show_actions
+from opereg.data.policies.history import History
+from opereg.data.trajectories import among, positions_among, show_actions
 from opereg.io.policies import as_policy
 
 Choice: TypeAlias = tuple[Array, Array | None]
@@ -59,8 +59,12 @@ class DiscreteActor:
             )
         self._sizes: tuple[int, ...] | None = None
 
-    def choose(self, seen: Observations, history: History, rng: np.random.Generator) -> Choice:
-        probabilities = self._probabilities(seen, history)
+    def choose(
+        self, seen: Observations, history: History, rng: np.random.Generator, masks: Array | None
+    ) -> Choice:
+        """`masks` are the environment's, in the order of `labels`."""
+        own = None if masks is None else masks[:, positions_among(self._columns, self.labels)]
+        probabilities = self._probabilities(seen, history, own)
         n = len(probabilities)
         cumulative = probabilities.T.copy().cumsum(axis=0)
         # Scaled by the total, so that rounding never picks a last action of probability 0.
@@ -70,11 +74,11 @@ class DiscreteActor:
     def log_probability(self, seen: Observations, history: History, action: Array) -> float:
         """The log probability of one action at a batch of one observation."""
         taken = (self._columns == action).reshape(len(self._columns), -1).all(axis=1)
-        probability = self._probabilities(seen, history)[0, taken].sum()
+        probability = self._probabilities(seen, history, None)[0, taken].sum()
         return math.log(probability) if probability else -math.inf
 
-    def _probabilities(self, seen: Observations, history: History) -> Array:
-        output = self.policy.output(seen, np.full(count(seen), history.step), history)
+    def _probabilities(self, seen: Observations, history: History, masks: Array | None) -> Array:
+        output = self.policy.output(seen, np.full(count(seen), history.step), history, masks)
         probabilities = self.policy.probabilities(output, seen)
         if (sizes := part_sizes(output)) != self._sizes:
             check_parts(self.policy.name, sizes, self._columns)
@@ -101,7 +105,9 @@ class BoxActor:
             )
         self.policy, self._size = policy, math.prod(space.shape)
 
-    def choose(self, seen: Observations, history: History, rng: np.random.Generator) -> Choice:
+    def choose(
+        self, seen: Observations, history: History, rng: np.random.Generator, masks: Array | None
+    ) -> Choice:
         n = count(seen)
         distribution = self.policy(seen, np.full(n, history.step), history)
         actions = np.array(distribution.draw(rng, 1)[:, 0], np.float64)

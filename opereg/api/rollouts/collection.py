@@ -16,7 +16,8 @@ from opereg.base.arrays import Array, Observations, concatenate, leaves, map_lea
 from opereg.base.checks import check_count
 from opereg.base.errors import InputError
 from opereg.components import registry
-from opereg.data.policies.base import History
+from opereg.data.policies.history import History
+from opereg.data.policies.masks import checked_masks
 from opereg.data.probing import draws_at_random
 from opereg.data.trajectories import Trajectories
 
@@ -112,24 +113,26 @@ def _play(
     """One episode in each of `used` sub-environments, as fields of `Trajectories` and `lengths`."""
     live, shape = np.arange(used), envs.action_space.shape or ()
     seen = envs.reset(used, seed)
-    # The live episodes' steps so far, step after step; kept only for a policy that reads them.
-    past = take(seen, slice(0)), no_actions(envs.action_space), np.empty(0)
+    history = History.start(seen, no_actions(envs.action_space), actor.labels)
     lengths, terminated = np.zeros(used, np.int64), np.zeros(used, bool)
     owners, steps, finals = [], [], []
     for step in range(limit or STEP_LIMIT):
         for leaf in leaves(seen):
             leaf.flags.writeable = False  # a policy that edited them would change the logs
-        history = History(past, np.arange(len(live)), step, len(live))
-        actions, log_propensities = actor.choose(seen, history, rng)
+        masks = _masks(envs, live, actor) if actor.policy.needs_logged_masks else None
+        actions, log_propensities = actor.choose(seen, history, rng, masks)
         after, rewards, stopped, truncated = envs.step(live, actions.reshape(len(live), *shape))
         owners.append(live)
         steps.append({"observations": seen, "actions": actions, "rewards": rewards})
         if log_propensities is not None:
             steps[-1]["log_propensities"] = log_propensities
+        if masks is not None:
+            steps[-1]["available"] = masks
         ended = stopped | truncated | (step + 1 == limit)
         if actor.policy.depends_on == "history":
-            past = concatenate([past, (seen, actions, rewards)])
-            past = take(past, np.tile(~ended, step + 1))
+            history = history.after(seen, actions, rewards, ~ended)
+        else:  # it reads no more than the step, so the past is not kept
+            history = history.advanced()
         seen = after
         if ended.any():
             gone, going = np.flatnonzero(ended), np.flatnonzero(~ended)
@@ -151,6 +154,19 @@ def _play(
         "terminated": terminated,
         "lengths": lengths,
     }
+
+
+def _masks(envs: SubEnvs, live: Array, actor: Actor) -> Array:
+    """(live, actions) from the environments' `action_masks` method, as sb3-contrib reads them."""
+    try:
+        flags = envs.call("action_masks", live)
+    except AttributeError as error:
+        raise InputError(
+            f"policy {actor.policy.name} needs action masks, and the environment has no method "
+            "action_masks. Add one, or give a key of the observation or a function of it, as in "
+            "opereg.with_mask(policy, 'action_mask') or --mask file.py:function."
+        ) from error
+    return checked_masks(flags, len(live), actor.labels, "the environment's action_masks()")
 
 
 def _arrange(batches: list[Observations], rows: Array) -> Observations:

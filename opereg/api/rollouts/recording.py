@@ -13,7 +13,7 @@ from opereg.api.rollouts.stepping import by_space, stack, time_limit_of
 from opereg.base.arrays import Array, Observations, concatenate, leaves
 from opereg.base.checks import check_count
 from opereg.base.errors import InputError
-from opereg.data.policies.base import History
+from opereg.data.policies.history import History
 from opereg.data.trajectories import PROBABILITY_TOLERANCE
 from opereg.io import recording_file
 
@@ -86,6 +86,7 @@ class Recorder(gymnasium.Wrapper):
         self._finish(terminated=False)
         observation, info = self.env.reset(seed=seed, options=options)
         self._start, self._announced = self._copy(observation), None
+        self._history = History.start(self._start, self._no_actions, self._labels)
         return observation, info
 
     def step(
@@ -107,6 +108,10 @@ class Recorder(gymnasium.Wrapper):
         except InputError:
             self._finish(terminated=False)  # the environment has moved on, so the log must stop
             raise
+        if self._actor is not None and self._actor.policy.depends_on == "history":
+            self._history = self._history.after(self._seen, logged[None], np.array([step.reward]))
+        else:
+            self._history = self._history.advanced()
         self._steps.append(step)
         if terminated or truncated:
             self._finish(bool(terminated))
@@ -115,6 +120,10 @@ class Recorder(gymnasium.Wrapper):
     def close(self) -> None:
         self._finish(terminated=False)
         super().close()
+
+    @property
+    def _seen(self) -> Observations:
+        return self._steps[-1].following if self._steps else self._start
 
     def _finish(self, terminated: bool) -> None:
         episode = self._episode(terminated) if self._steps else None
@@ -157,12 +166,8 @@ class Recorder(gymnasium.Wrapper):
     def _take_propensity(self, action: Array) -> float | None:
         probability, self._announced = self._announced, None
         if probability is None and self._actor is not None:
-            seen = self._steps[-1].following if self._steps else self._start
-            past = self._start, self._no_actions, np.empty(0)
-            if self._steps and self._actor.policy.depends_on == "history":
-                past = self._episode(terminated=False)[:3]
-            history = History(past, np.zeros(1, int), len(self._steps))
-            probability = self._checked(self._actor.log_probability(seen, history, action))
+            asked = self._actor.log_probability(self._seen, self._history, action)
+            probability = self._checked(asked)
         if self._has_propensities is None:
             self._has_propensities = probability is not None
         if self._has_propensities != (probability is not None):

@@ -45,6 +45,10 @@ class Copies:
         starts = [env.reset(seed=own)[0] for env, own in zip(self._envs, seeds, strict=False)]
         return stack(self._envs[0].observation_space, starts)
 
+    def call(self, method: str, live: Array) -> list[Any]:
+        """What a method of each live sub-environment returns."""
+        return [self._envs[index].get_wrapper_attr(method)() for index in live]
+
     def step(self, live: Array, actions: Array) -> Outcome:
         pairs = zip(live, actions.astype(self.action_space.dtype), strict=True)
         steps = [self._envs[index].step(action)[:4] for index, action in pairs]
@@ -73,6 +77,11 @@ class Vector:
         """The initial observations of the first `used` sub-environments."""
         self._fresh = True
         return self._rows(self._env.reset(seed=seed)[0], np.arange(used))
+
+    def call(self, method: str, live: Array) -> list[Any]:
+        core: Any = self._env.unwrapped
+        results = core.call(method)
+        return [results[index] for index in live]
 
     def step(self, live: Array, actions: Array) -> Outcome:
         if self._fresh:  # zero may not be a valid action for one that has been idle so far

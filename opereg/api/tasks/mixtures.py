@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -9,7 +10,7 @@ from scipy.special import logsumexp
 from opereg.api.tasks.environment import Environment
 from opereg.base.arrays import Array, Observations
 from opereg.data.policies.actions import known_actions
-from opereg.data.policies.base import Context, History
+from opereg.data.policies.base import Context
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
 from opereg.data.policies.distributions import Distribution
@@ -42,8 +43,8 @@ def mixture(
     context = Context(*map(any, zip(*(part.context for part in parts), strict=True)))
     first = parts[0]
 
-    def mixed(seen: Observations, step: Array | None, history: History | None) -> Array | _Mixture:
-        outputs: list = [part(seen, step, history) for part in parts]
+    def mixed(seen: Observations, *context: Any) -> Array | _Mixture:
+        outputs: list = [part(seen, *context) for part in parts]
         if isinstance(first, Policy):
             return np.tensordot(weights, outputs, 1)
         return _Mixture(outputs, weights)

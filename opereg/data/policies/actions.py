@@ -6,8 +6,9 @@ import numpy as np
 
 from opereg.base.arrays import Array, distinct, take
 from opereg.base.errors import InputError, StepError
-from opereg.data.policies.base import History
+from opereg.data.policies.base import BasePolicy
 from opereg.data.policies.discrete import MOST_ACTIONS, Policy, check_action_count, part_sizes
+from opereg.data.policies.history import History
 from opereg.data.trajectories import Trajectories, show_actions
 
 
@@ -80,6 +81,28 @@ def action_columns(
     return columns
 
 
+def numbering(logs: Trajectories, shown: Array | None = None) -> Array | None:
+    """The `action_labels` of a `History` of the logs, of which the whole has `shown` actions."""
+    if logs.action_labels is not None or not logs.discrete:
+        return logs.action_labels
+    if logs.actions.ndim == 1 and logs.actions.dtype.kind in "iub":
+        return None
+    return _implied(logs.actions if shown is None else shown)
+
+
+def logged_masks(logs: Trajectories, policy: BasePolicy, rows: Array | slice) -> Array | None:
+    """The logs' `available` at `rows`, in the columns of a policy that needs them; else None."""
+    if logs.available is None or not policy.needs_logged_masks:
+        return None
+    masks, own = logs.available[rows], policy.action_labels if isinstance(policy, Policy) else None
+    if own is None:
+        return masks
+    logged = np.arange(masks.shape[1]) if logs.action_labels is None else logs.action_labels
+    column = {text: index for index, text in enumerate(_texts(logged))}
+    columns = np.array([column.get(text, -1) for text in _texts(np.asarray(own))])
+    return masks[:, columns] & (columns >= 0)
+
+
 def check_parts(name: str, sizes: tuple[int, ...] | None, labels: Array) -> None:
     """Refuse per-part probabilities of `sizes` unless their product's columns are `labels`."""
     if sizes is None:
@@ -109,7 +132,8 @@ def _column_labels(logs: Trajectories, policy: Policy | None, width: int, shown:
         return _implied(shown) if labels is None else labels
     # Joint probabilities no longer show the parts' sizes, so ask about one observation.
     history = History((logs.observations, logs.actions, logs.rewards), logs.offsets[:1], 0)
-    sizes = part_sizes(policy.output(take(logs.observations, slice(1)), logs.steps[:1], history))
+    first = take(logs.observations, slice(1)), logs.steps[:1], history
+    sizes = part_sizes(policy.output(*first, logged_masks(logs, policy, slice(1))))
     if labels is None:
         fits = sizes is not None and len(sizes) == logs.actions.shape[1]
         labels = combinations(sizes, _starts(shown)) if sizes and fits else _implied(shown)

@@ -1,4 +1,4 @@
-"""How any policy's function is called: with the observations, and the step or history it reads."""
+"""How any policy's function is called: with the observations, and what else it reads."""
 
 from __future__ import annotations
 
@@ -6,72 +6,60 @@ import copy
 import inspect
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 
-from opereg.base.arrays import Array, Observations, count, leaves, take
+from opereg.base.arrays import Array, Observations, count, leaves
 from opereg.base.errors import InputError
+from opereg.base.frames import Frames
 from opereg.data.policies.columns import NamedArray, named, with_columns
-
-
-class History:
-    """What came before a batch of n decisions that are all at the same step t.
-
-    `observations` is (n, t, ...), `actions` and `rewards` are (n, t); each is built when first
-    read, from flat arrays in which an episode's steps lie `stride` rows apart from `starts` on.
-    """
-
-    def __init__(
-        self, flat: tuple[Observations, Array, Array], starts: Array, step: int, stride: int = 1
-    ) -> None:
-        self._flat, self._starts, self._stride = flat, starts, stride
-        self.step = step
-
-    def _gather(self, which: int) -> Any:
-        return take(self._flat[which], self._starts[:, None] + self._stride * np.arange(self.step))
-
-    @cached_property
-    def observations(self) -> Observations:
-        return self._gather(0)
-
-    @cached_property
-    def actions(self) -> Array:
-        return self._gather(1)
-
-    @cached_property
-    def rewards(self) -> Array:
-        return self._gather(2)
+from opereg.data.policies.history import History
 
 
 class Context(NamedTuple):
-    """Which of `step` and `history` a function reads, beside the observations."""
+    """What a function reads beside the observations. With a `state`, it gives the next one too."""
 
     step: bool
     history: bool
+    available: bool
+    state: bool
 
-    def pick(self, step: Array | None, history: History | None) -> dict[str, Any]:
-        """The keyword arguments for such a function."""
-        given = {"step": step, "history": history}
+    def pick(
+        self, step: Array | None, history: History | None, available: Array | None = None
+    ) -> dict[str, Any]:
+        """The keyword arguments for such a function, apart from its state."""
+        given = {"step": step, "history": history, "available": available}
         return {name: value for name, value in given.items() if getattr(self, name)}
 
     def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """`function(observations, step, history)`, with a signature that asks for no more."""
-        if self.history:
-            return lambda seen, step, history: function(seen, step, history)
-        if self.step:
-            return lambda seen, step: function(seen, step, None)
-        return lambda seen: function(seen, None, None)
+        """`function(observations, step, history, available)`, which reads no more than this.
+
+        It passes them on to policies, and any state is theirs.
+        """
+        past = self.history or self.state
+        return _Bound(function, self._replace(step=self.step or past, history=past))
+
+
+@dataclass(frozen=True, eq=False)
+class _Bound:
+    function: Callable[..., Any]
+    context: Context
+
+    def __call__(self, seen: Observations, **given: Any) -> Any:
+        return self.function(seen, given.get("step"), given.get("history"), given.get("available"))
 
 
 def context_of(function: Callable[..., Any]) -> Context:
+    if isinstance(function, _Bound):
+        return function.context
     try:
         names = list(inspect.signature(function).parameters)[1:]
     except ValueError:  # compiled functions may have no signature
         names = []
-    return Context("step" in names, "history" in names)
+    return Context(*(name in names for name in Context._fields))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,27 +68,41 @@ class BasePolicy:
 
     Attributes:
         function: called on a batch of n observations. With a parameter named `step` it also gets
-            the (n,) steps, and with one named `history`, a `History`.
+            the (n,) steps, and with one named `history`, a `History`. With one named `state`, it
+            returns its answer and a state: arrays of n rows, alone or in a dict or tuple. The
+            next step's call gets the rows of the episodes that go on, and step 0 gets None.
         name: what reports call it.
         columns: the columns that it expects, in order. They are picked from a table's by name.
+        frames: how the observations are stacked for `function`, if they are.
     """
 
     function: Callable[..., Any]
     name: str
     columns: tuple[str, ...] = field(default=(), kw_only=True)
+    frames: Frames | None = field(default=None, kw_only=True)
     _logged_columns: tuple[str, ...] = field(default=(), init=False, repr=False)
 
     gives: ClassVar[str]
 
     @cached_property
     def context(self) -> Context:
-        return context_of(self.function)
+        own = context_of(self.function)
+        return own._replace(history=True) if self.frames else own
 
     @property
     def depends_on(self) -> Literal["observation", "step", "history"]:
-        if self.context.history:
+        if self.context.history or self.context.state:
             return "history"
         return "step" if self.context.step else "observation"
+
+    @property
+    def needs_logged_masks(self) -> bool:
+        """Whether its caller has to say which actions are available."""
+        return False
+
+    def on_stacks(self) -> Self:
+        """This policy, for observations that are stacked already."""
+        return replace(self, frames=None) if self.frames else self
 
     def with_names(self, names: tuple[str, ...]) -> Self:
         """This policy, for logs whose observations have columns of these names."""
@@ -109,12 +111,65 @@ class BasePolicy:
         return bound
 
     def output(
-        self, observations: Observations, step: Array | None, history: History | None
+        self,
+        observations: Observations,
+        step: Array | None,
+        history: History | None,
+        available: Array | None = None,
     ) -> Any:
-        """What `function` returns, unchecked."""
-        wanted = self.context.pick(step, history)
-        batch = with_columns(named(observations, self._logged_columns), self.columns, self.name)
-        return call_user(self.name, self.gives, self.function, batch, **wanted)
+        """What `function` answers, unchecked."""
+        if history is None and (self.frames or self.context.state):
+            raise InputError(f"policy {self.name} depends on the earlier steps. Give a history.")
+        if history and self.frames:
+            observations, history = history.stacked(self.frames, observations)
+        elif history and self._logged_columns:
+            history = history.with_names(self._logged_columns)
+        return self._answer(observations, step, history, available)
+
+    def _answer(
+        self, seen: Observations, step: Array | None, history: History | None, masks: Array | None
+    ) -> Any:
+        seen = named(seen, () if self.frames else self._logged_columns)
+        masks = self.masks(seen, masks) if self.context.available else None
+        if masks is not None and not masks.any(axis=1).all():
+            raise InputError(
+                f"policy {self.name} has to act where its mask allows no action. Allow one "
+                "wherever an episode goes on."
+            )
+        wanted = context_of(self.function) if self.frames else self.context
+        given = wanted.pick(step, history, masks)
+        batch = with_columns(seen, self.columns, self.name)
+        if not (history and wanted.state) or isinstance(self.function, _Bound):
+            return call_user(self.name, self.gives, self.function, batch, **given)
+
+        def replay(earlier: Observations, past: History) -> None:
+            self._answer(earlier, np.full(count(earlier), past.step), past, None)
+
+        state = history.state_of(self.function, replay)
+        output = call_user(self.name, self.gives, self.function, batch, state=state, **given)
+        history.keep(self.function, _checked_state(output, count(seen), self.name))
+        return output[0]
+
+    def masks(self, observations: Observations, logged: Array | None) -> Array:
+        """(n, actions) which actions are available, for a function that reads them."""
+        raise InputError(f"policy {self.name} has continuous actions, which have no masks.")
+
+
+def _checked_state(output: Any, n: int, name: str) -> Any:
+    """The state in what a function with one returned."""
+    if not (isinstance(output, tuple) and len(output) == 2):
+        raise InputError(
+            f"policy {name} has a parameter named state, so it must return a pair: its answer, "
+            "and the state for the next step."
+        )
+    for leaf in leaves(output[1]):
+        if (shape := tuple(getattr(leaf, "shape", ())))[:1] != (n,):
+            found = f"has shape {shape}" if shape else f"is a {type(leaf).__name__}"
+            raise InputError(
+                f"policy {name} gave a state that {found}, for {n} episodes. Give an array with "
+                "one row for each episode, or a dict or tuple of such arrays."
+            )
+    return output[1]
 
 
 def call_user(

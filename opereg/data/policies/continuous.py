@@ -12,9 +12,10 @@ import numpy as np
 
 from opereg.base.arrays import Array, Observations, count
 from opereg.base.errors import InputError
-from opereg.data.policies.base import BasePolicy, History, call_user, context_of
+from opereg.data.policies.base import BasePolicy, call_user, context_of
 from opereg.data.policies.discrete import AS_AMOUNTS
 from opereg.data.policies.distributions import Distribution, PointMass, Uniform
+from opereg.data.policies.history import History
 
 MISMATCH = {
     "discrete": f"Give a function that returns each action's probability. {AS_AMOUNTS}",
@@ -47,9 +48,13 @@ class ContinuousPolicy(BasePolicy):
         return cls(context_of(sampler.sample).bind(partial(_Sampler, sampler, name)), name)
 
     def __call__(
-        self, observations: Observations, step: Array | None = None, history: History | None = None
+        self,
+        observations: Observations,
+        step: Array | None = None,
+        history: History | None = None,
+        available: Array | None = None,
     ) -> Distribution:
-        output = self.output(observations, step, history)
+        output = self.output(observations, step, history, available)
         if isinstance(output, Distribution):
             return output
         return PointMass(_checked_actions(output, count(observations), self.name))
@@ -83,6 +88,7 @@ class _Sampler:
     observations: Observations
     step: Array | None
     history: History | None
+    available: None
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         draws = [self._sample(rng) for _ in range(min(count, 2))]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
 from opereg.base.arrays import Array, Observations, count, leaves
 from opereg.base.errors import InputError
-from opereg.data.policies.base import BasePolicy, History
+from opereg.data.policies.base import BasePolicy, call_user
+from opereg.data.policies.history import History
+from opereg.data.policies.masks import NO_MASKS, checked_masks
 
 SUM_TOLERANCE = 1e-3
 """How far from 1 rounding may leave a row of probabilities. Rows within it are rescaled."""
@@ -37,18 +39,38 @@ class Policy(BasePolicy):
 
     For actions with k parts it may give a tuple of k (n, choices) arrays, taken as independent.
     `action_labels` holds the action that each column stands for, if the policy knows.
+    A function with a parameter named `available` gets (n, actions) action masks: those that
+    `mask` gives for the observations, or without it those of the logs.
     """
 
     action_labels: Array | None = None
+    mask: Callable[[Observations], Any] | None = field(default=None, kw_only=True)
 
     gives: ClassVar[str] = "a row of probabilities"
     sum_tolerance: ClassVar[float] = SUM_TOLERANCE
 
     def __call__(
-        self, observations: Observations, step: Array | None = None, history: History | None = None
+        self,
+        observations: Observations,
+        step: Array | None = None,
+        history: History | None = None,
+        available: Array | None = None,
     ) -> Array:
         """(n, actions) checked probabilities."""
-        return self.probabilities(self.output(observations, step, history), observations)
+        return self.probabilities(self.output(observations, step, history, available), observations)
+
+    @property
+    def needs_logged_masks(self) -> bool:
+        return self.context.available and self.mask is None
+
+    def masks(self, observations: Observations, logged: Array | None) -> Array:
+        if self.mask is not None:
+            given = call_user(f"{self.name}'s mask", "a row of flags", self.mask, observations)
+            source = f"the mask of policy {self.name}"
+            return checked_masks(given, count(observations), self.action_labels, source)
+        if logged is None:
+            raise InputError(f"policy {self.name} needs action masks, and has none. {NO_MASKS}")
+        return logged
 
     def probabilities(self, output: Any, observations: Observations) -> Array:
         """What `function` returned, as (n, actions) checked probabilities."""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from opereg.base.arrays import Array, Observations, count
 from opereg.base.errors import InputError
-from opereg.data.policies.base import History
 from opereg.data.policies.discrete import Policy
 
 
@@ -24,6 +24,8 @@ class PartialPolicy(Policy):
 
     def over(self, action_labels: Array) -> Policy:
         """The policy over these actions, followed by any that only it knows."""
+        if self.frames:
+            return replace(self.on_stacks().over(action_labels), frames=self.frames)
         if self.widen:
             return self.widen(action_labels)
         own, labels = plain_labels(np.asarray(self.action_labels)), plain_labels(action_labels)
@@ -38,9 +40,9 @@ class PartialPolicy(Policy):
         position = {str(label): column for column, label in enumerate(labels)}
         columns = [position[str(label)] for label in own]
 
-        def padded(seen: Observations, step: Array | None, history: History | None) -> Array:
+        def padded(seen: Observations, *context: Any) -> Array:
             probabilities = np.zeros((count(seen), len(labels)))
-            probabilities[:, columns] = self(seen, step, history)
+            probabilities[:, columns] = self(seen, *context)
             return probabilities
 
         return Policy(self.context.bind(padded), self.name, labels)

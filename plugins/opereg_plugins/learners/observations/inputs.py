@@ -9,7 +9,17 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Sample
-from opereg.plugin import Array, Observations, Tags, count, distinct, fingerprints, leaves, scramble
+from opereg.plugin import (
+    Array,
+    Observations,
+    Tags,
+    count,
+    distinct,
+    fingerprints,
+    leaves,
+    scramble,
+    take,
+)
 from opereg_plugins.learners.observations.encoding import MOST_LEVELS, WIDEST, Coder, fit_coder
 from opereg_plugins.learners.observations.running_means import summary_of_past
 
@@ -98,7 +108,7 @@ class Inputs:
         def encode(block: Sample) -> Observations:
             if self.encoder is None:
                 return block.timeless
-            encoded = self.encoder(block.observations)
+            encoded = self.encoder(take(block.observations, slice(None)))  # frame stacks as arrays
             encoded = encoded if isinstance(encoded, dict | tuple) else np.asarray(encoded)
             if count(encoded) != len(block.points):
                 raise InputError("the encoder must give one row for each observation in its batch.")
