@@ -131,7 +131,7 @@ def test_a_model_of_stacked_frames_works_on_its_dataset_and_on_held_out_logs(tmp
     assert evaluate(dataset, soft(algo), **settings).value == pytest.approx(expected)
     from_file = evaluate(path, soft(algo), columns={"n_frames": "3"}, **settings)
     assert from_file.value == pytest.approx(expected)
-    with pytest.raises(InputError, match="--column n_frames=3"):
+    with pytest.raises(InputError, match="--frames d3rlpy:3"):
         evaluate(path, greedy(algo), **settings)
     with pytest.raises(InputError, match="n_frames is 'many'"):
         load(path, {"n_frames": "many"})

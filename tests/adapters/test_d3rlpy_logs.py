@@ -1,10 +1,13 @@
+import json
+import pickle
+
 import gymnasium
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from opereg import InputError, Trajectories, collect, load
+from opereg import InputError, Trajectories, collect, inspect, load
 from opereg.base.arrays import leaves
 from opereg_adapters.d3rlpy.logs import to_d3rlpy
 
@@ -136,3 +139,18 @@ def test_to_d3rlpy_numbers_the_combinations_of_discrete_parts():
     dataset = to_d3rlpy(one_episode(np.arange(2), [[0, 2], [1, 0]]))
     assert dataset.episodes[0].actions.tolist() == [[2], [3]]
     assert dataset.dataset_info.action_size == 6
+
+
+def test_a_dataset_of_stacked_images_holds_each_frame_once():
+    frames = np.random.default_rng(0).integers(256, size=(12, 1, 30, 30), dtype=np.uint8)
+    picker = d3rlpy.dataset.FrameStackTransitionPicker(4)
+    steps = np.arange(12)
+    dataset = d3rlpy.dataset.MDPDataset(
+        frames, steps % 2, 1.0 * steps, steps % 6 == 5, transition_picker=picker
+    )
+    logs = load(dataset)
+    picked = [picker(episode, t).observation for episode in dataset.episodes for t in range(6)]
+    np.testing.assert_array_equal(logs.observations, picked)
+    np.testing.assert_array_equal(to_d3rlpy(logs).episodes[1].observations, picked[6:])
+    assert len(pickle.dumps(logs)) < 1.5 * frames.nbytes
+    assert "[4, 30, 30]" in json.dumps(inspect(logs))

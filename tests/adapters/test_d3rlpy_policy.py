@@ -140,7 +140,7 @@ def test_observations_of_another_shape_are_refused():
         (lambda: algos.BCQConfig().create(), "random candidates"),
         (lambda: algos.BEARConfig().create(), "random candidates"),
         (lambda: algos.CRRConfig().create(), "random candidates"),
-        (lambda: algos.DiscreteDecisionTransformerConfig().create(), "target return"),
+        (lambda: algos.DiscreteDecisionTransformerConfig().create(), "--target-return"),
         (lambda: algos.DQNConfig().create(), "Fit or load it"),
         (lambda: algos.DiscreteRandomPolicyConfig().create(), "uniform"),
         (

@@ -13,14 +13,32 @@ from typing import Any
 import numpy as np
 
 from opereg import ContinuousPolicy, InputError, Normal, Policy, Squashed
-from opereg.plugin import Array, Forms, Observations, import_extra, leaves, one_hot
+from opereg.plugin import Array, Forms, Observations, import_extra, one_hot
+from opereg_adapters.d3rlpy.calling import (
+    action_bounds,
+    as_trained,
+    checked_inputs,
+    is_a,
+    is_discrete,
+    networks_of,
+    on_arrays,
+    on_tensors,
+)
+from opereg_adapters.d3rlpy.transformer import transformer_forms
 from opereg_adapters.networks import run
 from opereg_adapters.origins import comes_from
 
 
 @dataclass(frozen=True)
 class D3rlpyPolicy:
-    """A trained d3rlpy algorithm, or its .d3 file. Such a file is unpickled."""
+    """A trained d3rlpy algorithm, or its .d3 file. Such a file is unpickled.
+
+    Attributes:
+        target_return: the return that a Decision Transformer is asked for, in the logs' units.
+            Other algorithms ignore it.
+    """
+
+    target_return: float | None = None
 
     def wraps(self, source: Any) -> bool:
         if isinstance(source, Path):
@@ -32,8 +50,10 @@ class D3rlpyPolicy:
 
     def forms(self, source: Any) -> Forms:
         algo = _load(source) if isinstance(source, Path) else source
+        if is_a(algo, "TransformerAlgoBase", "StatefulTransformerWrapper"):
+            return transformer_forms(algo, self.target_return)
         _check(algo)
-        return _discrete_forms(algo) if _is_discrete(algo) else _continuous_forms(algo)
+        return _discrete_forms(algo) if is_discrete(algo) else _continuous_forms(algo)
 
     def has_values(self, source: Any) -> bool:
         return comes_from(source, "d3rlpy.ope")
@@ -58,13 +78,13 @@ class FqeValues:
     def __call__(self, observations: Observations, actions: Array | None = None) -> Array:
         """(n, actions) where actions are discrete, else (n,) at the (n, d) `actions`."""
         fqe = self.fqe
-        if _is_discrete(fqe):
-            return (_on_tensors(fqe, partial(_q, fqe), observations) - self.shift) / self.scale
-        parts = _inputs(fqe, observations)
+        if is_discrete(fqe):
+            return (on_tensors(fqe, partial(_q, fqe), observations) - self.shift) / self.scale
+        parts = checked_inputs(fqe, observations)
         chosen = np.reshape(np.asarray(actions, np.float32), (len(parts[0]), fqe.action_size))
         values = run(
-            _networks(fqe),
-            lambda batch: fqe.predict_value(_as_trained(fqe, batch[0]), batch[1].copy()),
+            networks_of(fqe),
+            lambda batch: fqe.predict_value(as_trained(fqe, batch[0]), batch[1].copy()),
             (parts, chosen),
         )
         return (values - self.shift) / self.scale
@@ -76,7 +96,7 @@ def fqe_values(fqe: Any, never_terminates: bool = False) -> FqeValues:
     A reward scaler that shifts by b adds b / (1 - gamma) to Q only if the process never
     terminates, so it is refused unless `never_terminates` says so.
     """
-    if not _is_a(fqe, "FQE", "DiscreteFQE") or fqe.impl is None:
+    if not is_a(fqe, "FQE", "DiscreteFQE") or fqe.impl is None:
         raise InputError(f"this {type(fqe).__name__} is not a fitted FQE. Fit one first.")
     for kind in "observation_scaler", "action_scaler":
         if not _same(getattr(fqe, kind), getattr(fqe.algo, kind)):
@@ -88,7 +108,7 @@ def fqe_values(fqe: Any, never_terminates: bool = False) -> FqeValues:
     if scaler is None:
         return FqeValues(fqe, 1.0, 0.0)
     shift, one = scaler.transform_numpy(np.array([0.0, 1.0]))
-    if _is_a(scaler, "ClipRewardScaler"):
+    if is_a(scaler, "ClipRewardScaler"):
         problem = "clips rewards, which cannot be undone. Fit it without."
     elif shift and not (never_terminates and fqe.gamma < 1):
         problem = (
@@ -120,30 +140,20 @@ def _load(path: Path) -> Any:
         ) from error
 
 
-def _is_a(thing: Any, *classes: str) -> bool:
-    return any(cls.__name__ in classes for cls in type(thing).__mro__)
-
-
-def _is_discrete(algo: Any) -> bool:
-    return algo.get_action_type().name == "DISCRETE"
-
-
 def _check(algo: Any) -> None:
     """Refuse whatever is not a trained policy of one observation."""
-    if _is_a(algo, "TransformerAlgoBase", "StatefulTransformerWrapper"):
-        problem = "acts on the history and a target return. Write it as a function of `history`."
-    elif not _is_a(algo, "QLearningAlgoBase"):
+    if not is_a(algo, "QLearningAlgoBase"):
         problem = "is not a d3rlpy algorithm. Give what a config's create() returns, once fitted."
-    elif _is_a(algo, "FQE", "DiscreteFQE"):
+    elif is_a(algo, "FQE", "DiscreteFQE"):
         problem = "evaluates a policy and is not one. Give the algorithm that it evaluates."
-    elif _is_a(algo, "BCQ", "BEAR", "CRR"):
+    elif is_a(algo, "BCQ", "BEAR", "CRR"):
         problem = (
             "picks among random candidates, so it is neither deterministic nor has a density. "
             "Give an object whose sample(observations, rng) calls its predict."
         )
-    elif _is_a(algo, "DiscreteRandomPolicy"):
+    elif is_a(algo, "DiscreteRandomPolicy"):
         problem = 'has no network. Give "uniform" as the policy.'
-    elif _is_a(algo, "RandomPolicy"):
+    elif is_a(algo, "RandomPolicy"):
         problem = "has no network. Give an object with sample and log_prob."
     elif algo.impl is None:
         problem = "has no network yet. Fit or load it first."
@@ -156,14 +166,14 @@ def _discrete_forms(algo: Any) -> Forms:
     name, modules = type(algo).__name__, algo.impl.modules
 
     def best(seen: Observations) -> Array:
-        return one_hot(_on_arrays(algo, algo.predict, seen), algo.action_size)
+        return one_hot(on_arrays(algo, algo.predict, seen), algo.action_size)
 
-    if not _is_a(algo, "DiscreteSAC", "DiscreteBC"):
-        scores = partial(_allowed_q if _is_a(algo, "DiscreteBCQ") else _q, algo)
-        return Forms(name, best, scores=partial(_on_tensors, algo, scores))
-    network = modules.policy if _is_a(algo, "DiscreteSAC") else modules.imitator
-    own = partial(_on_tensors, algo, lambda inputs: network(inputs).probs)
-    return Forms(name, best, own, partial(_on_tensors, algo, lambda inputs: network(inputs).logits))
+    if not is_a(algo, "DiscreteSAC", "DiscreteBC"):
+        scores = partial(_allowed_q if is_a(algo, "DiscreteBCQ") else _q, algo)
+        return Forms(name, best, scores=partial(on_tensors, algo, scores))
+    network = modules.policy if is_a(algo, "DiscreteSAC") else modules.imitator
+    own = partial(on_tensors, algo, lambda inputs: network(inputs).probs)
+    return Forms(name, best, own, partial(on_tensors, algo, lambda inputs: network(inputs).logits))
 
 
 def _q(algo: Any, inputs: Any) -> Any:
@@ -182,74 +192,24 @@ def _allowed_q(algo: Any, inputs: Any) -> Any:
 
 
 def _continuous_forms(algo: Any) -> Forms:
-    low, high = -np.ones(algo.action_size), np.ones(algo.action_size)
-    if algo.action_scaler:
-        low, high = algo.action_scaler.reverse_transform_numpy(np.stack([low, high]))
+    low, high = action_bounds(algo)
 
     def gaussian(inputs: Any) -> Any:
         output = algo.impl.modules.policy(inputs)
         return output.mu, output.logstd.exp().expand_as(output.mu)
 
     def squashed(seen: Observations) -> Squashed:
-        return Squashed(Normal(*_on_tensors(algo, gaussian, seen)), low, high)
+        return Squashed(Normal(*on_tensors(algo, gaussian, seen)), low, high)
 
     def clamped(seen: Observations) -> Normal:
-        mean, deviation = _on_tensors(algo, gaussian, seen)
+        mean, deviation = on_tensors(algo, gaussian, seen)
         half = (high - low) / 2
         return Normal(low + half * (np.tanh(mean) + 1), half * deviation, low, high)
 
     own: Callable[[Observations], Any] | None = None
-    if _is_a(algo, "SAC", "CQL"):
+    if is_a(algo, "SAC", "CQL"):
         own = squashed
-    elif _is_a(algo, "IQL", "AWAC"):
+    elif is_a(algo, "IQL", "AWAC"):
         own = clamped
-    best = partial(_on_arrays, algo, algo.predict)
+    best = partial(on_arrays, algo, algo.predict)
     return Forms(type(algo).__name__, best, own, bounds=(low, high))
-
-
-def _on_arrays(algo: Any, function: Callable[[Any], Any], seen: Observations) -> Any:
-    """Call one of the algorithm's own methods, which scale their inputs."""
-    inputs = _inputs(algo, seen)
-    return run(_networks(algo), lambda parts: function(_as_trained(algo, parts)), inputs)
-
-
-def _on_tensors(algo: Any, network: Callable[[Any], Any], seen: Observations) -> Any:
-    """Call a network, which takes scaled tensors."""
-    from d3rlpy.torch_utility import convert_to_torch_recursively
-
-    def scaled(inputs: Any) -> Any:
-        tensors = convert_to_torch_recursively(inputs, algo.impl.device)
-        scaler = algo.observation_scaler
-        return network(scaler.transform(tensors) if scaler else tensors)
-
-    return _on_arrays(algo, scaled, seen)
-
-
-def _networks(algo: Any) -> list[Any]:
-    return list(algo.impl.modules.get_torch_modules().values())
-
-
-def _as_trained(algo: Any, parts: tuple[Array, ...]) -> Any:
-    floats = [part.astype(np.float32) for part in parts]
-    return floats[0] if np.isscalar(algo.observation_shape[0]) else floats
-
-
-def _inputs(algo: Any, observations: Observations) -> tuple[Array, ...]:
-    """The observations' arrays, with scalars as (n, 1), checked against the model's shapes."""
-    parts = tuple(leaf[:, None] if leaf.ndim == 1 else leaf for leaf in leaves(observations))
-    shape = algo.observation_shape
-    wanted = [tuple(shape)] if np.isscalar(shape[0]) else [tuple(part) for part in shape]
-    found = [part.shape[1:] for part in parts]
-    if found != wanted or any(part.dtype.kind not in "biuf" for part in parts):
-        logged = ", ".join(f"{part.dtype} {part.shape[1:]}" for part in parts)
-        n_frames = wanted[0][0] // max(found[0][0], 1)
-        stacking = (
-            f" If it was trained with FrameStackTransitionPicker({n_frames}), add --column "
-            f"n_frames={n_frames} to a d3rlpy dataset, or for any logs call stack_frames(logs, "
-            f"{n_frames}) from opereg_adapters.d3rlpy.frames."
-        ) * (n_frames > 1 and wanted == [(n_frames * size, *rest) for size, *rest in found])
-        raise InputError(
-            f"{type(algo).__name__} takes numbers of shape {', '.join(map(str, wanted))}, but the "
-            f"observations are {logged}. Log them as the model was trained on them.{stacking}"
-        )
-    return parts
