@@ -178,7 +178,17 @@ class _Complete(Sample):
         ahead[self.last] = 0.0
         return ahead
 
+    @property
+    def _even(self) -> bool:
+        """Whether all episodes are as long as the longest, so that rows form a matrix."""
+        return self.n_steps == self.n_episodes * self.census.length
+
     def step_sum(self, values: Array) -> Array:
-        if self.n_steps < self.n_episodes * self.census.length:
+        if not self._even:
             return super().step_sum(values)
         return np.ones(self.n_episodes) @ values.reshape(self.n_episodes, -1)
+
+    def cumulative(self, values: Array) -> Array:
+        if not self._even:
+            return super().cumulative(values)
+        return values.reshape(self.n_episodes, -1).cumsum(axis=1).ravel()

@@ -39,13 +39,11 @@ class Moments(Additive):
         unit = sample.census.reward_spread or 1.0
         rewards = sample.logged_rewards - sample.census.mean_reward
         if values is None:
-            known, errors = sample.outcome_factors > 0, rewards
-        else:
-            known = (sample.residual_factors > 0) & sample.has_residuals
+            errors = rewards
+        elif not sample.census.complete:
             errors = divide(errors, sample.residual_factors)
-            known &= True if values.novel is None else ~values.novel
         # Where events were all kept and other rows thinned, an event has the lesser weight.
-        errors = sample.weighted_rows(errors)
+        errors, known = sample.weighted_rows(errors), _known(sample, values)
         return cls(
             _powers(errors[known] / unit), _powers(rewards[known] / unit), values is not None
         )
@@ -79,6 +77,17 @@ def with_event_sizes(estimate: Estimate, census: Census) -> Estimate:
     if estimate.moments is None:
         return estimate
     return replace(estimate, event_sizes=estimate.moments.event_sizes(census))
+
+
+def _known(sample: Sample, values: Values | None) -> Array | slice:
+    """The rows whose residuals count; a slice if that is all of them, which spares a copy."""
+    if values is None:
+        known = sample.outcome_factors > 0
+    else:
+        known = (sample.residual_factors > 0) & sample.has_residuals
+        if values.novel is not None:
+            known &= ~values.novel
+    return slice(None) if known.all() else known
 
 
 def _powers(values: Array) -> Array:
