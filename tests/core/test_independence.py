@@ -116,3 +116,13 @@ def test_a_doubt_about_the_last_block_is_kept(long_logs, field, code):
     assert report.to_dict()["findings"] == [
         {"code": code, "severity": "caution", "message": "Odd."}
     ]
+
+
+def test_each_target_is_tested_for_confounding_on_its_own_ratios():
+    task = component("environment", "confounded")
+    logs, policies = task.collect(300), {"uniform": "uniform", "target": task.target}
+    logs = replace(logs, log_propensities=np.log(np.where(logs.rewards > 1, 0.6, 0.4)))
+    together = opereg.compare(logs, policies)
+    found = [headline(together[name]) for name in policies]
+    assert found == [headline(opereg.evaluate(logs, it)) for it in policies.values()]
+    assert len({it["diagnostics"]["z of confounding"] for it in found}) == 2

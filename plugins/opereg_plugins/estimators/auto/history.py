@@ -42,15 +42,37 @@ class HistoryTests(NamedTuple):
     confounding: float = 0.0
 
 
+class _Errors(NamedTuple):
+    """Residuals at some `rows` of a sample, with their weights and (step, state, action) cells."""
+
+    rows: Array
+    errors: Array
+    cells: Array
+    weights: Array
+
+
 def run_history_tests(sample: Sample, inputs: Inputs) -> HistoryTests:
     """For the state as `inputs` make it. On features, confounding cannot be told from misfit."""
+    key = HistoryTests, inputs, sample.modelled is None
+    tests, at = sample.for_all_targets(key, lambda: _without_target(sample, inputs))
+    if at is None or sample.log_propensities is None:
+        return tests
+    log_ratios = (np.asarray(sample.target.log_probabilities) - sample.log_propensities)[at.rows]
+    ratios = centred(np.exp(log_ratios), at.cells, at.weights, 1e-9)
+    return tests._replace(confounding=abs(z_statistic(ratios * at.errors)))
+
+
+def _without_target(sample: Sample, inputs: Inputs) -> tuple[HistoryTests, _Errors | None]:
+    """The tests that read no target, and on cells the residuals for the one that does."""
     if sample.length == 1 or sample.census.loose:
-        return HistoryTests()
+        return HistoryTests(), None
     if sample.discrete and inputs.repeats_states(sample):
-        return _on_cells(_subsample(sample, MOST_ROWS), inputs)
+        part = _subsample(sample, MOST_ROWS)
+        tests, *found = _on_cells(part, inputs)
+        return tests, _Errors(sample.points.searchsorted(part.points[: part.n_steps]), *found)
     if observation_size(sample) > MOST_NUMBERS or np.ptp(sample.rewards) == 0:
-        return HistoryTests()
-    return _on_features(_subsample(sample, MOST_FEATURE_ROWS), inputs)
+        return HistoryTests(), None
+    return _on_features(_subsample(sample, MOST_FEATURE_ROWS), inputs), None
 
 
 def observation_size(sample: Sample) -> int:
@@ -66,7 +88,8 @@ def _subsample(sample: Sample, most: int) -> Sample:
     return sample.part(shuffled_episodes(sample)[sample.first] % stride == 0)
 
 
-def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
+def _on_cells(sample: Sample, inputs: Inputs) -> tuple[HistoryTests, Array, Array, Array]:
+    """With the (N,) errors, cells and weights."""
     states = inputs.codes(sample)
     visits = distinct(states[: sample.n_steps] * sample.length + sample.steps)[1]
     cells = distinct(visits * sample.n_actions + sample.actions)[1]
@@ -79,14 +102,12 @@ def _on_cells(sample: Sample, inputs: Inputs) -> HistoryTests:
     errors = weights * centred(outcomes, groups, weights, sample.census.rounding)
     actions = [centred(it, groups, weights, 1e-9) for it in _earlier_actions(sample).T]
     hidden = _greatest_z(errors, *_earlier(sample, errors), *actions)
-    log_target = np.asarray(sample.target.log_probabilities)
     if sample.log_propensities is None:
         choices = centred(1.0 * sample.actions, visits, np.ones(len(visits)), 1e-9)
-        return HistoryTests(hidden, _greatest_z(choices, *_earlier(sample, choices)))
-    # Propensities are often logged to three digits or so.
-    varies = centred(sample.log_propensities, cells, weights, 0.01).any()
-    ratios = centred(np.exp(log_target - sample.log_propensities), cells, weights, 1e-9)
-    return HistoryTests(hidden, np.inf if varies else 0.0, abs(z_statistic(ratios * errors)))
+        logger = _greatest_z(choices, *_earlier(sample, choices))
+    else:  # propensities are often logged to three digits or so
+        logger = np.inf if centred(sample.log_propensities, cells, weights, 0.01).any() else 0.0
+    return HistoryTests(hidden, logger), errors, cells, weights
 
 
 def _on_features(sample: Sample, inputs: Inputs) -> HistoryTests:
