@@ -65,9 +65,10 @@ class Ant(Locomotion):
     """Walk forward on four legs: 105 features, 78 of them contact forces, and 8 torques."""
 
     horizon: float = 100
-    episodes: int = 1000
+    episodes: int = 1080
 
     name, id = "ant", "Ant-v5"
+    candidates = (1, 1.0), (1, 0.5), (1, 0.0), (2, 0.0), (4, 0.5), (5, 0.0)
 
 
 @dataclass(frozen=True, kw_only=True)
