@@ -52,7 +52,7 @@ def expand(given: Iterable[Candidate]) -> Candidates:
     found, notes = [], []
     for name, source in given:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        if path is None or source == "uniform":
+        if path is None or source in ("uniform", "logged"):
             found.append(Candidate(name, source))
         elif path.is_dir() or is_pattern(path):
             files, passed = _policy_files(path)

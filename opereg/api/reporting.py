@@ -12,6 +12,7 @@ from opereg.components import registry
 from opereg.contracts.estimate import Estimate, Finding
 from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
+from opereg.data.policies.logged import LoggingPolicy
 from opereg.engine.crossfit import Job
 from opereg.engine.problem import LOGGED_BEHAVIOR, Problem
 from opereg.report.report import Report, Result
@@ -97,7 +98,7 @@ def _result(
     if census.reaches_horizon:
         findings += diagnostics.check_width(interval, spread, census.rounding)
     tags, size = estimate.assumes or Tags.of(job.estimator), estimate.effective_size
-    no_markov = None
+    no_markov, on_policy = None, isinstance(job.problem.policy, LoggingPolicy)
     if counterpart and tags.markov:
         other, no_markov = _answer(counterpart, splits)
         if not (math.isfinite(other.value) and (other.effective_size or 0) >= FEWEST_EFFECTIVE):
@@ -112,7 +113,7 @@ def _result(
         diagnostics=figures,
         sizes_by_step=estimate.sizes_by_step,
         estimate=estimate,
-        assumptions=assumptions(tags, estimate, census, logged=bool(overlap) and not estimated),
+        assumptions=assumptions(tags, estimate, census, bool(overlap) and not estimated, on_policy),
         interval_without_markov=no_markov,
         **diagnostics.judge(findings),
     )

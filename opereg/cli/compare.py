@@ -48,7 +48,8 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
 
 def _has_no_forms(source: str) -> bool:
     path = Path(source).expanduser()
-    return source == "uniform" or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
+    named = source in ("uniform", "logged")
+    return named or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
 
 
 def _unset(*options: str) -> dict[str, Any]:

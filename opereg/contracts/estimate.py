@@ -79,7 +79,9 @@ class Estimate:
         unsupported: the share of the target's episodes that leave the logs' reach.
         effective_size: how many equally weighted episodes the weights are worth.
         sizes_by_step: the same for each step's weights.
-        support: sums from which the core works out the last four, once it has every block's.
+        inflation: how many times the spread of `influence` the true one is, where the logs lack
+            their share of large weights.
+        support: sums from which the core works out the last five, once it has every block's.
         censoring: on a block, what `opereg.score` leaves for the core to add to `influence`.
         scored: the value as `opereg.score` gave it. While `value` is still that, the core knows
             that it honours sampling weights.
@@ -120,6 +122,7 @@ class Estimate:
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()
     diagnostics: tuple[tuple[str, float], ...] = ()
+    inflation: float = 1.0
 
     def found(self, code: str) -> bool:
         """Whether one of its findings has this code."""

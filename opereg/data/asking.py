@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import repeat
 from typing import Any, NamedTuple, TypeAlias
 
@@ -134,6 +135,31 @@ def _check_masks(policy: Policy, at: Points) -> None:
     )
     columns = action_columns(logs, policy, masks.shape[1], at.shown)
     logs.check_allowed(masks[np.arange(logs.n_steps), columns], f"the mask of {policy.name}")
+
+
+def as_logged(at: Points, shown: Array | None) -> tuple[Target, Array]:
+    """As `target_at`, for the target that is sure of each logged action."""
+    logs = at.logs
+    if logs.initial_observations is not None:
+        raise InputError(
+            "loose transitions do not show the logging policy's own episodes. Give that policy as "
+            "a function or a table."
+        )
+    if shown is None:
+        actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
+        table, rows, draws = np.ones((1, 1)), np.zeros(len(actions), np.uint8), actions[:, None]
+    else:
+        actions = action_columns(replace(logs, action_labels=shown), None, len(shown))[at.rows]
+        table, rows, draws = np.eye(len(shown)), actions, None
+    target = Target(
+        table=table,
+        rows=rows,
+        draws=draws,
+        log_probabilities=np.zeros(len(actions)),
+        depends_on="history",
+        policy=None,
+    )
+    return target, actions
 
 
 def _tabulated(policy: Policy, at: Points) -> tuple[Array, Array]:

@@ -10,10 +10,11 @@ import numpy as np
 from opereg.base.arrays import Array, concatenate, count, subset
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
-from opereg.data.asking import AnyPolicy, Points, target_at
+from opereg.data.asking import AnyPolicy, Points, as_logged, target_at
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
+from opereg.data.policies.logged import LoggingPolicy
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 
@@ -53,7 +54,10 @@ def sample_of(
     if clocks:
         timeless = clocks.stopped(timeless, layout["starts"][layout["point_episodes"]])
     at = at if policy else at._replace(observations=timeless)
-    target, actions = target_at(at, policy, shown, seed)
+    if isinstance(policy, LoggingPolicy):
+        (target, actions), logged = as_logged(at, shown), np.zeros(logs.n_steps)
+    else:
+        target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target
     if policy and policy.needs_logged_masks:  # they bear on its choice, so they are in the state
         timeless = timeless, np.asarray(logs.available)[rows]
@@ -87,7 +91,7 @@ def view_of(policy: AnyPolicy | None) -> Hashable:
 
 def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon: float) -> Array:
     """(n,) the episodes at whose final observation the target is asked."""
-    if policy is None or policy.needs_logged_masks:
+    if policy is None or policy.needs_logged_masks or isinstance(policy, LoggingPolicy):
         return np.zeros(len(logs.lengths), bool)
     # An observation at the horizon serves only to pool transitions, which needs no history.
     history = policy.on_stacks().depends_on == "history"

@@ -18,6 +18,7 @@ from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
+from opereg.data.policies.logged import LoggingPolicy
 from opereg.data.sample import Sample
 from opereg.data.sampling import as_seen, sample_of, used_finals, view_of
 from opereg.data.staying import Staying
@@ -61,8 +62,11 @@ class Problem:
     def of(
         cls, source: LogSource, policy: Any, settings: Settings, shared: Memo | None = None
     ) -> Problem:
+        if isinstance(target := _policy(policy, source), LoggingPolicy):
+            # Its propensities count as 1, so no model of them applies, nor work shared with others.
+            return cls(source, replace(settings, behavior=None), target, None)
         known = None if is_learner(settings.behavior) else settings.behavior
-        return cls(source, settings, _policy(policy, source), _policy(known, source), shared)
+        return cls(source, settings, target, _policy(known, source), shared)
 
     @property
     def estimand(self) -> Estimand:
@@ -144,7 +148,7 @@ def _policy(given: Any, source: LogSource) -> AnyPolicy | None:
     if given is None:
         return None
     policy = as_policy(given, labels, continuous=not discrete)
-    if isinstance(policy, ContinuousPolicy) == discrete:
+    if isinstance(policy, ContinuousPolicy) == discrete and not isinstance(policy, LoggingPolicy):
         own, logged = ("continuous", "discrete") if discrete else ("discrete", "continuous")
         raise InputError(
             f"policy {policy.name} has {own} actions, but the logged actions are {logged}. "

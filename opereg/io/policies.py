@@ -19,6 +19,7 @@ from opereg.base.errors import InputError
 from opereg.contracts.adapters import ModelAdapter, PolicyAdapter, ValuesAdapter
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy, table_policy, uniform_policy
+from opereg.data.policies.logged import LOGGING_POLICY
 from opereg.data.policies.partial import PartialPolicy
 from opereg.io.sources import find_adapter, opening, unknown_format
 
@@ -35,8 +36,9 @@ _WEIGHTS = (
 def as_policy(
     source: Any, action_labels: Array | None = None, continuous: bool = False
 ) -> Policy | ContinuousPolicy:
-    """Turn a function, table, model, file, `module:attribute` or `uniform` into a policy.
+    """Turn a function, table, model, file, `module:attribute` or name into a policy.
 
+    The names are `uniform`, and `logged` for the logging policy itself.
     `action_labels` tell `uniform` the actions, and a classifier those that were never a class.
     A vector of probabilities ignores the observation. A function gives probabilities, or with
     `continuous` the actions themselves.
@@ -48,6 +50,8 @@ def as_policy(
     if isinstance(source, type):
         raise InputError(f"{source.__name__} is a class. Give an instance: {source.__name__}().")
     if isinstance(source, str):
+        if source == "logged":
+            return LOGGING_POLICY
         if source == "uniform":
             if continuous:
                 raise InputError(

@@ -126,6 +126,7 @@ def _minus(first: Estimate, second: Estimate, rivals: tuple[Estimate, ...] = ())
             bias=first.bias - second.bias,
             allowance=first.allowance + second.allowance,
             unsupported=max(first.unsupported, second.unsupported),
+            inflation=max(first.inflation, second.inflation),
             leverage=mine - its,
             event_sizes=(0.0, 0.0) if _alike(first, second) else (below, above),
             rivals=rivals,

@@ -16,7 +16,7 @@ def standard_error(estimate: Estimate) -> float:
     if not math.isfinite(estimate.value):
         return math.nan
     influence = estimate.influence
-    spread = influence.std(ddof=1) / math.sqrt(len(influence))
+    spread = estimate.inflation * influence.std(ddof=1) / math.sqrt(len(influence))
     return math.hypot(max(spread, _one_event(estimate).max()), estimate.bias)
 
 
@@ -84,5 +84,5 @@ def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:
     squares = unit**2  # higher powers take numpy far longer
     quantile = stdtrit(min(n - 1, 2 / np.sum(squares**2)), tail)
     skew = np.sum(squares * unit) * (2 * ndtri(tail) ** 2 + 1) / 6
-    stderr = norm / math.sqrt(n * (n - 1))
+    stderr = estimate.inflation * norm / math.sqrt(n * (n - 1))
     return stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))

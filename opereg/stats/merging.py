@@ -89,7 +89,7 @@ def of_units(estimate: Estimate, units: Array | None) -> Estimate:
 
 def of_splits(splits: Sequence[Estimate]) -> Estimate:
     """The mean over repeated cross-fitting, which averages away the noise of any one split."""
-    names = "value", "influence", "bias", "allowance", "unsupported", "effective_size"
+    names = "value", "influence", "bias", "allowance", "unsupported", "effective_size", "inflation"
     means = {
         name: np.mean([getattr(split, name) for split in splits], axis=0)
         for name in names

@@ -28,6 +28,8 @@ class StepSupport(Additive):
         mass: of their sizes.
         total, squares, weighted: of sizes, squares and rows with any weight, in which episodes
             that have ended count with their last.
+        growth: where weights are products of ratios, of the step's own squared ratio over those
+            with any weight before it, in which episodes that have ended count as 1; otherwise 0.
         outlasting: the weight of episodes that are still running where the logs stop.
         carried: how many of those episodes have a fitted value for what follows the logs.
         alone: whether the estimate has no q to rest on.
@@ -40,6 +42,7 @@ class StepSupport(Additive):
     total: Array
     squares: Array
     weighted: Array
+    growth: Array
     outlasting: float
     carried: int
     alone: bool
@@ -61,6 +64,11 @@ class StepSupport(Additive):
             weighted = weighted & (sample.outcome_factors > 0)
         drop, drop_squares = _dropped(sample, weights)
         mass, total = with_ended(np.abs(action))
+        running, with_weight = with_ended(weighted)
+        growth = np.zeros(length)
+        if np.allclose(weights.state, sample.previous(weights.action, first=1.0), 1e-9, 0):
+            ratios = divide(action, sample.previous(action, first=1.0))
+            growth = sample.step_sum(ratios**2) + with_weight - running
         outlast = ~sample.terminal[sample.last] & (sample.steps[sample.last] + 1 == length)
         ahead = sample.successors[sample.last[outlast]]
         return cls(
@@ -70,7 +78,8 @@ class StepSupport(Additive):
             mass=mass,
             total=total,
             squares=with_ended(sample.weighted_rows(action**2))[1],
-            weighted=with_ended(weighted)[1],
+            weighted=with_weight,
+            growth=growth,
             outlasting=float(sample.weighted(action[sample.last])[outlast].sum()),
             carried=0 if values is None else int(np.count_nonzero(values.v[ahead[ahead >= 0]])),
             alone=values is None,
@@ -97,6 +106,7 @@ class StepSupport(Additive):
             unsupported=share,
             effective_size=float(visits.sum() / (visits @ (1 / sizes.clip(1)))),
             sizes_by_step=tuple(sizes.tolist()),
+            inflation=self._inflation(visits, census.n_episodes),
             rivals=estimate.rivals + doubted,
         )
         if self.weighted.all():
@@ -106,6 +116,19 @@ class StepSupport(Additive):
         if self.alone:
             estimate, rest = replace(estimate, value=np.nan), ", so weighting has no answer."
         return estimate.doubted(Finding("no-weight", "caution", gap + rest))
+
+    def _inflation(self, visits: Array, n: int) -> float:
+        """The root of the weights' second moment over the sample's, in the target's `visits`.
+
+        Most logs lack the rare large products of ratios, and so look more precise than they are.
+        Each step's own ratio is well sampled, and their second moments multiply if they are
+        independent. They may not be, so no more is added than one episode would add that held all
+        the weight that may be missing: the shortfall from a mean of 1, plus its standard error.
+        """
+        expected = self.squares[0] * np.cumprod([1, *divide(self.growth[1:], self.weighted[:-1])])
+        missing = n - self.total + np.sqrt((self.squares - self.total**2 / n).clip(0))
+        unseen = np.minimum(expected - self.squares, missing.clip(0) ** 2).clip(0)
+        return float(np.sqrt(np.fmax(1 + divide(visits @ unseen, visits @ self.squares), 1)))
 
     def _unsupported(self, census: Census) -> tuple[float, float]:
         """The share of the target's episodes that leave the logs, and the most that can be worth.

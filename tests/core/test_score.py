@@ -54,7 +54,7 @@ def test_the_standard_error_is_the_jackknifes():
     left_out = [with_fixed_nuisances(mdp.select(logs, kept)) for kept in others]
     for name, result in with_fixed_nuisances(logs).estimates.items():
         jackknife = math.sqrt(79) * np.std([report[name].value for report in left_out])
-        assert result.stderr == pytest.approx(jackknife, rel=0.1), name
+        assert result.stderr / result.estimate.inflation == pytest.approx(jackknife, rel=0.1), name
 
 
 def test_drl_has_the_variance_of_the_mdp_bound():

@@ -58,7 +58,7 @@ def test_clustered_intervals_cover_where_others_do_not():
         for index, each in enumerate([logs, replace(logs, units=units)]):
             low, high = opereg.evaluate(each, tiny.TARGET, horizon=3, estimators="dr").interval
             hits[index] += covers((low, high), tiny.truth())
-    assert hits[0] <= 22 and hits[1] >= 26
+    assert hits[0] <= 23 and hits[1] >= 26
 
 
 @pytest.fixture

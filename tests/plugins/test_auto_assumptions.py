@@ -11,6 +11,7 @@ import tiny_mdp as mdp
 from covering import covers
 from drifting_walk import assert_unbounded, target, walk_logs
 from opereg.components.registry import component
+from opereg_plugins.estimators.auto.memory import Memory, null_stderr, z_score
 
 
 def logs_of(observations, actions, rewards, propensities=None):
@@ -65,6 +66,27 @@ def test_a_logger_that_changed_for_no_reason_that_pays_is_still_pooled():
     rewards = 0.2 * logs.actions + np.random.default_rng(2).normal(size=logs.n_steps)
     report = opereg.evaluate(replace(logs, rewards=rewards), [0.2, 0.8])
     assert "Chose drl-pooled" in report.notes[0] and covers(report.interval, 4 * 0.16)
+
+
+def carry_over_of(actions, rewards):
+    logs = logs_of(0 * actions, actions, rewards, np.full(actions.shape, 0.5))
+    report = opereg.evaluate(logs, [0.1, 0.9], estimators=["drl", Memory(0, False)], folds=1)
+    drl, memory = report.estimates.values()
+    return drl.value, memory.estimate.rivals[0]
+
+
+def test_the_carry_over_is_the_bias_that_a_lasting_effect_leaves():
+    actions = np.array(list(np.ndindex(2, 2, 2, 2)) * 5)
+    biased, effect = carry_over_of(actions, 1.0 * actions.cumsum(axis=1))
+    assert biased < 7 and biased + effect.value == pytest.approx(0.9 * (1 + 2 + 3 + 4))
+
+
+def test_three_events_can_show_a_carry_over():
+    actions = np.array(list(np.ndindex(2, 2, 2, 2)) * 50)
+    rewards = np.zeros(actions.shape)
+    rewards[[15, 31, 47], -1] = 1
+    _, effect = carry_over_of(actions, rewards)
+    assert z_score(effect) < 2 and effect.value > 4 * null_stderr(effect)
 
 
 def test_hidden_state_over_a_long_horizon_is_repaired():

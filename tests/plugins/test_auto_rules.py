@@ -10,6 +10,7 @@ from covering import covers
 from opereg import Census, Estimate
 from opereg.plugin import interval
 from opereg_plugins.estimators.auto.candidates import BUILT_IN, Candidate
+from opereg_plugins.estimators.auto.memory import NULL_VARIANCE
 from opereg_plugins.estimators.auto.screening import CONFOUNDED, HIDDEN_STATE, OVERFIT, WIDER_LOGGER
 from opereg_plugins.estimators.auto.selection import select
 from opereg_plugins.estimators.pooled import DRIFTING
@@ -124,6 +125,32 @@ def test_a_memory_that_is_put_up_with_is_covered_and_named():
     drl = estimate(0, approximate=True)
     chosen = selected(None, drl, estimate(0, 0.1), memory=estimate(3, own=0.2))
     assert covers(ends(chosen), 4.9) and "no test found" not in chosen.choice
+
+
+def carrying_over(value, stderr=0.5):
+    """A memory that shows nothing, beside a carry-over."""
+    effect = estimate(value, stderr, 0, diagnostics=((NULL_VARIANCE, N * stderr**2),))
+    return estimate(0, rivals=(effect,))
+
+
+@pytest.mark.parametrize(("effect", "high"), [(0.9, 1.96), (1.1, 1.1 + 1.96 * 1.25**0.5)])
+def test_a_carry_over_beyond_chance_is_covered_and_named(effect, high):
+    chosen = selected(estimate(0), estimate(0, 2), estimate(0, 5), carrying_over(effect))
+    assert chosen.value == 0 and ends(chosen) == pytest.approx((-1.96, high), abs=0.05)
+    assert ("no test found" in chosen.choice) == (effect < 1)
+
+
+@pytest.mark.parametrize(("effect", "widened"), [(5, False), (7, True)])
+def test_a_noisy_carry_over_must_be_clearer(effect, widened):
+    chosen = selected(estimate(0), estimate(0, 2), estimate(0, 5), carrying_over(effect, 2))
+    assert covers(ends(chosen), effect) == widened
+
+
+@pytest.mark.parametrize(("effect", "widened"), [(0.9, False), (1.1, True)])
+def test_a_carry_over_may_stand_for_what_the_logger_saw(effect, widened):
+    candidates = estimate(0), estimate(0, 2), estimate(0, 5)
+    chosen = selected(*candidates, carrying_over(effect), found=(WIDER_LOGGER,))
+    assert covers(ends(chosen), -9) == widened
 
 
 def test_after_a_contradiction_the_next_is_covered():

@@ -276,8 +276,9 @@ class TestPublishedStudies:
         logs = opereg.load(
             STUDIES / "gformula_censor.csv.gz", {**columns, "terminated": "Y", "censored": "C"}
         )
-        report = opereg.evaluate(logs, lambda x: np.full((len(x), 1), 0.3), estimators="drl-pooled")
-        assert report.logged_return == pytest.approx(0.565, abs=0.002)
+        report = opereg.evaluate(logs, "logged")
+        assert (report.value, report.logged_return) == pytest.approx((0.565, 0.565), abs=0.002)
+        assert report.interval == pytest.approx((0.556, 0.574), abs=0.002)
 
     def test_the_effect_of_quitting_smoking(self):
         covariates = "sex,race,age,education,smokeintensity,smokeyrs,exercise,active,wt71"

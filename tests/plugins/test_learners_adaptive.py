@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from drifting_walk import assert_covers, target, walk_logs, walk_truth
-from opereg import Estimate, Trajectories, evaluate
+from opereg import Estimate, Trajectories, compare, evaluate
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
@@ -120,3 +120,32 @@ def test_boosting_picks_out_the_columns_that_matter():
 def test_boosting_fits_few_rows():
     logs = walk_logs("line", 25, length=2)
     assert np.isfinite(evaluate(logs, target, estimators="dr", q="boosting").value)
+
+
+def test_a_study_is_adjusted_for_a_curve_in_one_of_many_covariates():
+    effects = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        seen = rng.normal(size=(1600, 9))
+        curve = seen[:, 0] ** 2 - 1
+        logs = Trajectories(
+            observations=seen,
+            actions=1 * (rng.logistic(size=1600) < 0.35 * curve - 1),
+            rewards=0.18 * curve + rng.normal(size=1600),
+            offsets=np.arange(1601),
+            terminated=np.zeros(1600, bool),
+        )
+        comparison = compare(logs, {"treat": [0.0, 1.0], "wait": [1.0, 0.0]})
+        effects.append(comparison.difference("treat", "wait").value)
+    # There is no effect, and the mean's standard error is 0.03.
+    assert abs(np.mean(effects)) < 0.06
+
+
+def test_the_estimated_behaviour_follows_such_a_curve_too():
+    rng = np.random.default_rng(0)
+    seen = rng.normal(size=(3000, 14))
+    curve = seen[:, :6] ** 2 @ np.full(6, 0.2) - 1.2
+    actions = 1 * (rng.logistic(size=3000) < curve)
+    logs = replace(one_step(seen, curve, actions), log_propensities=None)
+    # The curve averages 0, and 0.2 among the treated.
+    assert abs(evaluate(logs, [0.0, 1.0], estimators="wis").value) < 0.05

@@ -58,6 +58,11 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
     if not sample.discrete:
         # Before any higher powers, try a quadratic in the state and action together.
         candidates.insert(2, candidate(quadratic, room=_bilinear(linear, plain)))
+    elif sample.log_propensities is None and (additive := _additive(quadratic)):
+        # A curve that q and the estimated behaviour both miss is a bias. Among all products, the
+        # noise of the rest would hide a curve in one input.
+        candidates.insert(2, candidate(additive, room=_bilinear(linear, plain)))
+        candidates.insert(1, candidate(additive, plain, room=0))
     polynomials = len(candidates)
     room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.ends[-1]
     n_rbf = min(MOST_RBF, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))
@@ -97,6 +102,13 @@ def ratio_features(of_q: Features, sample: Sample, seed: int) -> Features:
 def balancing_features(of_ratio: Features) -> Features:
     """The ratio's features plus state-action products, for weights that balance actions too."""
     return replace(of_ratio, ridge=1.0, interactions=_bilinear(of_ratio.basis, of_ratio.code))
+
+
+def _additive(quadratic: Basis) -> Basis | None:
+    """With the squares alone, if those are under half of its products."""
+    squares = quadratic.products[:, quadratic.products[0] == quadratic.products[1]]
+    few = 0 < 2 * squares.size < quadratic.products.size
+    return replace(quadratic, products=squares) if few else None
 
 
 def _bilinear(basis: Basis, code: ActionCode) -> int:

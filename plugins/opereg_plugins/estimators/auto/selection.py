@@ -14,7 +14,7 @@ from opereg import Census, Estimate
 from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, MOSTLY_UNSEEN, Finding
 from opereg_plugins.estimators.auto.candidates import Candidate
 from opereg_plugins.estimators.auto.memory import z_score
-from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, OVERFIT
+from opereg_plugins.estimators.auto.screening import HIDDEN_STATE, OVERFIT, WIDER_LOGGER
 from opereg_plugins.estimators.auto.specification import TESTS, Evidence, Test, differ, width
 from opereg_plugins.estimators.pooled import DRIFT
 
@@ -127,12 +127,15 @@ def cover_for_hidden_state(estimate: Estimate, choice: Choice) -> Estimate:
     """Once the Markov assumption has failed, a longer look back may be too short as well.
 
     Where state is plainly hidden, or may be and wdr cannot tell, it covers all candidates up to the
-    first that is uninformed.
+    first that is uninformed. So it does where past actions predict the errors and the logger saw
+    more than the observation, since they may then stand for what it saw.
     """
     failed = any(test.assumption in ("markov", "agreement") for _, test in choice.rejected)
     weakest = (choice.chosen, *choice.weaker)[-1]
     unchecked = choice.evidence.suspected_bias(choice.chosen) and not weakest.informed
-    if not (unchecked or choice.evidence.screening.found(HIDDEN_STATE.code)):
+    found = choice.evidence.screening.found
+    swayed = found(WIDER_LOGGER.code) and choice.evidence.carry_over(choice.chosen)
+    if not (unchecked or swayed or found(HIDDEN_STATE.code)):
         return covering(estimate, *(it.estimate for it in choice.weaker[:1] if failed))
     covered = [choice.chosen]
     for candidate in choice.weaker:
@@ -145,6 +148,14 @@ def cover_a_tolerated_memory(estimate: Estimate, choice: Choice) -> Estimate:
     """A bias that is clear, but too small to give up the candidate for, is still a bias."""
     bias = choice.evidence.suspected_bias(choice.chosen)
     return covering(estimate, replace(estimate, value=estimate.value + bias)) if bias else estimate
+
+
+def cover_a_carry_over(estimate: Estimate, choice: Choice) -> Estimate:
+    """Lasting effects of actions show in the actions alone before they show in their ratios."""
+    if not (effect := choice.evidence.carry_over(choice.chosen)):
+        return estimate
+    value, influence = estimate.value + effect.value, estimate.influence + effect.influence
+    return covering(estimate, replace(estimate, value=value, influence=influence))
 
 
 def cover_the_next_on_features(estimate: Estimate, choice: Choice) -> Estimate:
@@ -208,6 +219,7 @@ RULES = (
     cover_the_next_on_features,
     cover_for_few_episodes,
     blend_on_features,
+    cover_a_carry_over,
     cover_for_hidden_state,
     keep_what_pooling_lacked,
     keep_what_ratios_lacked,
@@ -226,8 +238,8 @@ def unbounded_if_unseen(estimate: Estimate, census: Census) -> Estimate:
 
 
 def _noise(estimate: Estimate) -> float:
-    """The width of its sampling error alone."""
-    return width(replace(estimate, allowance=0.0, rivals=()))
+    """The width of its sampling error alone, as the logs show it."""
+    return width(replace(estimate, allowance=0.0, inflation=1.0, rivals=()))
 
 
 def _lacking(estimate: Estimate, candidates: Sequence[Candidate]) -> Estimate:
@@ -253,7 +265,8 @@ def _explain(choice: Choice, remarks: Sequence[str]) -> str:
         names = [it.name for it, test in choice.rejected if test.reason == reason]
         why.append(f"not {', '.join(names)}: {reason}")
     hidden = choice.evidence.screening.found(HIDDEN_STATE.code)
-    if choice.weaker and (hidden or choice.evidence.suspected_bias(choice.chosen)):
+    suspected = choice.weaker and (hidden or choice.evidence.suspected_bias(choice.chosen))
+    if suspected or choice.evidence.carry_over(choice.chosen):
         why.append("the past predicts its errors, and the interval allows for that")
     elif hidden and choice.chosen.tags.markov:
         why.append("the past predicts its errors, but no candidate that assumes less can run")

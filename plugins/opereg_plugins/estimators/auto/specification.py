@@ -12,11 +12,14 @@ from opereg import Estimate
 from opereg.plugin import interval, standard_error
 from opereg_plugins.estimators.auto.candidates import Candidate
 from opereg_plugins.estimators.auto.history import SIGNIFICANT
-from opereg_plugins.estimators.auto.memory import z_score
+from opereg_plugins.estimators.auto.memory import null_stderr, z_score
 from opereg_plugins.estimators.auto.screening import CONFOUNDED, HIDDEN_STATE, WIDER_LOGGER
 
 SUSPECT = 3.0
 """The z at which a memory widens the interval, though it may reject nothing."""
+
+LIKELY = 1.96
+"""The same for a carry-over, as long as a false alarm would cost little width."""
 
 CONTRADICTION = 0.9995
 """The level at which a gap from a candidate that assumes less rules one out."""
@@ -57,6 +60,15 @@ class Evidence(NamedTuple):
             sum(it.value for it in ignored), np.sum([it.influence for it in ignored], 0)
         )
         return total.value * (max(abs(z_score(it)) for it in (total, *ignored)) > SUSPECT)
+
+    def carry_over(self, candidate: Candidate) -> Estimate | None:
+        """The lasting effect of actions, if it ignores them all and that is beyond chance."""
+        if candidate.lag or 0 not in self.memories or not self.memories[0].rivals:
+            return None
+        (effect,) = self.memories[0].rivals
+        stderr = null_stderr(effect)
+        z = LIKELY if stderr <= WIDER * standard_error(candidate.estimate) else SUSPECT
+        return effect if abs(effect.value) > z * stderr else None
 
 
 def markov(candidate: Candidate, weaker: Sequence[Candidate], evidence: Evidence) -> Test:

@@ -23,8 +23,8 @@ FEWEST_ROWS = 5
 """Actions seen less often get their frequency, since many classifiers cannot fit so few."""
 FEW_ACTIONS = 20
 """Past this many, the default goes without trees, products and the target's probabilities."""
-FEW_INPUTS = 12
-"""Past this many, their products are not tried."""
+FEW_INPUTS, MANY_INPUTS = 12, 45
+"""The most whose products are tried, and whose squares are: 90 features in each case."""
 GIVEN_SPLITS = 3
 """The copies of a given classifier in each fold."""
 VALIDATE_ONE_IN = 4
@@ -40,10 +40,10 @@ Transform: TypeAlias = Callable[[Array], Array]
 class Classifier(Inputs):
     """A classifier of the action from the observation and the step, calibrated by episode.
 
-    By default, held-out episodes choose between constant frequencies, a linear or quadratic
-    logistic model with a share of random actions, and boosted trees on top of that model. These
-    also see the last action, and the target's probabilities: the two policies often share their
-    boundaries, and errors that follow the target are the ones that bias the ratios.
+    By default, held-out episodes choose between constant frequencies, a logistic model (linear,
+    with squares, or quadratic) with a share of random actions, and boosted trees on top of it.
+    These also see the last action, and the target's probabilities: the two policies often share
+    their boundaries, and errors that follow the target are the ones that bias the ratios.
 
     In Python, pass any scikit-learn classifier: `evaluate(..., behavior=LogisticRegression())`. It
     sees standardised numbers, indicators for labels, and then the step.
@@ -139,9 +139,11 @@ class _DefaultFits:
         """The simplest way, unless another clearly beats it on the validation episodes."""
         features, plain = _linear, self._score(self._uncalibrated(_linear))
         few_actions = self._all.n_actions <= FEW_ACTIONS
-        if few_actions and len(self._all.inputs) <= FEW_INPUTS:
-            curved = self._score(self._uncalibrated(_quadratic))
-            features, plain = (_quadratic, curved) if _beats(curved, plain) else (features, plain)
+        # Among all products, the noise of the rest would hide a curve in one input.
+        for richer, most in (_squares, MANY_INPUTS), (_quadratic, FEW_INPUTS):
+            if few_actions and len(self._all.inputs) <= most:
+                curved = self._score(self._uncalibrated(richer))
+                features, plain = (richer, curved) if _beats(curved, plain) else (features, plain)
         challengers = [(partial(_DefaultFits.logistic, features=features), plain)]
         ways = [_DefaultFits.calibrated_logistic, _DefaultFits.trees]
         for way in ways if few_actions else ways[:1]:
@@ -214,6 +216,10 @@ def _log(probabilities: Array, n_trained: int) -> Array:
 
 def _linear(inputs: Array) -> Array:
     return inputs
+
+
+def _squares(inputs: Array) -> Array:
+    return np.vstack([inputs, inputs**2])
 
 
 def _quadratic(inputs: Array) -> Array:
