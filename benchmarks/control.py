@@ -6,6 +6,7 @@ python benchmarks/control.py [--set tuning|held-back] [--tasks T ...] [--kinds K
 
 import argparse
 import json
+import os
 import sys
 import time
 from itertools import product
@@ -81,6 +82,7 @@ def results(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    os.environ["PJRT_NPROC"] = "1"  # one thread for JAX, as for BLAS and the baseline
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--set", choices=SETS, help="both, by default")
     parser.add_argument("--tasks", nargs="+", choices=TASKS, default=TASKS)

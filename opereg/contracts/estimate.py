@@ -82,6 +82,8 @@ class Estimate:
         inflation: how many times the spread of `influence` the true one is, where the logs lack
             their share of large weights.
         support: sums from which the core works out the last five, once it has every block's.
+        model_error: the standard deviation of a fitted model's error, past sampling error. Unlike
+            `bias` it has no known sign, so it does not cancel in a difference.
         censoring: on a block, what `opereg.score` leaves for the core to add to `influence`.
         scored: the value as `opereg.score` gave it. While `value` is still that, the core knows
             that it honours sampling weights.
@@ -123,6 +125,7 @@ class Estimate:
     notes: tuple[str, ...] = ()
     diagnostics: tuple[tuple[str, float], ...] = ()
     inflation: float = 1.0
+    model_error: float = 0.0
 
     def found(self, code: str) -> bool:
         """Whether one of its findings has this code."""

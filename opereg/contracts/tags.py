@@ -18,6 +18,7 @@ class Tags:
         lag: with `markov`, how many earlier actions it lets matter beyond the observation.
         fixed_dynamics: it assumes that rewards and dynamics are the same at every step.
         smooth_model: it assumes that a smooth model of the dynamics holds beyond the logs.
+        runs_target: it runs the target itself, which may then read the history despite `markov`.
         propensities: it weighs by action ratios, and so leans on right propensities.
         history: a learner reads more than the current observation.
         streams: it works on each block of long logs. A learner may name the roles that do.
@@ -29,6 +30,7 @@ class Tags:
     lag: int = 0
     fixed_dynamics: bool = False
     smooth_model: bool = False
+    runs_target: bool = False
     propensities: bool = False
     history: bool = False
     streams: bool | tuple[str, ...] = False

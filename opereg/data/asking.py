@@ -98,7 +98,7 @@ def target_at(
     if isinstance(policy, ContinuousPolicy):
         actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
         rng = np.random.default_rng([seed, *episode_keys(logs.episode_ids[:1]).tolist()])
-        return _drawn(policy, at, actions, rng), actions
+        return _with_form(_drawn(policy, at, actions, rng), at), actions
     if policy is None:
         table, rows = _logged_target(logs)[at.rows], np.arange(len(at.steps))
         depends_on = "observation" if _follows_states(table, at.observations) else "step"
@@ -114,7 +114,13 @@ def target_at(
         depends_on=depends_on,
         policy=None if policy and policy.needs_logged_masks else policy,
     )
-    return target, actions
+    return _with_form(target, at), actions
+
+
+def _with_form(target: Target, at: Points) -> Target:
+    if target.depends_on != "history":
+        return target
+    return replace(target, logged=at.logs.actions[:0], labels=numbering(at.logs, at.shown))
 
 
 def _check_masks(policy: Policy, at: Points) -> None:

@@ -34,6 +34,7 @@ class Sample:
         timeless: the same, with any column that only counts the steps held at its first value.
             The target's own policy takes these. Both are frame stacks if the target reads such,
             and `timeless` is paired with the logs' action masks if it reads those.
+        names: those of the observations' columns, if they came from a table.
         points: (M,) each point's number in the block.
         point_steps, point_episodes: (M,) each point's step and episode.
         starts: the points at which the target starts.
@@ -66,6 +67,7 @@ class Sample:
     terminal: Array
     unobserved: Array | None = None
     weights: Array | None = None
+    names: tuple[str, ...] = ()
     modelled: Staying | None = None
     _logged: Array | None = None
     _block: Sample | None = None

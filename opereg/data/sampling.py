@@ -130,6 +130,7 @@ def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]
         "points": np.arange(n_rows + len(final) + len(owners)),
         "point_steps": np.concatenate([logs.steps[rows], lengths[final], 0 * owners]),
         "point_episodes": np.concatenate([logs.episodes[rows], final, owners]),
+        "names": logs.observation_names,
         "starts": starts,
         "rewards": logs.rewards[rows],
         "successors": successors,

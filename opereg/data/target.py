@@ -24,6 +24,8 @@ class Target:
         log_probabilities: (N,) log pe(a_t | s_t) of each logged action, or None without a density.
         depends_on: "observation", "step" or "history".
         policy: the target itself, unless the logs carry only its probabilities, or its masks.
+        logged, labels: for a target that reads the history, no actions in the logs' shape and
+            type, and the `action_labels` of a `History`.
     """
 
     table: Array
@@ -32,6 +34,8 @@ class Target:
     log_probabilities: Array | None
     depends_on: str
     policy: Policy | ContinuousPolicy | None
+    logged: Array | None = None
+    labels: Array | None = None
 
     @property
     def movable(self) -> bool:
@@ -50,6 +54,15 @@ class Target:
     def mean(self, values: Array, points: Array | slice) -> Array:
         """(len(points), ...) the mean of (len(points), k, ...) values over each menu."""
         return np.einsum("nk...,nk->n...", values, self.probabilities(points))
+
+    def as_logged(self, actions: Array) -> Array:
+        """(n,) columns or (n, d) continuous actions, as a `History` of the logs holds them."""
+        assert self.logged is not None
+        own = self.policy.action_labels if isinstance(self.policy, Policy) else None
+        labels = self.labels if own is None else np.asarray(own)
+        actions = actions if labels is None else labels[actions]
+        actions = actions.reshape(-1, *self.logged.shape[1:])
+        return actions if labels is not None else actions.astype(self.logged.dtype)
 
     def part(self, points: Array, rows: Array) -> Target:
         return replace(

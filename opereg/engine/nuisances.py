@@ -85,6 +85,8 @@ class HeldOutNuisances(Nuisances):
         parts = self._split.held_out(self.sample).values()
         if any(values is None for values in by_fold):  # what one fold cannot tell is unknown
             return None
+        if isinstance(by_fold[0], str):
+            return by_fold[0]
         if isinstance(by_fold[0], bool):
             return any(by_fold)
         if isinstance(by_fold[0], tuple) or np.ndim(by_fold[0]) == 0:

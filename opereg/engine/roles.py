@@ -70,12 +70,13 @@ class Roles:
             except InputError:
                 if not (isinstance(need, Need) and need.optional):
                     raise
-        readers = ["the target policy"] if self._sample.target.depends_on == "history" else []
+        tags, remembers = Tags.of(estimator), self._sample.target.depends_on == "history"
+        readers = ["the target policy"] if remembers and not tags.runs_target else []
         for need in needs:
             role, learner = self._resolve(need)
             if role != "behavior" and Tags.of(learner).history:
                 readers.append(self.title(need))
-        if readers and Tags.of(estimator).markov:
+        if readers and tags.markov:
             raise InputError(
                 f"it assumes a Markov process, and {readers[0]} depends on the history. "
                 "Use an estimator that does not, such as dr or wdr."

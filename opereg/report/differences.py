@@ -120,6 +120,7 @@ def _minus(first: Estimate, second: Estimate, rivals: tuple[Estimate, ...] = ())
     with np.errstate(invalid="ignore", over="ignore"):  # an estimate may have overflowed
         mine, its = (np.zeros(1) if it.leverage is None else it.leverage for it in (first, second))
         below, above = np.maximum(first.event_sizes, second.event_sizes)
+        alike = _alike(first, second)
         return Estimate(
             value=first.value - second.value,
             influence=first.influence - second.influence,
@@ -127,8 +128,9 @@ def _minus(first: Estimate, second: Estimate, rivals: tuple[Estimate, ...] = ())
             allowance=first.allowance + second.allowance,
             unsupported=max(first.unsupported, second.unsupported),
             inflation=max(first.inflation, second.inflation),
+            model_error=0.0 if alike else math.hypot(first.model_error, second.model_error),
             leverage=mine - its,
-            event_sizes=(0.0, 0.0) if _alike(first, second) else (below, above),
+            event_sizes=(0.0, 0.0) if alike else (below, above),
             rivals=rivals,
         )
 

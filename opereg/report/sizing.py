@@ -97,5 +97,6 @@ def _floor(estimate: Estimate) -> float:
         )
         # With nothing unsupported, the allowance is for what these logs missed by chance.
         lasting = abs(bias) + reading.allowance * (reading.unsupported > 0)
+        lasting += NOISE * reading.model_error
         ends += [gap - lasting, gap + lasting]
     return float(max(ends) - min(ends))

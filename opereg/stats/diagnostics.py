@@ -175,7 +175,7 @@ def check_estimate(
     yield from (it._replace(severity="unreliable") if hopeless else it for it in own)
     if not math.isfinite(estimate.value):
         return
-    if estimate.unsupported > 0.01:
+    if estimate.unsupported > 0.01 and not estimate.found("unsupported"):
         yield doubt(
             "unsupported",
             estimate.unsupported > MOSTLY_UNSEEN,

@@ -10,14 +10,17 @@ from scipy.special import ndtri, stdtrit
 from opereg.base.arrays import Array, divide
 from opereg.contracts.estimate import Estimate
 
+MODEL_FREEDOM = 4
+"""The degrees of freedom of a model's error, which only a few rival models can show."""
+
 
 def standard_error(estimate: Estimate) -> float:
-    """sd(influence) / sqrt(n), or one rare event's effect; and any known bias in quadrature."""
+    """sd(influence) / sqrt(n), or one rare event's effect; and any bias and model error."""
     if not math.isfinite(estimate.value):
         return math.nan
     influence = estimate.influence
     spread = estimate.inflation * influence.std(ddof=1) / math.sqrt(len(influence))
-    return math.hypot(max(spread, _one_event(estimate).max()), estimate.bias)
+    return math.hypot(max(spread, _one_event(estimate).max()), estimate.bias, estimate.model_error)
 
 
 def interval(
@@ -35,7 +38,8 @@ def interval(
     if math.inf in (estimate.allowance, *estimate.event_sizes):
         return -math.inf, math.inf
     reach = reach or _normal_reach(estimate, level)
-    below, above = np.fmax(reach, unseen_reach(estimate, level))
+    model = stdtrit(MODEL_FREEDOM, (1 + level) / 2) * estimate.model_error
+    below, above = np.hypot(np.fmax(reach, unseen_reach(estimate, level)), model)
     gap = abs(estimate.bias) + estimate.allowance
     low, high = estimate.value - below - gap, estimate.value + above + gap
     for rival in estimate.rivals:

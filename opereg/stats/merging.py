@@ -55,6 +55,7 @@ def _merged(blocks: Sequence[Estimate], weights: Array) -> Estimate:
         **{name: reduce(add, each(name)) for name in _ADDITIVE if each(name)},
         influence=np.concatenate(each("influence")) + offsets,
         allowance=max(each("allowance")),
+        model_error=max(each("model_error")),
         approximate=any(each("approximate")),
         mass=np.concatenate(each("mass")) if each("mass") else None,
         leverage=np.concatenate(each("leverage")) if each("leverage") else None,
@@ -89,7 +90,8 @@ def of_units(estimate: Estimate, units: Array | None) -> Estimate:
 
 def of_splits(splits: Sequence[Estimate]) -> Estimate:
     """The mean over repeated cross-fitting, which averages away the noise of any one split."""
-    names = "value", "influence", "bias", "allowance", "unsupported", "effective_size", "inflation"
+    doubts = "bias", "allowance", "unsupported", "inflation", "model_error"
+    names = "value", "influence", "effective_size", *doubts
     means = {
         name: np.mean([getattr(split, name) for split in splits], axis=0)
         for name in names

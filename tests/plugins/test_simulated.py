@@ -1,6 +1,7 @@
-"""Far from the logging policy, the default simulates, but only in a model that passes its test."""
+"""Far from the logging policy, the default simulates, here in polynomials."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from opereg import InputError, evaluate
 from opereg.components.registry import component
 from opereg.engine import source as blocks
 from opereg.engine import subsample
+from opereg_plugins.learners.simulation import selection
 
 STEPS = 12
 
@@ -64,12 +66,67 @@ def test_polynomial_dynamics_give_each_start_its_true_return(propensities):
     np.testing.assert_allclose(report.value + report["auto"].influence, returns, atol=1e-5)
 
 
-@pytest.mark.parametrize("flaw", [{"noise": 0.03}, {"drift": 0.01}, {"hidden": 0.2}])
-def test_noise_drift_and_hidden_state_fail_the_test(flaw):
-    logs = logs_of(**flaw)
-    with pytest.raises(InputError, match="no smooth, deterministic model"):
+def true_value(policy=centring, **flaws):
+    rng = np.random.default_rng(1)
+    return run(policy, rng.uniform(-1, 1, 200_000), rng, **flaws)[2].sum(1).mean()
+
+
+@pytest.mark.parametrize("flaw", [{"noise": 0.1}, {"jolts": 0.01}])
+def test_noise_and_rare_jolts_are_simulated_too(flaw):
+    report, truth = evaluate(logs_of(1000, **flaw), centring), true_value(**flaw)
+    assert "Chose simulated" in report.notes[0] and "polynomials" in " ".join(report.reasons)
+    assert covers(report.interval, truth) and np.ptp(report.interval) < 0.25 * -truth
+
+
+def test_drift_fails_the_test_and_leaves_only_a_guess():
+    logs = logs_of(noise=0.1)
+    logs = replace(logs, rewards=logs.rewards + 0.05 * logs.steps)
+    with pytest.raises(InputError, match="errors change with the step"):
         evaluate(logs, centring, estimators="simulated")
-    assert "Chose simulated" not in evaluate(logs, centring).notes[0]
+    auto, rough = evaluate(
+        logs, centring, estimators=["auto", "simulated:rough=true"]
+    ).estimates.values()
+    assert covers(auto.interval, true_value(noise=0.1) + 0.05 * 66)
+    assert rough.interval == (-math.inf, math.inf) and rough.estimate.found("drift")
+
+
+def test_logged_steps_correct_a_model_that_is_too_simple(monkeypatch):
+    """No line fits the reward -x^2, and the target goes where lines are too low."""
+    monkeypatch.setattr(selection, "HIGHEST_DEGREE", 1)
+    monkeypatch.setattr(selection, "MOST_SEARCHED", 0)
+    monkeypatch.setattr(selection, "LEARNABLE", 1.0)
+    report = evaluate(logs_of(1000, noise=0.1), centring, estimators="simulated")
+    truth = true_value(noise=0.1)
+    plain = report.value - report["simulated"].diagnostics["correction"]
+    assert abs(report.value - truth) < abs(plain - truth) / 10
+    assert covers(report.interval, truth)
+
+
+def test_where_episodes_follow_the_target_only_an_exact_model_replaces_the_weights():
+    def leaning(seen):
+        return 0.15 + 0.7 * centring(seen)
+
+    assert "Chose simulated" in evaluate(logs_of(1000), leaning).notes[0]
+    noisy = evaluate(logs_of(1000, noise=0.1), leaning)
+    assert "simulated" not in noisy.notes[0]
+    assert covers(noisy.interval, true_value(leaning, noise=0.1))
+
+
+def test_a_policy_with_a_history_is_run_with_its_own_labelled_actions():
+    def alternating(seen, history):
+        if not history.step:
+            return centring(seen)
+        return np.eye(2)[1 * (history.recent(1).actions[:, 0] == "left")]
+
+    logs = logs_of()
+    logs = replace(logs, actions=np.array(["left", "right"])[logs.actions], action_labels=None)
+    x = logs.observations[logs.steps == 0, 0]
+    pushes, total = 1 * (x < 0), 0
+    for _ in range(STEPS):
+        x, pushes, total = move(x, pushes), 1 - pushes, total - np.mean(x**2)
+    report = evaluate(logs, alternating)
+    assert "Chose simulated" in report.notes[0]
+    assert report.value == pytest.approx(total, abs=1e-4)
 
 
 def test_a_hidden_parameter_is_told_from_noise_and_widens_the_interval():
@@ -82,11 +139,6 @@ def test_a_hidden_parameter_is_told_from_noise_and_widens_the_interval():
         auto.interval, lagged.value
     )
     assert "hide part" not in " ".join(evaluate(logs_of(noise=0.03), centring)["auto"].reasons)
-
-
-def test_rare_jolts_are_not_forgiven_as_a_wall_is():
-    with pytest.raises(InputError, match="rare events"):
-        evaluate(logs_of(1000, jolts=0.002), centring, estimators="simulated")
 
 
 def test_a_bonus_at_the_last_step_counts_without_final_observations():
@@ -120,7 +172,7 @@ def test_rare_endings_by_chance_are_covered_beside_those_by_rule():
     assert covers(report.interval, np.sum((1 - hazard) ** np.arange(STEPS)))
 
 
-def test_a_noisy_model_steadies_the_value_but_never_the_interval(monkeypatch):
+def test_a_gusty_cartpole_gets_a_narrow_interval(monkeypatch):
     from opereg_plugins.environments.cartpole import Cart
 
     calm = Cart.advance
@@ -136,10 +188,8 @@ def test_a_noisy_model_steadies_the_value_but_never_the_interval(monkeypatch):
     monkeypatch.setattr(Cart, "advance", gusty)
     task = component("environment", "cartpole:horizon=60")
     logs, truth = task.collect(500, 0), task.collect(4000, 1, greedy).returns().mean()
-    report, unaided = (evaluate(logs, greedy, q=q) for q in (None, "adaptive:pool=true"))
-    assert "noisy model" in report.notes[0]
-    assert report.value == pytest.approx(truth, rel=0.05)
-    assert report.interval == pytest.approx(unaided.interval)
+    report = evaluate(logs, greedy)
+    assert covers(report.interval, truth) and np.ptp(report.interval) < 0.1 * truth
 
 
 def test_a_target_near_the_logs_or_a_chosen_learner_is_not_simulated():
@@ -190,6 +240,7 @@ def test_states_beyond_the_logs_get_no_bound():
     )
     assert "Chose simulated" in report.notes[0]
     assert (report.verdict, report.interval) == ("unreliable", (-math.inf, math.inf))
+    assert re.search(r"at steps \d+ to \d+, most of all in obs\[0\]", " ".join(report.reasons))
 
 
 @pytest.mark.parametrize("lean", [-0.3, 0.02, 0.3])

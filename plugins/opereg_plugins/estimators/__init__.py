@@ -21,7 +21,7 @@ _ESTIMATORS = {
     "magic": ("magic:Magic", "A blend of returns between dm and wdr"),
     "mrdr": ("mrdr:MoreRobust", "dr with a q fitted to minimise its variance"),
     "model-based": ("model_based:ModelBased", "The value in a fitted model of the process"),
-    "simulated": ("simulated:Simulated", "Rollouts in a model of a deterministic process"),
+    "simulated": ("simulated:Simulated", "Rollouts in a fitted model, corrected on the logs"),
     "dualdice": ("dice:DualDice", "DualDICE weights; infinite horizon"),
     "gendice": ("dice:GenDice", "GenDICE weights; infinite horizon"),
     "bestdice": ("dice:BestDice", "BestDICE weights; infinite horizon"),

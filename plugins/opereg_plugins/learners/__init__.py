@@ -20,7 +20,7 @@ _LEARNERS = {
     "retrace": ("traces:Retrace", "q: multi-step returns, cut by action ratios"),
     "tree-backup": ("traces:TreeBackup", "q: multi-step returns, without propensities"),
     "dice": ("dice:Dice", "Stationary ratio: the DICE family"),
-    "simulator": ("simulation.simulator:Simulator", "A tested model of smooth dynamics"),
+    "simulator": ("simulation.simulator:Simulator", "A model of the process to run the target in"),
     "given": ("given:Given", "A known table or function"),
     "logged": ("behavior.logged:Logged", "Behaviour: the logged propensities"),
     "counts": ("behavior.counts:Counts", "Behaviour: action counts in each state"),

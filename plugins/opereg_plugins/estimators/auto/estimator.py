@@ -35,8 +35,8 @@ class Auto:
     """Tests assumptions, and takes the candidate that assumes most among those that pass.
 
     The candidates run from drl-pooled through drl and drl-lagged to wdr. For a target far from the
-    logging policy it simulates instead, if a model of the process passes its held-out test, and
-    otherwise takes a second opinion.
+    logging policy it is `simulated` instead, unless held-out episodes put that model in doubt;
+    it then takes second opinions.
 
     Options, each of names parted by spaces: `estimators` join the candidates, by their tags; with
     each of `learners` the whole selection runs again, and the narrowest result is taken.

@@ -6,29 +6,27 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from opereg import Estimate, InputError, Sample
 from opereg.plugin import ENOUGH_EFFECTIVE, Finding, Tags, interval, why_no_ratio
+from opereg_plugins.estimators.auto.distance import far, unlike
+from opereg_plugins.estimators.auto.memory import LAGS
 from opereg_plugins.estimators.auto.nearby import Nearby
+from opereg_plugins.estimators.auto.screening import Screening
 from opereg_plugins.estimators.auto.selection import covering
 from opereg_plugins.estimators.auto.specification import CONTRADICTION, differ
 from opereg_plugins.estimators.simulated import HIDDEN, Simulated
+from opereg_plugins.learners.observations.inputs import Inputs
+from opereg_plugins.learners.simulation.simulator import is_exact, is_stitched, model_of
 
-APART = 1.3
-"""A target is far if it agrees with its own draws this many times as often as with the logs."""
-
-GREEDY, HARDLY_ANY = 0.99, 0.01
 LOOK_BACK = 8
 """The lag of the candidate that checks features where no model can."""
 
 WHY_SIMULATED = (
-    "Chose simulated; the target acts unlike the logs, and a fitted model predicts held-out "
-    "transitions all but exactly."
+    "Chose simulated; the target acts unlike the logs, so weights alone would rest on few episodes."
 )
 FROM_ROLLOUTS = (
-    "The interval is that estimator's. The value is the mean return of rollouts in a fitted, noisy "
-    "model, which vary less. Log a policy nearer the target to do without the model."
+    "The interval is that estimator's. The value is that of rollouts in a fitted model, which vary "
+    "less."
 )
 CORRECTED = "Rewards logged near the target's actions contradict it, and give the value."
 AT_ODDS = Finding(
@@ -49,18 +47,29 @@ SHARPER = 2.0
 
 
 def simulation(sample: Sample, check: Callable[[Any], object]) -> dict[str, Any]:
-    """The only part that a far target needs, if a model of the process passes its test."""
-    return {"simulated": Simulated()} if _far(sample) and _can_run(Simulated(), check) else {}
+    """The only part that a far target needs; or one unlike the logs, where a model is exact.
+
+    If the Markov assumption is in doubt, action ratios have their say where a lag spans an episode.
+    """
+    if not unlike(sample) or _recurring(sample) or not (far(sample) or is_exact(sample)):
+        return {}
+    if not _can_run(Simulated(), check):
+        return {}
+    spanned = sample.n_steps <= LAGS[-1] * sample.n_episodes and not why_no_ratio(sample)
+    if spanned and (model_of(sample).persistent or Screening.of(sample, Inputs()).findings):
+        return {}
+    return {"simulated": Simulated()}
 
 
 def parts(
     sample: Sample, candidates: Mapping[str, Any], check: Callable[[Any], object]
 ) -> dict[str, Any]:
-    """A model that failed its test and a candidate that looks back; on one step, nearby rewards."""
-    if not _far(sample):
+    """A model that is in doubt and a candidate that looks back; on one step, nearby rewards."""
+    if not far(sample):
         return {"nearby": Nearby()} if sample.horizon == 1 and why_no_ratio(sample) else {}
     near = [it for it in candidates.values() if it.tags.markov and it.tags.lag <= LOOK_BACK]
-    guess = {"guess": Simulated(rough=True)} if _can_run(Simulated(rough=True), check) else {}
+    rough = Simulated(rough=True)
+    guess = {"guess": rough} if not _recurring(sample) and _can_run(rough, check) else {}
     return {**guess, "check": (near or [*candidates.values()])[-1]}
 
 
@@ -89,19 +98,9 @@ def weigh(estimate: Estimate, opinions: Mapping[str, Estimate], drifts: bool) ->
     return estimate
 
 
-def _far(sample: Sample) -> bool:
-    """Whether the target agrees far less with the logged actions than with its own draws.
-
-    Continuous actions always differ enough for their ratios to multiply out of bounds. So do a
-    greedy target's, however often it agrees, if episodes are so long that hardly any follows it.
-    """
-    if sample.horizon == 1 or not sample.discrete:
-        return sample.horizon > 1
-    table, rows = sample.target.table, sample.target.rows[: sample.n_steps]
-    own = np.einsum("sa,sa->s", table, table)[rows].mean()
-    agreed = table[rows, sample.actions].mean()
-    followed = agreed ** (sample.n_steps / sample.n_episodes)
-    return own > APART * agreed or (own > GREEDY and followed < HARDLY_ANY)
+def _recurring(sample: Sample) -> bool:
+    """Where states recur, a table is the better model, unless like states can fill its gaps."""
+    return sample.discrete and Inputs().repeats_states(sample) and not is_stitched(sample)
 
 
 def _can_run(estimator: Any, check: Callable[[Any], object]) -> bool:
@@ -131,7 +130,7 @@ def _with_guess(selected: Estimate, guess: Estimate) -> Estimate:
         selected,
         value=guess.value,
         influence=guess.influence,
-        bias=guess.bias,
+        model_error=guess.model_error,
         rivals=(selected,),
         allowance=0.0 if high - low < math.inf else math.inf,
         choice=f"{selected.choice} {FROM_ROLLOUTS}",

@@ -1,0 +1,76 @@
+"""Where no polynomial fits, networks learn the numbers, flags, labels and endings of a process."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import opereg
+from covering import covers
+from opereg.plugin import interval, standard_error
+from opereg.report.differences import subtract
+from opereg_plugins.learners.simulation import neural
+
+STEPS, WEATHER = 40, np.array(["calm", "gale", "rain"])
+
+
+def walk(policy, n, seed):
+    """A walk with a wind that the weather sets, and a brake that comes on at random past 0.5."""
+    rng = np.random.default_rng(seed)
+    x, brake, weather = rng.uniform(-1, 1, n), np.zeros(n, bool), rng.integers(3, size=n)
+    steps, going = [], np.ones(n, bool)
+    for _ in range(STEPS):
+        seen = {"x": x, "brake": brake, "weather": WEATHER[weather]}
+        actions = 1 * (rng.random(n) < policy(seen)[:, 1])
+        push = np.where(brake, 0.1, 0.3) * (2 * actions - 1) + 0.05 * (weather - 1)
+        following = rng.normal(0.9 * x + push, 0.03)
+        steps.append((x, brake, seen["weather"], actions, 1 - np.abs(x - 0.6), going))
+        going, brake = going & (following > -1.2), (x > 0.5) & (rng.random(n) < 0.7)
+        x, weather = following, np.where(rng.random(n) < 0.3, (weather + 1) % 3, weather)
+    *columns, kept = (np.transpose(it) for it in zip(*steps, strict=True))
+    x, brake, weather, actions, rewards = (it[kept] for it in columns)
+    return opereg.Trajectories(
+        observations={"x": x, "brake": brake, "weather": weather},
+        actions=actions,
+        rewards=rewards,
+        offsets=np.append(0, kept.sum(axis=1).cumsum()),
+        terminated=~going,
+    )
+
+
+def towards(goal, epsilon=0.0):
+    return lambda seen: epsilon / 2 + (1 - epsilon) * np.eye(2)[1 * (seen["x"] < goal)]
+
+
+TARGETS = {"best": towards(0.6), "middling": towards(0.0), "falls": towards(-1.0, 0.2)}
+
+
+@cache
+def compared():
+    """The comparison, and how many networks of the dynamics it trained."""
+    fits, fit = [], neural.fit_network
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(neural, "fit_network", lambda *given: fits.append(1) or fit(*given))
+        return opereg.compare(walk(towards(0, 1.0), 400, 0), TARGETS, horizon=STEPS), len(fits)
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_greedy_targets_are_valued_from_random_logs_without_propensities(name):
+    report, truth = compared()[0][name], walk(TARGETS[name], 20_000, 1).returns().mean()
+    assert "neural networks" in " ".join(report.reasons)
+    assert covers(report.interval, truth) and np.ptp(report.interval) < 6
+    assert report.value == pytest.approx(truth, abs=1)
+
+
+def test_all_targets_share_one_network_for_each_fold():
+    comparison, fits = compared()
+    assert fits == 4 and list(comparison.ranking) == list(TARGETS)
+
+
+def test_a_models_error_widens_an_interval_and_does_not_cancel_in_a_difference():
+    exact = opereg.Estimate(1.0, np.zeros(50), model_error=0.3)
+    assert interval(exact, 0.95) == pytest.approx((1 - 2.776 * 0.3, 1 + 2.776 * 0.3), abs=1e-3)
+    other = replace(exact, value=2.0, model_error=0.4)
+    assert standard_error(subtract(other, exact)) == pytest.approx(0.5)
+    assert standard_error(subtract(exact, replace(exact))) == 0
