@@ -15,7 +15,7 @@ _ADAPTERS = [
     ("sb3-logs", "sb3.logs:Sb3Logs", "Logs: a Stable-Baselines3 replay buffer"),
     ("sb3-policy", "sb3.policy:Sb3Policy", "Policy: a Stable-Baselines3 model or its .zip"),
     ("sklearn-policy", "sklearn_policy:SklearnPolicy", "Policy: a scikit-learn model or pickle"),
-    ("table", "tables.adapters:Table", "Logs: CSV, Parquet, JSON Lines or a data frame"),
+    ("table", "tables.adapters:Table", "Logs: CSV, Excel, Parquet, other tables or a data frame"),
 ]
 _OWN_FORMATS = [
     Spec("recording", "opereg.io.recording_file:Recordings", "Logs: a Recorder's files"),

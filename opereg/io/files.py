@@ -8,7 +8,9 @@ from pathlib import Path
 
 from opereg.base.files import is_pattern
 
-NO_LOGS = re.compile(r"(?i)(^|/)([._][^=/]*(/|$)|(readme|licen[cs]e)(\.\w+)?$)|\.(md|crc|ya?ml)$")
+NO_LOGS = re.compile(
+    r"(?i)(^|/)(~\$|[._][^=/]*(/|$)|(readme|licen[cs]e)(\.\w+)?$)|\.(md|crc|ya?ml)$"
+)
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,9 @@ class File:
 def files_of(source: Path) -> list[File]:
     """The files that a path, folder or pattern stands for, with part-2 before part-10.
 
-    Names that start with a dot or an underscore, as `_SUCCESS` does, hold no logs. A folder
-    with a `metadata.json` is some library's own dataset, and gives none.
+    Names that start with a dot or an underscore, as `_SUCCESS` does, hold no logs, nor does
+    Excel's lock file, `~$book.xlsx`. A folder with a `metadata.json` is some library's own
+    dataset, and gives none.
     """
     if source.is_file():
         return [File(source.absolute(), source.name)]

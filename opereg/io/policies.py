@@ -17,6 +17,7 @@ import numpy as np
 from opereg.base.arrays import Array, count
 from opereg.base.errors import InputError
 from opereg.contracts.adapters import ModelAdapter, PolicyAdapter, ValuesAdapter
+from opereg.data.policies.actions import in_logged_case
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy, table_policy, uniform_policy
 from opereg.data.policies.logged import LOGGING_POLICY
@@ -45,6 +46,8 @@ def as_policy(
     """
     if isinstance(source, PartialPolicy) and action_labels is not None:
         return source.over(action_labels)
+    if isinstance(source, Policy) and action_labels is not None:
+        return in_logged_case(source, np.asarray(action_labels))
     if isinstance(source, Policy | ContinuousPolicy):
         return source
     if isinstance(source, type):

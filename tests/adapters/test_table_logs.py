@@ -254,16 +254,11 @@ def test_bad_tables(read, text, message):
         read(text)
 
 
-def test_bad_mappings_and_encodings(read, tmp_path):
+def test_bad_mappings(read):
     with pytest.raises(InputError, match=r"cannot map 'rewards'\. Did you mean 'reward'"):
         read(CLEAN, rewards="reward")
     with pytest.raises(InputError, match="no column 'gain' to use as reward"):
         read(CLEAN, reward="gain")
-    (tmp_path / "wide.csv").write_text(CLEAN, encoding="utf-16")
-    (tmp_path / "late.csv").write_text("action,reward\n" + "a,1\n" * 9000 + "é,1", "latin-1")
-    for name in ("wide.csv", "late.csv"):
-        with pytest.raises(InputError, match="UTF-8"):
-            load(tmp_path / name)
 
 
 def test_true_and_false_read_as_in_a_frame(read):

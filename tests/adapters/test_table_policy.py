@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from opereg import InputError, as_policy
+from opereg import InputError, as_policy, evaluate
 
 TABLE = [[0.25, 0.75], [1.0, 0.0]]
 
@@ -26,6 +26,10 @@ def read(tmp_path):
         (",0,1\n1,1,0\n0,0.25,0.75\n", [0, 1]),
         ("action_0,action_1\n0.25,0.75\n1,0\n", [0, 1]),
         ("My policy\n\nprob_right,prob_left\n0.25,0.75\n1,0\n", ["right", "left"]),
+        ("Prob_a,PROB_b,Remarks\n0.25,0.75,3\n1,0,ask Jo\n", ["a", "b"]),
+        ("index,a,why,b,empty\n1,1,1st line,0,\n0,0.25,,0.75,\n", ["a", "b"]),
+        ("Unnamed: 0,state,a,b\n7,0,0.25,0.75\n9,1,1,0\n", ["a", "b"]),
+        ("No,state,yes,no\n1,0,0.25,0.75\n2,1,1,0\n", ["yes", "no"]),
         ("pass,p_shoot,State\n1,0,1\n0.25,0.75,0\n", ["pass", "p_shoot"]),
     ],
 )
@@ -40,6 +44,12 @@ def test_states_as_labels(read):
     assert policy(np.array(["high", "low"])).tolist() == TABLE[::-1]
     with pytest.raises(InputError, match="no row for state 'mid'"):
         policy(np.array(["low", "mid"]))
+
+
+def test_headers_name_actions_in_any_case(read):
+    logs = pd.DataFrame({"action": ["left", "Right"] * 3, "reward": [0, 4] * 3, "propensity": 0.5})
+    policy = read("RIGHT,Left\n0.25,0.75\n")
+    assert evaluate(logs, policy, estimators="is", folds=1).value == pytest.approx(1)
 
 
 def test_a_lone_row_ignores_the_observation(read):
@@ -73,6 +83,7 @@ def test_npy_files_are_never_unpickled(tmp_path):
         ("0,1\n1,0\n", "may name the actions or be state 0's"),
         ("a,b\n0.5,0.5\n0.5,0.25\n", "line 3: .* sum to 0.75"),
         ("a,b\n-0.5,1.5\n", "line 2, column 'a': '-0.5' is not a probability"),
+        ("a,b,c\n0.5,0.5,0\n0.5,0.5,none\n", "line 3, column 'c': 'none' is not a number"),
         ("n/a,0.5\n0.5,0.5\n", "line 1, column 1: 'n/a' is not a number"),
         ("state,a,b\n0,1,0\n0,0,1\n", "line 3, column 'state': '0' has a row already"),
         ("state,action\n0,1\n1,1\n", "one column of probabilities for each action"),

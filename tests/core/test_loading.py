@@ -31,14 +31,14 @@ def test_trajectories_and_policies_pass_through():
         ("absent.csv", "absent.csv: no such file"),
         ("inner.csv", "inner.csv: this is a folder"),
         ("empty.csv", "empty.csv: the file is empty"),
-        ("book.xlsx", "book.xlsx: unknown format"),
+        ("book.docx", "book.docx: unknown format"),
     ],
 )
 @pytest.mark.parametrize("read", [load, as_policy])
 def test_unreadable_paths(folder, read, name, message):
     (folder / "inner.csv").mkdir()
     (folder / "empty.csv").touch()
-    (folder / "book.xlsx").write_text("PK")
+    (folder / "book.docx").write_text("PK")
     with pytest.raises(InputError, match=message):
         read(name)
 

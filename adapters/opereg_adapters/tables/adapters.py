@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Table:
-    """Reads CSV, TSV, Parquet, JSON Lines and data frames that have one row for each step.
+    """Reads CSV, TSV, Excel, Parquet, Feather, JSON Lines and data frames, with a row for a step.
 
     Columns: `episode`, `step`, `unit`, `obs` or `obs_*`, `action` or `action_*`, `reward`,
     `terminated`, `truncated`, `done`, `propensity` or `log_propensity`, `next_obs` or

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
@@ -16,13 +17,13 @@ from opereg_adapters.tables.columns import FLAGS, Columns, listing, plain
 from opereg_adapters.tables.kinds import kind_of
 from opereg_adapters.tables.outcomes import flagged
 from opereg_adapters.tables.sheet import Sheet
-from opereg_adapters.tables.sources import NoRows, read_sheet
+from opereg_adapters.tables.sources import NoRows
 from opereg_adapters.tables.spellings import as_labels
 
 COMPARED = ("obs", "action", "reward")
 
 
-def read_files(files: Sequence[File], is_name: Callable[[str], bool]) -> dict[File, Sheet]:
+def read_files(files: Sequence[File], read: Callable[[Path], Sheet]) -> dict[File, Sheet]:
     """The table in each file that has rows. Writers of many files often leave some with none."""
     for file in files:
         if kind_of(file.path) != kind_of(files[0].path):
@@ -33,7 +34,7 @@ def read_files(files: Sequence[File], is_name: Callable[[str], bool]) -> dict[Fi
     sheets = {}
     for file in files:
         try:
-            sheets[file] = with_partitions(read_sheet(file.path, is_name), file)
+            sheets[file] = with_partitions(read(file.path), file)
         except NoRows:
             continue
         except InputError as error:

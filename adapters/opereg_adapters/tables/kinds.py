@@ -8,6 +8,8 @@ JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "text"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".feather", ".arrow"), "feather"),
+    **dict.fromkeys((".xlsx", ".xlsm"), "workbook"),
     **dict.fromkeys(JSON_SUFFIXES, "json"),
 }
 CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}

@@ -31,14 +31,16 @@ from opereg_adapters.tables.sources import read_sheet
 
 def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
     reward = plain(str(mapping.get("reward") or "reward"))
+    mapping = dict(mapping)
+    worksheet = mapping.pop("sheet", None)
 
-    def is_name(cell: str) -> bool:
-        return plain(cell) == reward
+    def read(table: Any) -> Sheet:
+        return read_sheet(table, lambda cell: plain(cell) == reward, worksheet=worksheet)
 
     if not isinstance(source, Path) or source.is_file():
-        sheet = read_sheet(source, is_name)
+        sheet = read(source)
         return logs_of(sheet, find_columns(sheet, mapping))
-    sheets = read_files(files_of(source), is_name)
+    sheets = read_files(files_of(source), read)
     sheet = stack(list(sheets.values()), list(sheets))
     columns = find_columns(sheet, mapping)
     sizes = {file: len(part) for file, part in sheets.items()}

@@ -12,9 +12,13 @@ from opereg.plugin import Array, Observations, table_policy
 from opereg_adapters.tables.columns import listing, plain
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
-from opereg_adapters.tables.spellings import INTEGER, NUMBER, as_labels
+from opereg_adapters.tables.spellings import INTEGER, NUMBER, as_labels, is_text, matches
+from opereg_adapters.tables.unused import numbers
 
 STATE_NAMES = ("obs", "observation", "state", "s")
+INDEX_NAME = re.compile(r"|#|index|level_0|unnamed:_\d+|\.\.\.1")
+"""What pandas, R and people put above the numbers of rows."""
+REMARK_NAME = re.compile(r"(remark|comment|note|description)s?")
 ACTION_PREFIX = re.compile(r"(?i)(target[_ ])?((probability|prob|p|pi|action|a)[_ ])+|a(?=\d+$)")
 
 
@@ -26,9 +30,10 @@ def read_policy(source: Any) -> Policy:
     columns = [i for i, header in enumerate(sheet.names) if header or not sheet.blank(i).all()]
     state = next((i for i in columns if plain(sheet.names[i]) in STATE_NAMES), None)
     headed = any(sheet.names)
-    if headed:  # an unnamed column is a data frame's index, which may be what names the states
-        state = next((i for i in columns if not sheet.names[i]), None) if state is None else state
-        columns = [i for i in columns if sheet.names[i] and i != state]
+    if headed:
+        indices = [i for i in columns if _is_index(sheet, i)]
+        state = indices[0] if state is None and indices else state
+        columns = [i for i in columns if i not in (state, *indices) and not _is_remark(sheet, i)]
     if len(columns) < 2:
         raise InputError(
             f"a policy table needs one column of probabilities for each action, but its columns "
@@ -46,6 +51,30 @@ def series_policy(series: Any) -> Policy:
     names = [str(name) for name in series.index]
     numbered = names == [str(column) for column in range(len(names))]
     return _array_policy(series.to_numpy(), "table", None if numbered else _action_labels(names))
+
+
+def _is_index(sheet: Sheet, column: int) -> bool:
+    """Whether it is named as an index is, or counts the rows to beyond any probability."""
+    if INDEX_NAME.fullmatch(plain(sheet.names[column])):
+        return True
+    counts = numbers(sheet.only(column))
+    return (
+        counts is not None
+        and counts[0] in (0, 1)
+        and counts[-1] > 1
+        and (np.diff(counts) == 1).all()
+    )
+
+
+def _is_remark(sheet: Sheet, column: int) -> bool:
+    """Whether it holds no probabilities. One stray word among them is a bad cell instead."""
+    cells = sheet.columns[column]
+    if sheet.blank(column).all() or sheet.holds_dates(column):
+        return True
+    if not is_text(cells) or numbers(sheet.only(column)) is not None:
+        return False
+    named = REMARK_NAME.fullmatch(plain(sheet.names[column]))
+    return bool(named) or not matches(cells, r"^\s*[-+]?[\d.,]+([eE][-+]?\d+)?\s*%?\s*$").any()
 
 
 def _array_policy(table: Array, name: str, labels: Array | None = None) -> Policy:
@@ -76,14 +105,14 @@ def _has_header(rows: list[list[str]]) -> bool:
     if all(re.match(INTEGER, cell) for cell in first):
         return len(set(first)) == len(first) and first != ["1", "0"]
     # One stray word among fractions is a bad cell, to be reported as such.
-    numbers = [cell for cell in first if re.match(NUMBER, cell.replace(",", "."))]
-    return len(numbers) < len(first) and all(re.match(INTEGER, cell) for cell in numbers)
+    numeric = [cell for cell in first if re.match(NUMBER, cell.replace(",", "."))]
+    return len(numeric) < len(first) and all(re.match(INTEGER, cell) for cell in numeric)
 
 
 def _action_labels(headers: list[str]) -> Array:
     """The headers, less any prefix such as `prob_` that all of them share."""
     words = [header.strip() for header in headers]
-    prefixes = {match.group() if (match := ACTION_PREFIX.match(word)) else "" for word in words}
+    prefixes = {it.group().lower() if (it := ACTION_PREFIX.match(word)) else "" for word in words}
     if len(prefixes) == 1:
         words = [word[len(next(iter(prefixes))) :] for word in words]
     if len(set(words)) < len(words):

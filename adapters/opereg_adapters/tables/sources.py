@@ -15,6 +15,7 @@ from opereg_adapters.tables.kinds import CODECS, OTHER_ARCHIVES, kind_of
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.streams import database, literal_path, unpacked
 from opereg_adapters.tables.text import read_delimited
+from opereg_adapters.tables.workbooks import read_workbook
 
 MOST_KEYS = 5000
 """JSON objects with more keys in all are taken for look-up tables, which play no role."""
@@ -29,12 +30,16 @@ def read_sheet(
     source: Any,
     is_name: Callable[[str], bool],
     has_header: Callable[[list[list[str]]], bool] = lambda rows: True,
+    worksheet: str | None = None,
 ) -> Sheet:
     """Read a table whole.
 
     A text file's table starts at the first row with a cell that `is_name`, else at its first row
     that is no title. `has_header` sees the first rows from there; without one, names are empty.
+    So does that of a workbook, which is on the `worksheet` of this name if one is given.
     """
+    if worksheet is not None and not (isinstance(source, Path) and kind_of(source) == "workbook"):
+        raise InputError("only an Excel workbook has sheets. Leave sheet out of the columns.")
     if not isinstance(source, Path):
         try:
             sheet = typed_sheet(pa.table(source))
@@ -55,6 +60,15 @@ def read_sheet(
                 sheet = typed_sheet(file.read(use_threads=False))
         except pa.ArrowException as error:
             raise InputError(f"not a sound Parquet file. Save it again. ({error})") from error
+    elif kind_of(source) == "feather":
+        try:
+            with unpacked(source) as stream:
+                sheet = typed_sheet(pa.ipc.open_file(stream.read_buffer()).read_all())
+        except pa.ArrowException as error:
+            raise InputError(f"not a sound Feather file. Save it again. ({error})") from error
+    elif kind_of(source) == "workbook":
+        with unpacked(source) as stream:
+            sheet = read_workbook(stream.read(), is_name, has_header, worksheet)
     elif kind_of(source) == "json":
         sheet = _json(source)
     else:

@@ -1,6 +1,5 @@
 """From a CSV file, however it is laid out, to a `Sheet` of text."""
 
-import codecs
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -21,7 +20,8 @@ from opereg_adapters.tables.spellings import NUMBER
 SEPARATORS = "\t;|,"
 """In order of preference: the comma comes last, as it may be a decimal mark."""
 LINE_END = r"\r\n?|\n"
-SAMPLE = re.compile(rb"(?:[\r\n]*+[^\r\n]++){0,200}")
+SAMPLE_ROWS = 200
+SAMPLE = re.compile(rb"(?:[\r\n]*+[^\r\n]++){0,%d}" % SAMPLE_ROWS)
 """The first lines, which show the separator, the header and the decimal mark."""
 # Neither matches 1,234 or 1.234, whose mark may group thousands.
 DECIMAL_COMMA = re.compile(r"(?![-+]?[1-9]\d{0,2},\d{3}$)[-+]?\d+,\d+([eE][-+]?\d+)?")
@@ -34,22 +34,16 @@ def read_delimited(
     text: bytes, is_name: Callable[[str], bool], has_header: Callable[[Rows], bool]
 ) -> Sheet:
     """The table in a file's `text`. `is_name` and `has_header` are as in `read_sheet`."""
-    text = text.removeprefix(codecs.BOM_UTF8)
-    try:
-        text.isascii() or text.decode()
-    except UnicodeDecodeError as error:
-        raise InputError("the text is not UTF-8. Save the file as CSV UTF-8.") from error
+    text, notes = (text, []) if text.isascii() else _as_utf8(text)
     separator, head, sample = _sample(text)
-    start = _table_start(sample, is_name)
-    first_line, rows = _line(head, start), [cells for cells in sample[start:] if any(cells)]
-    headed = has_header(rows)
-    names = rows[0] if headed else [""] * len(rows[0])
-    _check_quotes(text, separator, first_line - 1)
+    start = table_start(sample, is_name)
+    rows = [cells for cells in sample[start:] if any(cells)]
+    _check_quotes(text, separator, _line(head, start) - 1)
     table = _parse(text, separator, mode(map(len, rows)))
-
-    notes = []
-    if any(map(any, sample[:start])):
-        notes.append(f"The table starts on line {first_line}; the text above is not read.")
+    sheet = below_header(
+        table.columns, sample, start, has_header, lambda row: f"line {_line(table, row)}"
+    )
+    notes += sheet.notes
     cells = [cell for row in rows for cell in row]
     decimal_comma = (
         separator != ","
@@ -58,16 +52,37 @@ def read_delimited(
     )
     if decimal_comma:
         notes.append("Numbers are written with a decimal comma.")
-    sheet = Sheet(
-        names=names,
-        columns=table.columns,
-        rows=np.arange(len(table)),
-        locate=lambda row: f"line {_line(table, row)}",
-        decimal_comma=decimal_comma,
-        notes=tuple(notes),
-    )
-    sheet = _rows_with_data(sheet.slice(start + headed, len(table)))
+    sheet = replace(sheet, decimal_comma=decimal_comma, notes=tuple(notes))
     return unmarked(sheet) if b"'" in text else sheet
+
+
+def below_header(
+    columns: list[pa.ChunkedArray],
+    sample: Rows,
+    start: int,
+    has_header: Callable[[Rows], bool],
+    locate: Callable[[int], str],
+) -> Sheet:
+    """The table from row `start` of these columns of text, whose first rows are `sample`."""
+    rows = [cells for cells in sample[start:] if any(cells)]
+    headed, size = has_header(rows), len(columns[0])
+    notes = []
+    if any(map(any, sample[:start])):
+        notes.append(f"The table starts on {locate(start)}; the text above is not read.")
+    names = rows[0] if headed else [""] * len(rows[0])
+    sheet = Sheet(names, columns, np.arange(size), locate, notes=tuple(notes))
+    return _rows_with_data(sheet.slice(start + headed, size))
+
+
+def _as_utf8(data: bytes) -> tuple[bytes, list[str]]:
+    """The text without a byte-order mark, and a note if it had another encoding."""
+    from bs4 import UnicodeDammit  # slow to import, and most tables are ASCII
+
+    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
+    text, encoding = decoded.unicode_markup, str(decoded.original_encoding).upper()
+    if text is None or decoded.contains_replacement_characters:
+        raise InputError("the text is not UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8.")
+    return text.encode(), [] if encoding == "UTF-8" else [f"The text is read as {encoding}."]
 
 
 def _parse(text: bytes, separator: str, width: int) -> pa.Table:
@@ -124,7 +139,7 @@ def _sample(text: bytes) -> tuple[str, pa.Table, Rows]:
     return separator, table, [[it.strip() for it in row if it is not None] for row in rows]
 
 
-def _table_start(sample: Rows, is_name: Callable[[str], bool]) -> int:
+def table_start(sample: Rows, is_name: Callable[[str], bool]) -> int:
     """The position in `sample` of the table's first row."""
     filled = [[cell for cell in cells if cell] for cells in sample]
     for position, cells in enumerate(filled):

@@ -1,6 +1,7 @@
 """Match logged discrete actions with the columns of a policy's probabilities."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -79,6 +80,17 @@ def action_columns(
         problem = f"{logs.actions[row]} is an unknown action: {name} knows only {listed}. {advice}"
         raise StepError("actions", row, logs.place(row), problem)
     return columns
+
+
+def in_logged_case(policy: Policy, logged: Array) -> Policy:
+    """The policy with its labels as the logs spell them, where they differ only in case."""
+    own = np.asarray(policy.action_labels)
+    if own.dtype.kind != "U" or logged.dtype.kind != "U":
+        return policy
+    exact = set(logged.tolist())
+    unmatched = {label.casefold(): label for label in sorted(exact - set(own.tolist()))}
+    labels = [it if it in exact else unmatched.pop(it.casefold(), it) for it in own.tolist()]
+    return policy if labels == own.tolist() else replace(policy, action_labels=np.array(labels))
 
 
 def numbering(logs: Trajectories, shown: Array | None = None) -> Array | None:
