@@ -28,7 +28,7 @@ class RiskOptions:
     Attributes:
         quantiles: the shares p of `Risk.quantile`.
         cvar: the share alpha of `Risk.cvar`.
-        thresholds: the returns x of `Risk.chance_below`.
+        thresholds: the returns x of `Risk.chance_of_worse`.
     """
 
     quantiles: tuple[float, ...] = (0.1, 0.5, 0.9)
@@ -58,6 +58,7 @@ class Risk:
         possible: the least and greatest return that the logged rewards allow.
         event_sizes: how far below and above the grid a rare event may take a return.
         method: "recursion" over recurring states, or "weighting" of whole episodes.
+        minimize: whether the worst returns are the highest.
     """
 
     grid: Array = field(repr=False)
@@ -75,6 +76,7 @@ class Risk:
     reasons: tuple[str, ...]
     findings: tuple[Finding, ...]
     options: RiskOptions
+    minimize: bool = False
 
     @property
     def known(self) -> bool:
@@ -88,9 +90,21 @@ class Risk:
 
     def chance_below(self, x: float) -> Figure:
         """P(G < x)."""
+        return self._chance_up_to(x, -TIE)
+
+    def chance_above(self, x: float) -> Figure:
+        """P(G > x)."""
+        value, (low, high) = self._chance_up_to(x, TIE)
+        return Figure(1 - value, (1 - high, 1 - low))
+
+    def chance_of_worse(self, x: float) -> Figure:
+        """`chance_below`, or if lower is better, `chance_above`."""
+        return self.chance_above(x) if self.minimize else self.chance_below(x)
+
+    def _chance_up_to(self, x: float, tie: float) -> Figure:
         check_number("x", x)
-        low, high = self._limits_at(np.array(x), self._z, -TIE)
-        value = np.append(0.0, self.cdf)[self.grid.searchsorted(x - TIE * self._scale)]
+        low, high = self._limits_at(np.array(x), self._z, tie)
+        value = np.append(0.0, self.cdf)[self.grid.searchsorted(x + tie * self._scale)]
         return Figure(float(value) if self.known else math.nan, (float(low), float(high)))
 
     def quantile(self, p: float) -> Figure:
@@ -110,12 +124,13 @@ class Risk:
         returns = returns.clip(least, most)
 
         def tail_mean(curve: Array) -> float:
-            shares = np.diff(np.minimum(curve, alpha), prepend=0.0, append=alpha)
+            first, last = (1 - alpha, 1.0) if self.minimize else (0.0, alpha)
+            shares = np.diff(curve.clip(first, last), prepend=first, append=last)
             return shares[shares != 0] @ returns[shares != 0] / alpha
 
         low, high = self._limits(self._z)
         curves = (
-            np.r_[0.0, 0.0, self.cdf, 1.0],
+            np.r_[0.0, 0.0, self.cdf[:-1], 1.0, 1.0],
             np.r_[self.missing, high, 1.0],
             np.r_[0.0, low, 1 - self.missing],
         )
@@ -123,11 +138,11 @@ class Risk:
 
     def figures(self) -> dict[str, Figure]:
         """Those that `options` ask for, by title."""
-        asked = self.options
+        asked, side = self.options, "above" if self.minimize else "below"
         return {
             **{f"{p * 100:g}% quantile": self.quantile(p) for p in asked.quantiles},
             f"mean of the worst {asked.cvar * 100:g}% (CVaR)": self.cvar(asked.cvar),
-            **{f"chance below {x:g}": self.chance_below(x) for x in asked.thresholds},
+            **{f"chance {side} {x:g}": self.chance_of_worse(x) for x in asked.thresholds},
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -139,6 +154,7 @@ class Risk:
             "quantiles": [{"p": p, **self.quantile(p)._asdict()} for p in asked.quantiles],
             "cvar": {"alpha": asked.cvar, **self.cvar(asked.cvar)._asdict()},
             "chances_below": [{"x": x, **self.chance_below(x)._asdict()} for x in asked.thresholds],
+            "chances_above": [{"x": x, **self.chance_above(x)._asdict()} for x in asked.thresholds],
             **{name: curve.tolist() for name, curve in curves.items()},
         }
 

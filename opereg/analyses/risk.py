@@ -100,6 +100,7 @@ class RiskAnalysis(Analysis):
             possible=(least, most),
             event_sizes=event_sizes,
             level=report.level,
+            minimize=report.minimize,
             method=curve.method,
             options=self.options,
             **diagnostics.judge(_findings(curve, report)),

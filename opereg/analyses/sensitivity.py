@@ -97,7 +97,7 @@ class SensitivityAnalysis(Analysis):
             upper=tuple(float(bound.value) for bound in bounds[1]),
             intervals=tuple(zip(low, high, strict=True)),
             flips=tuple(
-                self._flip(against, reference, bounds, report.level)
+                self._flip(against, reference, bounds, report)
                 for against, reference in references.items()
                 if reference is not None and math.isfinite(headline.value)
             ),
@@ -105,16 +105,18 @@ class SensitivityAnalysis(Analysis):
         return report.with_section("sensitivity", result)
 
     def _flip(
-        self, against: str, reference: Estimate, bounds: dict[int, list[Estimate]], level: float
+        self, against: str, reference: Estimate, bounds: dict[int, list[Estimate]], report: Report
     ) -> Flip:
         side = -1 if bounds[1][0].value > reference.value else 1
         opposite = Estimate(-reference.value, -reference.influence)
         gaps = [_plus(bound, opposite) for bound in bounds[side]]
-        ends = -side * _ends(gaps, side, level, (-math.inf, math.inf))
+        ends = -side * _ends(gaps, side, report.level, (-math.inf, math.inf))
         return Flip(
             against=against,
             reference=float(reference.value),
-            conclusion=("worse", "better")[side < 0] if ends[0] > 0 else "unclear",
+            conclusion=("worse", "better")[(side < 0) != report.minimize]
+            if ends[0] > 0
+            else "unclear",
             factor=self._crossing(-side * np.array([gap.value for gap in gaps])),
             factor_with_error=self._crossing(ends),
         )

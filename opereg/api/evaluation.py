@@ -32,6 +32,7 @@ def evaluate(
     *,
     gamma: float = 1.0,
     horizon: float | None = None,
+    minimize: bool = False,
     estimators: Any = None,
     q: Any = None,
     ratio: Any = None,
@@ -63,6 +64,8 @@ def evaluate(
             a block at a time.
         policy: anything that `opereg.as_policy` takes; None for target_prob_* columns.
         horizon: by default the logs' time limit; `math.inf` needs gamma below 1.
+        minimize: whether lower is better, as for a cost or an adverse event. Values keep their
+            sign; rankings, gains, gates and risk figures turn round.
         estimators: names such as "drl:clip=20", or objects. The first is the headline.
         q, ratio: a learner or its name, a scikit-learn regressor, or a known table or function.
         behavior: a learner or its name, a scikit-learn classifier, or the logging policy.
@@ -74,7 +77,7 @@ def evaluate(
         level: the intervals' nominal coverage.
         bounds: whether to estimate the efficiency bounds too, as `report.bounds`.
         risk: whether to estimate the return's distribution, as `report.risk`.
-        threshold: a return that matters, for the chance below it and for `sensitivity`.
+        threshold: a return that matters, for the chance of a worse one and for `sensitivity`.
         by: what forms `report.subgroups`: a function of the initial observations, one of their
             columns or keys, or a label for each episode, in order or by episode id.
         sensitivity: whether, or at which factors, to bound the value under hidden confounding.

@@ -59,6 +59,7 @@ def make_report(
         gamma=census.gamma,
         horizon=census.horizon,
         horizon_origin=problem.estimand.origin,
+        minimize=census.minimize,
         level=settings.level,
         seed=int(settings.seed),
         folds=int(settings.folds),

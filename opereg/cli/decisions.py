@@ -66,7 +66,7 @@ def _gate_line(comparison: Comparison, passing: list[str], margin: float) -> str
     if margin < 0:
         claim = f"shown to lose less than {-margin:g} against the logging policy"
     name = comparison.leader if comparison.leader in passing or not passing else passing[0]
-    gain = comparison.difference(name)
+    gain = comparison.gain(name)
     evidence = f"The gain of {name} is {gain.interval[0]:.3g} to {gain.interval[1]:.3g}"
     if passing:
         doubt = ", and its verdict is caution" if comparison[name].verdict == "caution" else ""

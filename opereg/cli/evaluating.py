@@ -27,6 +27,7 @@ evaluating_options = together(
     click.option(
         "--horizon", type=float, help="Steps to count, or inf. By default, the time limit."
     ),
+    click.option("--minimize", is_flag=True, help="Lower is better, as for a cost or a risk."),
     click.option("--repeats", default=1, help="Splits into folds to average over."),
     click.option("--level", default=0.95, help="The intervals' coverage."),
     estimation_options,
@@ -36,7 +37,7 @@ evaluating_options = together(
         "--threshold",
         type=float,
         metavar="X",
-        help="A return that matters: the chance below it, and a reference for --sensitivity.",
+        help="A return that matters: the chance of worse, and a reference for --sensitivity.",
     ),
     click.option(
         "--by",

@@ -37,6 +37,7 @@ class Census:
         reward_tails: how far below and above those a reward that was not logged may lie.
         action_range: the (2, d) extremes of continuous actions, or None.
         loose: whether the logs are loose transitions, with initial states of their own.
+        minimize: whether lower returns are the better ones.
     """
 
     gamma: float
@@ -55,6 +56,7 @@ class Census:
     reward_tails: Array
     action_range: Array | None
     loose: bool
+    minimize: bool = False
 
     @classmethod
     def of(cls, episodes: Episodes, gamma: float, horizon: float, finals: Array) -> Census:

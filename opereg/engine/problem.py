@@ -75,7 +75,8 @@ class Problem:
     @cached_property
     def census(self) -> Census:
         episodes, (gamma, horizon) = self.source.episodes, self.estimand[:2]
-        return Census.of(episodes, gamma, horizon, used_finals(episodes, self.policy, horizon))
+        census = Census.of(episodes, gamma, horizon, used_finals(episodes, self.policy, horizon))
+        return replace(census, minimize=bool(self.settings.minimize))
 
     @property
     def sample(self) -> Sample:

@@ -28,6 +28,7 @@ class Settings:
 
     gamma: float = 1.0
     horizon: float | None = None
+    minimize: bool = False
     estimators: Any = None
     q: Any = None
     ratio: Any = None
@@ -54,6 +55,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_estimand(self.gamma, self.horizon)
+        if self.minimize not in (True, False):
+            raise InputError(f"minimize is {self.minimize!r}. Give True or False.")
         check_count("folds", self.folds)
         check_count("repeats", self.repeats)
         check_count("seed", self.seed, 0)

@@ -10,6 +10,11 @@ from opereg.base.arrays import Array
 from opereg.report.report import Report, Result
 
 
+def merit(report: Report) -> float:
+    """Its value, with the sign that makes higher better."""
+    return -report.value if report.minimize else report.value
+
+
 def merits(reports: Mapping[str, Report]) -> dict[str, float]:
     """The `cautious_values` of the finite estimates, against which all of their doubt counts."""
     results = {name: report[report.estimator] for name, report in reports.items()}
@@ -17,7 +22,7 @@ def merits(reports: Mapping[str, Report]) -> dict[str, float]:
     if not known:
         return {}
     z = float(ndtri((1 + next(iter(reports.values())).level) / 2))
-    values = np.array([it.value for it in known.values()])
+    values = np.array([merit(reports[name]) for name in known])
     return dict(zip(known, cautious_values(values, _doubts([*known.values()], z)), strict=True))
 
 

@@ -8,15 +8,25 @@ from itertools import combinations
 from typing import Any
 
 from opereg.base.checks import check_number
-from opereg.base.errors import import_extra
+from opereg.base.errors import InputError, import_extra
 from opereg.base.jsonable import jsonable
-from opereg.report.caution import merits
+from opereg.report.caution import merit, merits
 from opereg.report.differences import Difference, check_paired, headline, simultaneous_level
 from opereg.report.display import Displayed
 from opereg.report.report import FORMAT_VERSION, Report, json_scalar
 from opereg.report.wording import digits
 
-SHARED = ("estimator", "gamma", "horizon", "level", "interval_method", "seed", "n_episodes")
+SHARED = (
+    "estimator",
+    "gamma",
+    "horizon",
+    "minimize",
+    "level",
+    "interval_method",
+    "seed",
+    "n_episodes",
+)
+FIGURES = ("value", "stderr", "interval", "trusted")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,6 +44,8 @@ class Comparison(Displayed):
 
     def __post_init__(self) -> None:
         check_paired(self.first.interval_method, "a comparison")
+        if len({report.minimize for report in self.reports.values()}) > 1:
+            raise InputError("only some of these reports minimize. Give all the same setting.")
 
     def __getitem__(self, name: str) -> Report:
         return self.reports[self._name(name)]
@@ -75,6 +87,10 @@ class Comparison(Displayed):
         """The value of `name` minus that of `other`, by default the logging policy."""
         return Difference.of(self[name], None if other is None else self[other], self.pair_level)
 
+    def gain(self, name: str, other: str | None = None) -> Difference:
+        """How much better `name` is: the `difference`, or its negative if lower is better."""
+        return self.difference(name, other).gain
+
     def beats(self, name: str, other: str) -> bool:
         """Whether the logs show one candidate to be better than another."""
         return (self._name(name), self._name(other)) in self._wins
@@ -86,8 +102,8 @@ class Comparison(Displayed):
 
     @cached_property
     def ranking(self) -> list[str]:
-        """The names by estimate, highest first: the best guess at the order, and no claim."""
-        values = {name: it.value for name, it in self.reports.items() if math.isfinite(it.value)}
+        """The names by estimate, best first: the best guess at the order, and no claim."""
+        values = {name: merit(it) for name, it in self.reports.items() if math.isfinite(it.value)}
         return sorted(self, key=lambda name: -values.get(name, -math.inf))
 
     @property
@@ -110,9 +126,9 @@ class Comparison(Displayed):
         """The safest improvement, or with no value for the logging policy, a clear winner."""
         if self.logged_return is None:
             return self.could_be_best[0] if len(self.could_be_best) == 1 < len(self) else None
-        shown, merit = self.improvements, merits(self.reports)
+        shown, worth = self.improvements, merits(self.reports)
         unbeaten = [name for name in shown if not any(self.beats(it, name) for it in shown)]
-        return max(unbeaten or shown, key=lambda name: merit.get(name, -math.inf), default=None)
+        return max(unbeaten or shown, key=lambda name: worth.get(name, -math.inf), default=None)
 
     @property
     def leader(self) -> str:
@@ -132,7 +148,7 @@ class Comparison(Displayed):
                 "logging policy's own value."
             )
         if chosen is not None:
-            gain, interval, _ = digits(self.difference(chosen))
+            gain, interval, _ = digits(self.gain(chosen))
             answer = f"Choose {chosen}: it beats the logging policy by {gain} ({interval})."
             if rivals := [name for name in best if name != chosen]:
                 return f"{answer} The logs cannot rule out that {_either(rivals)} is better still."
@@ -149,13 +165,8 @@ class Comparison(Displayed):
         pairs: list[tuple[str, str | None]] = list(combinations(ranking, 2))
         if self.logged_return is not None:
             pairs = [*((name, None) for name in ranking), *pairs]
-        differences = []
-        for name, other in pairs:
-            found = self.difference(name, other)
-            figures = {
-                key: getattr(found, key) for key in ("value", "stderr", "interval", "trusted")
-            }
-            differences.append({"policy": name, "against": other, **figures})
+        found = {pair: self.difference(*pair) for pair in pairs}
+        differences = [{"policy": a, "against": b, **_figures(found[a, b])} for a, b in pairs]
         answers = ("recommendation", "recommended", "ranking", "could_be_best", "improvements")
         return jsonable(
             {
@@ -163,6 +174,7 @@ class Comparison(Displayed):
                 **{key: getattr(self, key) for key in (*answers, "pair_level", "notes")},
                 **{key: shared[key] for key in (*SHARED, "logged_return")},
                 "differences": differences,
+                "gains": {a: _figures(found[a, b].gain) for a, b in pairs if b is None},
                 "policies": {name: self[name].to_dict() for name in self},
             },
             json_scalar,
@@ -180,7 +192,7 @@ class Comparison(Displayed):
                 "verdict": report.verdict,
             }
             if self.logged_return is not None:
-                gain = self.difference(name)
+                gain = self.gain(name)
                 row |= {
                     "gain": gain.value,
                     "gain_low": gain.interval[0],
@@ -189,6 +201,10 @@ class Comparison(Displayed):
             row |= {"improves": name in self.improvements, "could_be_best": name in best}
             rows.append(row)
         return import_extra("pandas", "pandas").DataFrame(rows).set_index("policy")
+
+
+def _figures(difference: Difference) -> dict[str, Any]:
+    return {key: getattr(difference, key) for key in FIGURES}
 
 
 def _either(names: list[str]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 
 import numpy as np
@@ -40,6 +40,7 @@ class Difference:
         level: the nominal coverage of this interval alone.
         trusted: False if either estimate is unreliable.
         rounding: the size under which a difference may be nothing but floating-point error.
+        minimize: whether it is a negative difference that favours the first policy.
     """
 
     value: float
@@ -51,6 +52,7 @@ class Difference:
     rounding: float = field(repr=False)
     n_episodes: int = field(repr=False)
     estimate: Estimate = field(repr=False)
+    minimize: bool = field(default=False, repr=False)
 
     @classmethod
     def of(cls, report: Report, other: Report | None, level: float) -> Difference:
@@ -72,16 +74,31 @@ class Difference:
             rounding=ROUNDING * float(np.fmax(abs(first.value), abs(second.value))),
             n_episodes=report.n_episodes,
             estimate=estimate,
+            minimize=report.minimize,
+        )
+
+    @property
+    def gain(self) -> Difference:
+        """The same, with the sign that makes it positive where the first policy is better."""
+        if not self.minimize:
+            return self
+        low, high = self.interval
+        return replace(
+            self,
+            value=0.0 - self.value,
+            interval=(0.0 - high, 0.0 - low),
+            estimate=scaled(self.estimate, -1.0),
+            minimize=False,
         )
 
     @property
     def sign(self) -> int:
         """1 if the logs show the first policy to be better, -1 if worse, 0 if they cannot tell."""
-        return self.exceeds(0) - (self.trusted and self.interval[1] < -self.rounding)
+        return self.exceeds(0) - (self.trusted and self.gain.interval[1] < -self.rounding)
 
     def exceeds(self, margin: float) -> bool:
-        """Whether the logs show that the difference is more than `margin`."""
-        return self.trusted and self.interval[0] > margin + self.rounding
+        """Whether the logs show that the first policy is better by more than `margin`."""
+        return self.trusted and self.gain.interval[0] > margin + self.rounding
 
     def episodes_for(self, width: float) -> Sizing:
         """How many episodes would narrow the interval to `width`."""
@@ -102,6 +119,20 @@ def subtract(first: Estimate, second: Estimate) -> Estimate:
     # Policies that the logs cannot tell apart are both right under the same reading.
     pairs = zip(firsts, seconds, strict=False) if alike else product(firsts, seconds)
     return _minus(first, second, tuple(_minus(*pair) for pair in pairs)[1:])
+
+
+def scaled(estimate: Estimate, factor: float) -> Estimate:
+    """The estimate of `factor` times the value, as far as its interval goes."""
+    return replace(
+        estimate,
+        value=factor * estimate.value,
+        influence=factor * estimate.influence,
+        bias=factor * estimate.bias,
+        allowance=abs(factor) * estimate.allowance,
+        model_error=abs(factor) * estimate.model_error,
+        leverage=None if estimate.leverage is None else factor * estimate.leverage,
+        rivals=tuple(scaled(rival, factor) for rival in estimate.rivals),
+    )
 
 
 def _alike(first: Estimate, second: Estimate) -> bool:

@@ -70,6 +70,7 @@ class Report(Displayed):
     gamma: float
     horizon: float
     horizon_origin: str
+    minimize: bool = False
     level: float
     seed: int
     folds: int

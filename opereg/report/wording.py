@@ -4,6 +4,11 @@ import math
 from typing import Any
 
 
+def direction(report: Any) -> str:
+    """What follows the estimand where the usual order is turned round."""
+    return "; lower is better" * report.minimize
+
+
 def digits(result: Any) -> tuple[str, str, str]:
     """The value, interval and standard error, to the digits that the error warrants."""
     if not math.isfinite(result.value):

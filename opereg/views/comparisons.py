@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from opereg.report.comparison import Comparison
-from opereg.report.wording import digits
+from opereg.report.wording import digits, direction
 from opereg.views.terminal import STYLES, fact_grid, text
 
 
@@ -33,7 +33,7 @@ def _table(comparison: Comparison) -> Table:
         report = comparison[name]
         cells = [*map(text, (name, *digits(report[report.estimator])[:2]))]
         if has_gain:
-            gain = comparison.difference(name)
+            gain = comparison.gain(name)
             cells += [text(it, ("", "green", "red")[gain.sign]) for it in digits(gain)[:2]]
         table.add_row(*cells, text(report.verdict, STYLES[report.verdict]))
     return table
@@ -47,14 +47,18 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
         rows.append(("Order", "by estimate alone; the choice also weighs how sure each one is"))
     if logged is not None:
         kind = f"{first.level * 100:g}% {first.interval_method}".removesuffix(" normal")
-        gain = f"over the logging policy's {logged:.4g}; these {kind} intervals"
+        side = "the drop from" if first.minimize else "over"
+        gain = f"{side} the logging policy's {logged:.4g}; these {kind} intervals"
         rows += [
             ("Improvements", ", ".join(comparison.improvements) or "none shown"),
             ("Gain", f"{gain} all hold together"),
         ]
     estimand = f"expected return at gamma {first.gamma:g}, horizon {first.horizon}"
     rows += [
-        ("Estimand", f"{estimand} ({first.horizon_origin}), by {first.estimator}"),
+        (
+            "Estimand",
+            f"{estimand} ({first.horizon_origin}), by {first.estimator}{direction(first)}",
+        ),
         ("Logs", f"{first.n_episodes:,} episodes, {first.n_steps:,} steps"),
     ]
     assumed = (it for name in comparison for it in comparison[name].assumptions)

@@ -58,13 +58,14 @@ def gains(comparison: Comparison) -> Chart:
     rows = [
         _row(name, gain, *(tags[gain.sign] if gain.trusted else ("unreliable", "muted")))
         for name in comparison.ranking
-        for gain in [comparison.difference(name)]
+        for gain in [comparison.gain(name)]
     ]
     caption = (
         "A policy is shown to be better only if its whole bar lies right of the dashed line. The "
         f"bars are wide enough that all hold together with {comparison.level * 100:g}% confidence."
     )
-    return _forest(title, caption, "Gain in return per episode", rows, {"no gain": 0.0})
+    unit = f"{'Drop' if comparison.first.minimize else 'Gain'} in return per episode"
+    return _forest(title, caption, unit, rows, {"no gain": 0.0})
 
 
 def in_words(result: Result | Difference | Subgroup) -> tuple[str, str]:

@@ -119,6 +119,8 @@ def _header(title: str, advice: tuple[str, str], report: Report, *rest: Element)
         "the logs. The policy under study is the target. What an episode earns, its return, is the "
         f"sum of its rewards{discounted}."
     )
+    if report.minimize:
+        terms += " Here a lower return is better, so a gain is a drop in the return."
     lines = tag("p.kicker", title), tag("h1", advice[0]), tag("p.lead", advice[1])
     return tag("header", *lines, *rest, tag("p.caption.terms", terms))
 
@@ -140,7 +142,7 @@ def _tiles(report: Report, alone: Comparison | None) -> Element:
     if report.logged_return is not None:
         rows["The logging policy earned"] = f"{report.logged_return:.4g}", "on average"
     if alone:
-        rows["Gain from switching"] = figures(alone.difference(report.policy))
+        rows["Gain from switching"] = figures(alone.gain(report.policy))
     tiles = (
         tag("div.tile", tag("p.caption", label), tag("b", figure), tag("p.caption", below))
         for label, (figure, below) in rows.items()
@@ -184,9 +186,10 @@ def _outcomes(risk: Risk) -> Iterator[tuple[str, str]]:
         yield f"{share * 100:g}% of episodes earn at most", str(risk.quantile(share))
     yield f"The worst {asked.cvar * 100:g}% average", str(risk.cvar(asked.cvar))
     for threshold in asked.thresholds:
-        probability, (low, high) = risk.chance_below(threshold)
+        probability, (low, high) = risk.chance_of_worse(threshold)
         value = f"{probability:.2%}" if risk.known else "unknown"
-        yield f"Probability of under {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
+        side = "over" if risk.minimize else "under"
+        yield f"Probability of {side} {threshold:g}", f"{value} ({low:.2%} to {high:.2%})"
 
 
 def _risks(comparison: Comparison) -> list[Element]:

@@ -14,7 +14,7 @@ from rich.text import Text
 
 from opereg.base.text import visible_lines
 from opereg.report.report import Report
-from opereg.report.wording import digits
+from opereg.report.wording import digits, direction
 
 STYLES = {"reliable": "green", "caution": "yellow", "unreliable": "red"}
 
@@ -59,7 +59,7 @@ def basis(report: Report, found: Sequence[tuple[str, str]] = ()) -> list[tuple[s
     logs = f"{report.n_episodes:,} episodes, {report.n_steps:,} steps"
     if report.logged_return is not None:
         logs += f"; their own return is {report.logged_return:.4g}"
-    estimand = f"horizon {report.horizon} ({report.horizon_origin})"
+    estimand = f"horizon {report.horizon} ({report.horizon_origin}){direction(report)}"
     facts = [("Estimand", f"expected return at gamma {report.gamma:g}, {estimand}"), ("Logs", logs)]
     facts.append(("Assumes", "; ".join(report.assumptions)))
     if beside := report.interval_without_markov:

@@ -36,6 +36,7 @@ def overfit_z(sample: Sample) -> float:
     taken = np.exp(np.asarray(sample.target.log_probabilities))
     choices = centred(taken, sample.actions, observed, 0.0)
     rewards = centred(sample.logged_rewards, sample.actions, observed, 0.0)
+    rewards = -rewards if sample.census.minimize else rewards
     if not choices @ rewards > GAIN * np.linalg.norm(choices * rewards):
         return 0.0
     slope = choices @ rewards / (choices @ choices)
