@@ -40,6 +40,7 @@ from opereg_adapters.tables.outcomes import flagged, missing_outcomes
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import typed_sheet
 from opereg_adapters.tables.spellings import as_labels
+from opereg_adapters.tables.stages import is_wide
 from opereg_adapters.tables.unused import SAMPLE_ROWS
 
 SAMPLE_PLACES = 4
@@ -51,6 +52,8 @@ def split(spans: Spans, mapping: Mapping[str, str], size: int) -> Split:
     """Read the first rows, and of the rest only the columns that mark episodes."""
     head, table = next(spans[0].batches())
     first = _sheet(head.file, 0, table)
+    if is_wide(first.names, mapping):
+        raise NotInBlocks.because("the table is wide")
     columns = find_columns(first, mapping)
     empty = [_sheet(it.file, 0, _empty(pq.read_schema(it.file.path))) for it in spans]
     blank = stack(empty, [span.file for span in spans])

@@ -59,6 +59,7 @@ class Columns:
     `set_aside` holds the roles that, the user says, no column plays.
     `ignored` holds the unused columns about which nothing is asked.
     `unsorted` holds the observation's columns in the table's order, if sorting changed it.
+    `wide` says whether the user's table has a row for each episode, and so other columns.
     """
 
     positions: dict[str, list[int]]
@@ -66,6 +67,7 @@ class Columns:
     set_aside: frozenset[str] = frozenset()
     ignored: frozenset[int] = frozenset()
     unsorted: list[int] = field(default_factory=list)
+    wide: bool = False
 
     def __contains__(self, role: str) -> bool:
         return role in self.positions
@@ -119,7 +121,7 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
         if not isinstance(wanted, str):
             raise InputError(f'map {role} to text, such as "x" or "x,y", not to {wanted!r}.')
         if role.startswith(tuple(f"{family}_" for family in FAMILIES)):
-            names[_named(sheet.names, wanted, role)] = role
+            names[named(sheet.names, wanted, role)] = role
         elif role not in (*ROLES, "ignore"):
             hint = suggestion(role, (*ROLES, "ignore"))
             raise InputError(f"cannot map {role!r}.{hint} A table has: {', '.join(ROLES)}.")
@@ -130,13 +132,13 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     observed = map(plain, mapping.get("obs", "").split(","))
     claimed |= {name for name in observed if name == "weight" or name.startswith("available")}
     every, ignore = list(range(len(names))), mapping.get("ignore", "")
-    ignored = [] if ignore == "*" else _mapped(sheet.names, every, "ignore", ignore)
+    ignored = [] if ignore == "*" else mapped(sheet.names, every, "ignore", ignore)
     set_aside = frozenset(role for role, name in mapping.items() if not name)
     found = Columns({}, {}, set_aside, frozenset(every if ignore == "*" else ignored))
     for role in ROLES:
         free = [column for column in found.unused(sheet) if column not in ignored]
         if role in mapping:
-            columns = _mapped(sheet.names, free, role, mapping[role])
+            columns = mapped(sheet.names, free, role, mapping[role])
         elif role == "time":  # a column of this name may as well be a duration
             columns = []
         else:
@@ -159,13 +161,13 @@ def _are_masks(sheet: Sheet, columns: list[int]) -> bool:
     cells = [sheet.columns[column][:GLANCE].to_pylist() for column in columns]
     if len(cells) == 1:
         marks = r"[\[({;|]" if sheet.decimal_comma else r"[\[({;|,]"
-        named = plain(sheet.names[columns[0]]) in ("available", "available_actions")
-        return named and any(re.search(marks, str(it)) for it in cells[0])
+        is_list = plain(sheet.names[columns[0]]) in ("available", "available_actions")
+        return is_list and any(re.search(marks, str(it)) for it in cells[0])
     words = {str(it).strip().lower() for column in cells for it in column if it is not None}
     return words <= {*TRUE, *FALSE, ""}
 
 
-def _named(names: list[str], wanted: str, role: str) -> int:
+def named(names: list[str], wanted: str, role: str) -> int:
     matches = [i for i, name in enumerate(names) if name == wanted] or [
         i for i, name in enumerate(names) if plain(name) == plain(wanted)
     ]
@@ -186,17 +188,17 @@ def _check_distinct(names: list[str]) -> None:
         seen.add(name)
 
 
-def _mapped(names: list[str], free: list[int], role: str, wanted: str) -> list[int]:
+def mapped(names: list[str], free: list[int], role: str, wanted: str) -> list[int]:
     """The columns of one name, or of a comma list of names and globs. An empty name means none."""
     if not wanted:
         return []
     if role in SINGLE or wanted in names:
-        return [_named(names, wanted, role)]
+        return [named(names, wanted, role)]
     columns = []
     for part in wanted.split(","):
         matches = [i for i in free if fnmatchcase(plain(names[i]), plain(part))]
         if part in names or not matches:
-            matches = [_named(names, part, role)]
+            matches = [named(names, part, role)]
         columns += _in_natural_order(names, matches)
     _check_distinct([names[i] for i in dict.fromkeys(columns)])
     return list(dict.fromkeys(columns))

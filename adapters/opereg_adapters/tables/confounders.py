@@ -77,10 +77,13 @@ def check_state(sheet: Sheet, columns: Columns, logs: Trajectories) -> None:
     ]
     if names:
         mapped = [sheet.names[column] for column in columns.positions.get("obs", [])] + names
+        advice = f"If that was known before the action, use {how_to_map('obs', ','.join(mapped))}"
+        if columns.wide:
+            advice = "Add each to obs, at the first stage before whose action it was known"
         raise unused.question(
             f"the {'action' if logs.log_propensities is None else 'propensity'}, and what follows "
             f"the action, both depend on what the observation leaves out: {listing(names)}",
-            f"If that was known before the action, use {how_to_map('obs', ','.join(mapped))}",
+            advice,
             *names,
         )
 

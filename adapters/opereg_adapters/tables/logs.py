@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opereg import InputError, Trajectories
-from opereg.plugin import Array, Observations, StepError, files_of, leaves
+from opereg.plugin import Array, Observations, StepError, check_overlaps, files_of, leaves
 from opereg_adapters import steps
 from opereg_adapters.tables import confounders, counters
 from opereg_adapters.tables.actions import read_actions, read_target
@@ -27,6 +27,8 @@ from opereg_adapters.tables.masks import read_masks
 from opereg_adapters.tables.outcomes import missing_outcomes, read_rewards
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
+from opereg_adapters.tables.stages import is_wide
+from opereg_adapters.tables.wide import lengthened
 
 
 def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
@@ -39,9 +41,14 @@ def read_logs(source: Any, mapping: Mapping[str, str]) -> Trajectories:
 
     if not isinstance(source, Path) or source.is_file():
         sheet = read(source)
+        if is_wide(sheet.names, mapping):
+            return logs_of(*lengthened(sheet, mapping))
         return logs_of(sheet, find_columns(sheet, mapping))
     sheets = read_files(files_of(source), read)
     sheet = stack(list(sheets.values()), list(sheets))
+    if is_wide(sheet.names, mapping):
+        check_overlaps(list(sheets), lambda file: [sheets[file].columns])
+        return logs_of(*lengthened(sheet, mapping))
     columns = find_columns(sheet, mapping)
     sizes = {file: len(part) for file, part in sheets.items()}
     return logs_of(with_distinct_ids(sheet, sizes, columns), columns)
