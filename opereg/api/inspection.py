@@ -175,7 +175,8 @@ def _choice_problems(logs: Trajectories) -> Iterator[str]:
             "earned. Log a policy that explores."
         )
     if logs.discrete and logs.action_labels is not None:
-        unseen = logs.action_labels[~among(logs.action_labels, logs.actions)]
+        offered = True if logs.available is None else logs.available.any(axis=0)
+        unseen = logs.action_labels[offered & ~among(logs.action_labels, logs.actions)]
         if len(unseen):
             shown = show_actions(unseen)
             yield f"Actions never logged: {shown}. The logs cannot show what they earn."

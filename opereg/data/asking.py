@@ -18,13 +18,13 @@ from opereg.base.arrays import (
     leaves,
     take,
 )
-from opereg.base.errors import InputError
+from opereg.base.errors import InputError, StepError
 from opereg.base.memo import Memo
 from opereg.data.episodes import episode_keys
-from opereg.data.policies.actions import action_columns, logged_masks, numbering
+from opereg.data.policies.actions import action_columns, logged_masks, masks_for, numbering
 from opereg.data.policies.columns import named
 from opereg.data.policies.continuous import ContinuousPolicy
-from opereg.data.policies.discrete import Policy, checked_probabilities
+from opereg.data.policies.discrete import SUM_TOLERANCE, Policy, checked_probabilities
 from opereg.data.policies.history import History
 from opereg.data.policies.masks import NO_MASKS
 from opereg.data.probing import check_policy
@@ -105,6 +105,9 @@ def target_at(
     else:
         (table, rows), depends_on = _tabulated(policy, at), policy.depends_on
     actions = action_columns(logs, policy, table.shape[1], shown)[at.rows]
+    if logs.available is not None and not (policy and policy.needs_logged_masks):
+        for batch in at.chunks(np.arange(len(actions))):
+            check_available(at, policy, batch, table[rows[batch]])
     with np.errstate(divide="ignore"):
         probabilities = np.log(table[rows[: len(actions)], actions], dtype=float)
     target = Target(
@@ -141,6 +144,27 @@ def _check_masks(policy: Policy, at: Points) -> None:
     )
     columns = action_columns(logs, policy, masks.shape[1], at.shown)
     logs.check_allowed(masks[np.arange(logs.n_steps), columns], f"the mask of {policy.name}")
+
+
+def check_available(at: Points, policy: Policy | None, points: Array, chosen: Array) -> None:
+    """Refuse (len(points), actions) probabilities of what the logs say could not be taken."""
+    logs, rows = at.logs, at.memo.get("rows", lambda: np.arange(at.logs.n_steps)[at.rows])[points]
+    masks = np.asarray(masks_for(logs, policy, rows))[:, : chosen.shape[1]]
+    forbidden = 1 - np.einsum("na,na->n", chosen[:, : masks.shape[1]], masks)
+    if (bad := forbidden > SUM_TOLERANCE).any():
+        name, fix = "the logged target", "Give those 0 in target_prob_*."
+        if policy:
+            name = f"policy {policy.name}"
+            fix = (
+                "Keep it to the available ones with opereg.with_mask(policy) or --mask logs, or "
+                "choose among them in a function with a parameter named available."
+            )
+        row = int(rows[bad][0])
+        problem = (
+            f"{name} gives probability {forbidden[bad][0]:.3g} to actions that were not available "
+            f"there, so it has no value. {fix}"
+        )
+        raise StepError("available", row, logs.place(row), problem)
 
 
 def as_logged(at: Points, shown: Array | None) -> tuple[Target, Array]:

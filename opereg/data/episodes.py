@@ -43,6 +43,7 @@ class Episodes:
     outermost: Array
     reward_total: Array
     loose: bool
+    masked: bool
     time_limit: int | None
     notes: tuple[str, ...]
 
@@ -73,6 +74,7 @@ class Episodes:
             outermost=_outermost(rewards),
             reward_total=np.array([rewards.sum(), len(rewards)]),
             loose=logs.initial_observations is not None,
+            masked=logs.masked,
             time_limit=logs.time_limit,
             notes=logs.notes,
         )

@@ -33,7 +33,7 @@ class Sample:
         source: the observations at every point of the block.
         timeless: the same, with any column that only counts the steps held at its first value.
             The target's own policy takes these. Both are frame stacks if the target reads such,
-            and `timeless` is paired with the logs' action masks if it reads those.
+            and `timeless` is paired with the logs' action masks, unless the target has its own.
         names: those of the observations' columns, if they came from a table.
         points: (M,) each point's number in the block.
         point_steps, point_episodes: (M,) each point's step and episode.
@@ -45,6 +45,7 @@ class Sample:
         terminal: (N,) True where nothing follows the row.
         unobserved: (N,) True where the row has no outcome; None if the logs have no such row.
         weights: (n,) sampling weights, of mean 1 in the whole logs; None where all are alike.
+        available: the logs' action masks, as (rows of the block, actions), or None.
         modelled: each row's cross-fitted probabilities of staying in the log, if they depend on
             more than the step.
     """
@@ -68,6 +69,7 @@ class Sample:
     unobserved: Array | None = None
     weights: Array | None = None
     names: tuple[str, ...] = ()
+    available: Array | None = None
     modelled: Staying | None = None
     _logged: Array | None = None
     _block: Sample | None = None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -14,11 +15,15 @@ from opereg.data.asking import AnyPolicy, Points, as_logged, target_at
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
+from opereg.data.policies.actions import masks_for
+from opereg.data.policies.discrete import Policy
 from opereg.data.policies.logged import LoggingPolicy
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 
 P = TypeVar("P", bound=AnyPolicy | None)
+MOST_FLAGS = 64
+"""On one step, a longer mask is no part of the state, since its flags would drown the rest."""
 
 
 def sample_of(
@@ -59,8 +64,12 @@ def sample_of(
     else:
         target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target
-    if policy and policy.needs_logged_masks:  # they bear on its choice, so they are in the state
-        timeless = timeless, np.asarray(logs.available)[rows]
+    if logs.masked and not _has_own_mask(policy):  # the logger saw them, so they may confound
+        masks, target = np.asarray(logs.available)[rows], replace(target, policy=None)
+        if census.horizon > 1 or masks.shape[1] <= MOST_FLAGS:
+            timeless = timeless, masks
+        elif target.depends_on == "observation":  # the state no longer settles its choice
+            target = replace(target, depends_on="step")
     # Policies may number the actions differently, and only those that agree can share work.
     numbering = shared and (target.table.shape[1] * logs.discrete, hash(actions.tobytes()))
     key = numbering, clocks and clocks.key
@@ -71,6 +80,7 @@ def sample_of(
         timeless=timeless,
         actions=actions,
         log_propensities=None if logged is None else logged[rows],
+        available=masks_for(logs, policy, rows),
         _memo=of_block,
         _alike=alike,
         **layout,
@@ -86,12 +96,18 @@ def as_seen(logs: Trajectories, policy: P) -> tuple[Trajectories, P]:
 
 def view_of(policy: AnyPolicy | None) -> Hashable:
     """Equal for the targets whose learners take the same for the state."""
-    return (policy.frames, policy.needs_logged_masks) if policy else (None, False)
+    return policy and policy.frames, _has_own_mask(policy)
+
+
+def _has_own_mask(policy: AnyPolicy | None) -> bool:
+    """If so, the observation settles what is available."""
+    return isinstance(policy, Policy) and policy.mask is not None
 
 
 def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon: float) -> Array:
     """(n,) the episodes at whose final observation the target is asked."""
-    if policy is None or policy.needs_logged_masks or isinstance(policy, LoggingPolicy):
+    lacks_masks = logs.masked and not _has_own_mask(policy)
+    if policy is None or lacks_masks or isinstance(policy, LoggingPolicy):
         return np.zeros(len(logs.lengths), bool)
     # An observation at the horizon serves only to pool transitions, which needs no history.
     history = policy.on_stacks().depends_on == "history"

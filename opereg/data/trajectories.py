@@ -90,7 +90,8 @@ class Trajectories:
 
     def __post_init__(self) -> None:
         n = len(self.offsets) - 1
-        if self.available is not None and not np.isin(self.available, (0, 1)).all():
+        flags = np.asarray(False if self.available is None else self.available)
+        if flags.dtype != bool and not np.isin(flags, (0, 1)).all():
             raise InputError("available holds other values than true and false, or 1 and 0.")
         if n < 1 or len(self.rewards) == 0:
             raise InputError("the logs hold no steps. Give at least one episode.")
@@ -130,6 +131,11 @@ class Trajectories:
     def discrete(self) -> bool:
         """Whether the actions come from a finite set."""
         return self.actions.dtype.kind != "f"
+
+    @property
+    def masked(self) -> bool:
+        """Whether there are action masks for every place but the final observations."""
+        return self.available is not None and self.initial_observations is None
 
     @cached_property
     def lengths(self) -> Array:
@@ -343,7 +349,10 @@ class Trajectories:
 
     def check_allowed(self, allowed: Array, source: str) -> None:
         """Refuse a logged action that is not among the (N,) `allowed` by the masks of `source`."""
-        advice = "Check that each mask belongs to its own row, and is true for what can be taken."
+        advice = (
+            "Mark it as available in that row, or correct the action. A mask belongs to its own "
+            "row, and is true for what can be taken."
+        )
         self._refuse("actions", ~allowed, f"was taken, but {source} forbids it. {advice}")
 
     def _refuse(self, name: str, bad: Array, problem: str) -> None:

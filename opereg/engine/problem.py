@@ -18,6 +18,7 @@ from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
+from opereg.data.policies.discrete import Uniform
 from opereg.data.policies.logged import LoggingPolicy
 from opereg.data.sample import Sample
 from opereg.data.sampling import as_seen, sample_of, used_finals, view_of
@@ -26,6 +27,7 @@ from opereg.data.trajectories import Trajectories
 from opereg.engine.roles import Roles, is_learner
 from opereg.engine.settings import Settings
 from opereg.engine.source import LogSource, quietly
+from opereg.io.derived import with_mask
 from opereg.io.policies import as_policy
 
 T = TypeVar("T")
@@ -155,4 +157,6 @@ def _policy(given: Any, source: LogSource) -> AnyPolicy | None:
             f"policy {policy.name} has {own} actions, but the logged actions are {logged}. "
             + MISMATCH[logged]
         )
+    if isinstance(policy, Uniform) and source.episodes.masked:
+        return replace(with_mask(policy), name=policy.name)
     return policy

@@ -41,6 +41,8 @@ def with_frames(
 def with_mask(policy: Any, mask: Any = "logs", action_labels: Array | None = None) -> Policy:
     """The policy among the available actions only, with their probabilities rescaled to sum to 1.
 
+    Where only one is available, it takes that one.
+
     Args:
         policy, action_labels: as in `as_policy`. A function with a parameter named `available`
             gets the masks.
@@ -65,7 +67,8 @@ def with_mask(policy: Any, mask: Any = "logs", action_labels: Array | None = Non
                 f"policy {base.name} gives {probabilities.shape[1]} probabilities, but a mask has "
                 f"{available.shape[1]} flags. Give one of each for every action."
             )
-        allowed = probabilities * available
+        forced = available.sum(axis=1, keepdims=True) == 1
+        allowed = np.where(forced, 1.0, probabilities) * available
         if not (totals := allowed.sum(axis=1, keepdims=True)).all():
             row = int(totals.argmin())
             raise InputError(

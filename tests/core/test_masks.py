@@ -178,3 +178,65 @@ def test_blocks_and_flat_arrays_give_the_same(tmp_path, monkeypatch):
     monkeypatch.setattr("opereg.io.blocks.BLOCK_STEPS", 100)
     found = evaluate(tmp_path / "logs.parquet", with_mask(LEANING), **SETTINGS)
     assert found.value == pytest.approx(expected[0])
+
+
+def offers(n, n_actions, seed=0):
+    """Each action is on offer half the time. A row pays where action 1 is, whichever it took."""
+    rng = np.random.default_rng(seed)
+    masks = rng.random((n, n_actions)) < 0.5
+    masks[:, 0] = True
+    behavior = masks * np.linspace(1, 3, n_actions)
+    behavior /= behavior.sum(axis=1, keepdims=True)
+    actions = (behavior.cumsum(axis=1) < rng.random((n, 1))).sum(axis=1)
+    return opereg.Trajectories(
+        observations=np.zeros(n, int),
+        actions=actions,
+        rewards=1.0 * masks[:, 1],
+        offsets=np.arange(n + 1),
+        terminated=np.ones(n, bool),
+        log_propensities=np.log(behavior[np.arange(n), actions]),
+        available=masks,
+    )
+
+
+def test_uniform_is_over_the_available_actions_as_target_and_as_behavior():
+    for logs, behavior in (LOGS, None), (replace(LOGS, log_propensities=None), "uniform"):
+        report = evaluate(logs, "uniform", behavior=behavior, **SETTINGS)
+        assert (report.policy, report.overlap.largest_ratio) == ("uniform", pytest.approx(1))
+    both = opereg.compare(LOGS, {"even": "uniform", "masked": with_mask("uniform")}, **SETTINGS)
+    assert values(both["even"]) == pytest.approx(values(both["masked"]))
+
+
+def test_a_target_may_not_take_what_was_not_available():
+    with pytest.raises(InputError, match=r"episode 0, step \d.*not available there.*--mask logs"):
+        evaluate(LOGS, LEANING, **SETTINGS)
+    logs = replace(LOGS, target_probabilities=np.tile(LEANING, (LOGS.n_steps, 1)))
+    with pytest.raises(InputError, match="Give those 0 in target_prob"):
+        evaluate(logs, **SETTINGS)
+
+
+def test_the_only_available_action_is_taken():
+    masks = np.array([[True, False], [True, True]])
+    assert with_mask([0, 1])(np.zeros(2), available=masks).tolist() == [[1, 0], [0, 1]]
+
+
+def test_masks_do_not_confound_a_target_that_ignores_them():
+    logs = replace(offers(400, 2), log_propensities=None)
+    assert evaluate(logs, [1, 0]).value == pytest.approx(logs.rewards.mean())
+
+
+@pytest.mark.parametrize("n_actions", [12, 70])
+def test_estimated_propensities_are_shared_among_the_available_actions(n_actions):
+    logs = offers(1500, n_actions)
+
+    class Error:
+        def needs(self, sample):
+            return ["behavior"]
+
+        def estimate(self, sample, nuisances):
+            errors = nuisances["behavior"].log_propensities - logs.log_propensities
+            return opereg.Estimate(np.abs(errors).mean(), errors)
+
+    report = evaluate(replace(logs, log_propensities=None), "uniform", estimators=[Error(), "wdr"])
+    assert report.value < 0.25
+    assert report.overlap.mean_ratio == pytest.approx(1, abs=0.1)

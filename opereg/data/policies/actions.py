@@ -104,12 +104,17 @@ def numbering(logs: Trajectories, shown: Array | None = None) -> Array | None:
 
 def logged_masks(logs: Trajectories, policy: BasePolicy, rows: Array | slice) -> Array | None:
     """The logs' `available` at `rows`, in the columns of a policy that needs them; else None."""
-    if logs.available is None or not policy.needs_logged_masks:
+    return masks_for(logs, policy, rows) if policy.needs_logged_masks else None
+
+
+def masks_for(logs: Trajectories, policy: BasePolicy | None, rows: Array | slice) -> Array | None:
+    """The logs' `available` at `rows`, if they have it, in the policy's columns."""
+    if logs.available is None:
         return None
     masks, own = logs.available[rows], policy.action_labels if isinstance(policy, Policy) else None
-    if own is None:
-        return masks
     logged = np.arange(masks.shape[1]) if logs.action_labels is None else logs.action_labels
+    if own is None or np.array_equal(own, logged):
+        return masks
     column = {text: index for index, text in enumerate(_texts(logged))}
     columns = np.array([column.get(text, -1) for text in _texts(np.asarray(own))])
     return masks[:, columns] & (columns >= 0)

@@ -172,7 +172,12 @@ def table_policy(table: Any, name: str = "table") -> Policy:
     return Policy(stationary if rows.ndim == 2 else by_step, name)
 
 
+@dataclass(frozen=True, eq=False)
+class Uniform(Policy):
+    """On logs with action masks, it is uniform over each row's available actions."""
+
+
 def uniform_policy(action_labels: Array) -> Policy:
     """Each of the given actions equally often."""
     size = len(action_labels)
-    return Policy(lambda batch: np.full((count(batch), size), 1 / size), "uniform", action_labels)
+    return Uniform(lambda batch: np.full((count(batch), size), 1 / size), "uniform", action_labels)

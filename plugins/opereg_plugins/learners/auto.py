@@ -40,7 +40,7 @@ class Auto(Inputs):
             if not sample.discrete:
                 return Density(**options)
             # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
-            if recurring:
+            if recurring and self.settles_masks(sample):
                 from opereg_plugins.learners.behavior.counts import Counts
 
                 return Counts(**options)

@@ -47,6 +47,8 @@ class Classifier(Inputs):
 
     In Python, pass any scikit-learn classifier: `evaluate(..., behavior=LogisticRegression())`. It
     sees standardised numbers, indicators for labels, and then the step.
+
+    Under the logs' action masks, any model's probabilities are shared among the available actions.
     """
 
     model: Any = None
@@ -94,7 +96,8 @@ class Classifier(Inputs):
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)
         positions, actions = distinct(sample.actions)
-        return Choices(inputs, actions, shuffled_episodes(sample, seed), len(positions))
+        masks = None if sample.available is None else sample.available.T[sample.actions[positions]]
+        return Choices(inputs, actions, shuffled_episodes(sample, seed), len(positions), masks)
 
 
 def _last_actions(sample: Sample) -> list[Array]:
@@ -236,7 +239,7 @@ def _frequencies(train: Choices) -> Propensities:
     chi_squared = len(train) * train.n_actions * excess @ excess
     noise = train.n_actions - 1
     probabilities = train.frequencies - excess * (noise / chi_squared if chi_squared > noise else 1)
-    return lambda rows: probabilities[rows.actions]
+    return lambda rows: rows.chance(probabilities)
 
 
 def _learnable(train: Choices) -> Array:

@@ -44,6 +44,8 @@ class Counts(Inputs):
     def choose(self, role: str, sample: Sample) -> Counts:
         if not sample.discrete:
             raise InputError("counting needs discrete actions. Use the density learner.")
+        if not self.settles_masks(sample):
+            raise InputError("the available actions vary within a state. Use the classifier.")
         return self
 
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:

@@ -102,6 +102,14 @@ class Inputs:
         one_label = len(columns) == 1 and columns[0][0].size == 1 and not self.history
         return one_label or self.codes(sample).max() < len(sample.points) / 5
 
+    def settles_masks(self, sample: Sample) -> bool:
+        """Whether the same actions are available at every visit to a state of the block."""
+        if (masks := sample.available) is None:
+            return True
+        examples, states = distinct(self.states(sample)[0][: len(masks)])
+        packed = np.packbits(masks, axis=1)
+        return np.array_equal(packed, packed[examples[states]])
+
     def encoded(self, sample: Sample) -> Observations:
         """The encoder's output at each point of the sample's block."""
 
