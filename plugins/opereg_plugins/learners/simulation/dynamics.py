@@ -10,7 +10,7 @@ import numpy as np
 from opereg import Sample
 from opereg.plugin import Array, chunks
 from opereg_plugins.learners.simulation import flaws
-from opereg_plugins.learners.simulation.endings import fit_ending
+from opereg_plugins.learners.simulation.endings import fit_ending, fit_flips
 from opereg_plugins.learners.simulation.ridge import CHUNK
 from opereg_plugins.learners.simulation.selection import GOOD_ENOUGH, Trial, held_out_errors, select
 from opereg_plugins.learners.simulation.steps import Forecast, StepModel, Steps
@@ -41,7 +41,8 @@ class Dynamics:
         self.ensemble = select(trial, rng)
         self.held_out = _held_out(self.ensemble.members, steps, folds, rng)
         logged, census = states.logged[steps.rows], sample.census
-        self._ending = fit_ending(steps, logged, states.numbers, self.held_out, folds == 0)
+        self._ending = fit_ending(steps, logged, states.numbers, self.held_out)
+        self._flips = fit_flips(steps, len(states.flags), self.held_out)
         self._rewards = np.sort(census.reward_range + census.reward_tails).T
 
         self.error = float(held_out_errors(self.ensemble.members[0], steps[folds == 0], rng).max())
@@ -54,7 +55,7 @@ class Dynamics:
     def outcome(self, states: Array, forecast: Forecast, rng: np.random.Generator) -> Outcome:
         ending, changes = self._ending(states, forecast), forecast.changes + forecast.noise
         going, ended = forecast.rewards.clip(*self._rewards).T
-        following = self.states.advance(states, changes, forecast.logits, rng)
+        following = self.states.advance(states, changes, self._flips(forecast.logits), rng)
         return Outcome(following, ending, going + ending * (ended - going))
 
 
