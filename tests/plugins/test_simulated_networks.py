@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import cache
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,6 +12,9 @@ from covering import covers
 from opereg.plugin import interval, standard_error
 from opereg.report.differences import subtract
 from opereg_plugins.learners.simulation import neural
+from opereg_plugins.learners.simulation.correction import Correction, _balance
+from opereg_plugins.learners.simulation.endings import fit_flips
+from opereg_plugins.learners.simulation.uncertainty import KnownAnswer, weigh
 
 STEPS, WEATHER = 40, np.array(["calm", "gale", "rain"])
 
@@ -74,3 +78,31 @@ def test_a_models_error_widens_an_interval_and_does_not_cancel_in_a_difference()
     other = replace(exact, value=2.0, model_error=0.4)
     assert standard_error(subtract(other, exact)) == pytest.approx(0.5)
     assert standard_error(subtract(exact, replace(exact))) == 0
+
+
+def test_a_flag_never_flips_where_no_held_out_step_shows_it():
+    logits = np.linspace(-8, 2, 1000)[:, None]
+    steps = SimpleNamespace(moved=np.ones(1000, bool), events=logits > 0)
+    calibrated = fit_flips(steps, 1, SimpleNamespace(logits=logits))
+    assert calibrated(np.array([[-3.0, 0.5], [1.0, 0.5]])).tolist() == [
+        [-np.inf, 0.5],
+        [np.inf, 0.5],
+    ]
+
+
+@pytest.mark.parametrize(("shift", "reached"), [(0.8, True), (4.0, False)])
+def test_weights_match_a_near_target_without_going_negative(shift, reached):
+    logged = np.random.default_rng(0).normal(size=(20_000, 1))
+    slopes, reach = _balance(logged - logged.mean(), np.array([shift]))
+    weights = (slopes[0] + slopes[1] * (logged[:, 0] - logged.mean())).clip(0)
+    assert weights.mean() == pytest.approx(1, abs=0.01) and np.mean(weights**2) < 4
+    assert (weights @ logged[:, 0] / weights.sum() == pytest.approx(shift, abs=0.03)) == reached
+    assert reach == 1 if reached else reach < 0.25
+
+
+def test_a_correction_counts_as_far_as_its_weights_reach_and_the_rest_is_model_error():
+    runs, known = SimpleNamespace(gaps=[np.zeros(9)] * 4), KnownAnswer(0.0, 0.0, 1.0)
+    weighed = weigh(Correction(np.full(100, 8.0), reach=0.25), runs, known)
+    assert (weighed.correction, weighed.model_error) == (2, 6)
+    noisy = Correction(np.tile([-99.0, 101.0], 50), reach=1.0)
+    assert weigh(noisy, runs, known).correction == 0

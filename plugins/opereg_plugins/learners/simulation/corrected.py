@@ -29,11 +29,11 @@ def corrected_value(dynamics: Dynamics, sample: Sample, seed: int) -> Rollouts:
     chosen = np.argsort(scramble(sample.ids, seed))[:size]
     origins = np.resize(chosen, len(chosen) * math.ceil(size / len(chosen)))
     runs = run(dynamics, sample, sample.starts[origins], steps, rng)
-    terms = correction(dynamics, sample, runs.visits, steps, rng)
+    found = correction(dynamics, sample, runs.visits, steps, rng)
     known = sample.of_block(KnownAnswer, lambda block: KnownAnswer.of(dynamics, block))
     support = sample.of_block(Support, lambda _: Support(dynamics))
     departure = support.departure(runs.visits, sample, rng)
-    weighed, doubtful = weigh(terms, runs, known), doubtful_share(departure, dynamics)
+    weighed, doubtful = weigh(found, runs, known), doubtful_share(departure, dynamics)
     unshown = unshown_share(runs.returns, sample.census.rounding * steps)
 
     # An episode that was not simulated scores the mean; the others' deviations are scaled up.

@@ -39,7 +39,10 @@ def fit_ending(steps: Steps, states: Array, numbers: Array, forecast: Forecast) 
     # A split must gain what Schwarz's criterion charges for it.
     price = np.log2(len(steps)) / len(steps)
     tree = DecisionTreeClassifier(
-        criterion="log_loss", max_leaf_nodes=MOST_LEAVES, min_impurity_decrease=price, random_state=0
+        criterion="log_loss",
+        max_leaf_nodes=MOST_LEAVES,
+        min_impurity_decrease=price,
+        random_state=0,
     ).fit(expected(states, forecast), steps.ended)
     return lambda *at: tree.predict_proba(expected(*at), check_input=False) @ tree.classes_
 
@@ -49,7 +52,9 @@ def fit_flips(steps: Steps, flags: int, forecast: Forecast) -> Callable[[Array],
     from scipy.optimize import isotonic_regression
 
     curves = []
-    for logits, flips in zip(forecast.logits[steps.moved, :flags].T, steps.events[steps.moved].T, strict=False):
+    for logits, flips in zip(
+        forecast.logits[steps.moved, :flags].T, steps.events[steps.moved].T, strict=False
+    ):
         order = logits.argsort()
         fit = isotonic_regression(flips[order].astype(float))
         curves.append((logits[order][fit.blocks[1:-1]], logit(fit.x[fit.blocks[:-1]])))

@@ -8,7 +8,7 @@ import numpy as np
 
 from opereg import Sample
 from opereg.plugin import Array, divide
-from opereg_plugins.learners.simulation.correction import discrepancies
+from opereg_plugins.learners.simulation.correction import Correction, discrepancies
 from opereg_plugins.learners.simulation.dynamics import Dynamics
 from opereg_plugins.learners.simulation.rollouts import Runs
 from opereg_plugins.learners.simulation.selection import EXACT
@@ -57,14 +57,20 @@ class Weighed(NamedTuple):
     model_error: float
 
 
-def weigh(terms: Array, runs: Runs, known: KnownAnswer) -> Weighed:
-    """Shrink the mean of the (n,) `terms` by its noise, against how far off the model may be."""
+def weigh(correction: Correction, runs: Runs, known: KnownAnswer) -> Weighed:
+    """Shrink it by its noise, against how far off the model may be, and by its weights' reach.
+
+    What is then left out of a clear correction counts as the model's error.
+    """
+    terms, reach = correction
     mean, noise = terms.mean(), terms.var() / len(terms)
     # The members differ by the runs' own chance too, and by their folds' sampling error.
     apart = np.mean([it.mean() ** 2 - it.var() / len(it) for it in runs.gaps])
     variance = max(apart - noise / (len(runs.gaps) - 1), 0) + max(known.gap**2 - known.stderr**2, 0)
     prior = max(variance, mean**2 - noise)
-    return Weighed(float(mean * divide(prior, prior + noise)), terms - mean, float(variance**0.5))
+    applied = float(reach * mean * divide(prior, prior + noise))
+    variance = max(variance, (mean - applied) ** 2 - noise)
+    return Weighed(applied, terms - mean, float(variance**0.5))
 
 
 def doubtful_share(departure: Departure, dynamics: Dynamics) -> float:
