@@ -22,6 +22,7 @@ OPTIONAL = (
     "initial_observations",
     "propensities",
     "log_propensities",
+    "target_log_propensities",
     "weights",
     "available",
 )
@@ -43,7 +44,8 @@ class FlatArrays:
     """Reads `observations`, `actions`, `rewards` and `terminals`, each with one row per step.
 
     Optional keys: `timeouts`, `next_observations`, `propensities` or `log_propensities`, sampling
-    `weights`, the action masks `available`, and `initial_observations`, which makes the rows
+    `weights`, the action masks `available`, `target_log_propensities`, and
+    `initial_observations`, which makes the rows
     loose transitions.
     `infos/action_log_probs` gives the log propensities, unless they are mapped to another key or
     to an empty name.
@@ -114,6 +116,7 @@ def _build(source: Mapping[str, Any], columns: Mapping[str, str]) -> Trajectorie
         offsets=offsets,
         weights=_weights(data["weights"], offsets) if "weights" in data else None,
         log_propensities=data.get("log_propensities"),
+        target_log_propensities=data.get("target_log_propensities"),
         available=data.get("available"),
         initial_observations=data.get("initial_observations"),
         action_labels=steps.signed_labels(actions),

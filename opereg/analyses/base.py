@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from opereg.base.arrays import Array
 from opereg.contracts.components import Need, Nuisances
 from opereg.data.census import Census
-from opereg.data.policies.actions import known_actions
+from opereg.data.policies.actions import known_actions, listed_actions
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 from opereg.engine.problem import Problem
@@ -74,9 +74,10 @@ class Context:
     def logs(self) -> Trajectories:
         """Every episode, with the actions named, since some of the episodes may lack one."""
         logs = self._problem.source.logs
-        known = known_actions(logs) if logs.discrete else None
+        known = known_actions(logs) if logs.discrete and len(listed_actions(logs)) else None
         labelled = known is not None and (known.dtype.kind not in "iub" or known.ndim > 1)
-        return replace(logs, action_labels=known) if labelled else logs
+        slates = logs.slot_log_propensities is not None  # whose items are column numbers
+        return replace(logs, action_labels=known) if labelled and not slates else logs
 
     def again(self, **changes: Any) -> Callable[[Trajectories], Report]:
         """Evaluates other logs for the same target and estimand, without the analyses."""

@@ -52,6 +52,7 @@ class SensitivityAnalysis(Analysis):
 
     def needs(self, sample: Sample) -> list[str | Need]:
         sample.census.require_whole_episodes()
+        sample.target.require_menu()
         if not sample.discrete:
             raise InputError(
                 "it bounds the odds of an action, which continuous ones do not have. Leave it out, "

@@ -62,13 +62,15 @@ def evaluate(
     Args:
         logs: anything that `opereg.load` takes, with `columns` as there. Parquet files are read
             a block at a time.
-        policy: anything that `opereg.as_policy` takes; None for target_prob_* columns.
+        policy: anything that `opereg.as_policy` takes; None for target_prob_* or
+            target_propensity columns.
         horizon: by default the logs' time limit; `math.inf` needs gamma below 1.
         minimize: whether lower is better, as for a cost or an adverse event. Values keep their
             sign; rankings, gains, gates and risk figures turn round.
         estimators: names such as "drl:clip=20", or objects. The first is the headline.
         q, ratio: a learner or its name, a scikit-learn regressor, or a known table or function.
-        behavior: a learner or its name, a scikit-learn classifier, or the logging policy.
+        behavior: a learner or its name, a scikit-learn classifier, or the logging policy, or a
+            dict of those by logger.
             By default the logged propensities, which are estimated where there are none.
         censoring: a learner or its name, or a scikit-learn classifier, for the probability that a
             log goes on and that an outcome is observed.

@@ -15,8 +15,9 @@ from opereg.base.jsonable import jsonable
 from opereg.data.census import Census
 from opereg.data.episodes import Episodes
 from opereg.data.estimand import Estimand, choose_estimand
-from opereg.data.policies.actions import known_actions
-from opereg.data.trajectories import PROBABILITY_TOLERANCE, Trajectories, among, show_actions
+from opereg.data.policies.actions import listed_actions
+from opereg.data.propensities import PROBABILITY_TOLERANCE
+from opereg.data.trajectories import PER_STEP, Trajectories, among, show_actions
 from opereg.engine.source import FEWEST_EPISODES
 from opereg.io.loading import load
 from opereg.stats.diagnostics import check_logs
@@ -33,9 +34,8 @@ def inspect(source: Any, columns: Mapping[str, str] | None = None) -> dict[str, 
 def summarize(logs: Trajectories) -> dict[str, Any]:
     """Facts and problems, in the types of strict JSON. docs/inspect.md lists the keys."""
     # The checks of episodes ignore the actions, of which there may be too many to list.
-    bare = replace(
-        logs, actions=np.zeros(logs.n_steps, int), action_labels=None, log_propensities=None
-    )
+    about_actions: Any = dict.fromkeys({*PER_STEP, "action_labels"} - {"observations", "rewards"})
+    bare = replace(logs, **about_actions | {"actions": np.zeros(logs.n_steps, int)})
     episodes = Episodes.of(bare, None)
     estimand = choose_estimand(episodes, ANY_DISCOUNT, None)
     initial, log_propensities = logs.initial_observations, logs.log_propensities
@@ -62,7 +62,8 @@ def summarize(logs: Trajectories) -> dict[str, Any]:
             "weights": None if logs.weights is None else _spread(logs.weights),
             "final_observations": logs.has_final.sum(),
             "propensities": None if log_propensities is None else _spread(np.exp(log_propensities)),
-            "has_target": logs.target_probabilities is not None,
+            "has_target": logs.target_probabilities is not None
+            or logs.target_log_propensities is not None,
             "horizon": "inf" if estimand.horizon == math.inf else estimand.horizon,
             "horizon_origin": estimand.origin,
             "notes": logs.notes,
@@ -131,7 +132,7 @@ def _evaluation_problems(
     """What `evaluate`'s own checks say."""
     try:
         if logs.discrete:
-            known_actions(logs)
+            listed_actions(logs)
     except InputError as error:
         yield f"Evaluation will stop: {error}"
     if logs.n_episodes < FEWEST_EPISODES:

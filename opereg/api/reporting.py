@@ -14,7 +14,8 @@ from opereg.contracts.tags import Tags
 from opereg.data.densities import why_no_ratio
 from opereg.data.policies.logged import LoggingPolicy
 from opereg.engine.crossfit import Job
-from opereg.engine.problem import LOGGED_BEHAVIOR, Problem
+from opereg.engine.problem import Problem
+from opereg.engine.roles import KNOWN_BEHAVIORS, MIXED_BEHAVIOR
 from opereg.report.report import Report, Result
 from opereg.stats import diagnostics, inference, merging
 from opereg.stats.assumptions import assumptions
@@ -38,7 +39,7 @@ def make_report(
         confirm_horizon(census, last["horizon"]["horizon"])
     overlap = Overlap.of(last["overlap"]["overlap"]) if "overlap" in last else None
     source = overlap and registry.label("learner", problem.roles.learner("behavior"))
-    estimated_by = None if source == LOGGED_BEHAVIOR else source
+    estimated_by = None if source in KNOWN_BEHAVIORS else source
     at_risk = sum(last["positivity"]["positivity"]) if "positivity" in last else 0.0
     doubts = list(diagnostics.check_positivity(at_risk / census.n_episodes))
     spread = float(np.ptp(last["returns"]["returns"]))
@@ -72,7 +73,7 @@ def make_report(
             *(_component("estimator", job.estimator) for job in estimators),
             *({"role": role, **_component("learner", it)} for (role, _), it in learners.items()),
         ),
-        notes=tuple(_notes(problem, results, estimated_by)),
+        notes=tuple(_notes(problem, results, source)),
     )
 
 
@@ -125,16 +126,29 @@ def _answer(job: Job, splits: Sequence[Results]) -> tuple[Estimate, tuple[float,
     return estimate, inference.interval(estimate, problem.settings.level, problem.census.possible)
 
 
-def _notes(problem: Problem, results: Mapping[str, Result], estimated_by: Any) -> Iterator[str]:
+def _notes(problem: Problem, results: Mapping[str, Result], source: Any) -> Iterator[str]:
     census, episodes = problem.census, problem.source.episodes
     yield from (
         f"{name}: {it.estimate.choice}" for name, it in results.items() if it.estimate.choice
     )
     yield from episodes.notes
-    if problem.behavior:
+    if isinstance(problem.behavior, Mapping):
+        yield f"Propensities come from the given loggers, {', '.join(problem.behavior)}."
+    elif problem.behavior:
         yield f"Propensities come from the given behaviour policy, {problem.behavior.name}."
-    if estimated_by:
-        yield f"Propensities were estimated from the logs, by {estimated_by}."
+    if source == MIXED_BEHAVIOR:
+        yield (
+            "The loggers count as one: their mixture, in proportion to their episodes. That "
+            "assumes that they served the same population."
+        )
+    if source and source not in KNOWN_BEHAVIORS:
+        yield f"Propensities were estimated from the logs, by {source}."
+        if problem.sample.loggers and problem.sample.log_propensities is not None:
+            yield (
+                "They are those of all loggers together, since a logger's own mislead where it "
+                "leaves out what the target does. To have them exact, for loggers that served the "
+                "same population, log each one's probability in every row as propensity_<logger>."
+            )
     if why := why_no_ratio(problem.sample):
         yield f"No action ratios were used: {why.partition('. ')[0]}."
     if census.horizon < math.inf and census.n_cut:

@@ -18,7 +18,7 @@ from opereg.engine.problem import Recipe
     "--policy",
     metavar="P",
     help="A model file, a table, module:attribute, file.py:attribute, uniform, or logged for "
-    "the logging policy itself. By default, the logs' target_prob_* columns.",
+    "the logging policy itself. By default, the logs' target_prob_* or target_propensity columns.",
 )
 @evaluating_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")

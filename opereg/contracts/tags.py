@@ -20,6 +20,7 @@ class Tags:
         smooth_model: it assumes that a smooth model of the dynamics holds beyond the logs.
         runs_target: it runs the target itself, which may then read the history despite `markov`.
         propensities: it weighs by action ratios, and so leans on right propensities.
+        additive: it assumes that a slate's mean reward is a sum over its slots.
         history: a learner reads more than the current observation.
         streams: it works on each block of long logs. A learner may name the roles that do.
         sample_weights: it honours the episodes' sampling weights. Without this it is refused
@@ -32,6 +33,7 @@ class Tags:
     smooth_model: bool = False
     runs_target: bool = False
     propensities: bool = False
+    additive: bool = False
     history: bool = False
     streams: bool | tuple[str, ...] = False
     sample_weights: bool = False

@@ -24,7 +24,7 @@ from opereg.data.episodes import episode_keys
 from opereg.data.policies.actions import action_columns, logged_masks, masks_for, numbering
 from opereg.data.policies.columns import named
 from opereg.data.policies.continuous import ContinuousPolicy
-from opereg.data.policies.discrete import SUM_TOLERANCE, Policy, checked_probabilities
+from opereg.data.policies.discrete import MOST_ACTIONS, SUM_TOLERANCE, Policy, checked_probabilities
 from opereg.data.policies.history import History
 from opereg.data.policies.masks import NO_MASKS
 from opereg.data.probing import check_policy
@@ -53,20 +53,24 @@ class Points(NamedTuple):
     memo: Memo
     shown: Array | None = None
 
-    def ask(self, policy: AnyPolicy, points: Array) -> Iterator[tuple[Array, Any]]:
-        """Batches of `points`, each with the policy's answer."""
+    def ask(
+        self, policy: AnyPolicy, points: Array, answers: int = 0
+    ) -> Iterator[tuple[Array, Any]]:
+        """Batches of `points`, each with the policy's answer, of `answers` numbers if known."""
         masks = logged_masks(self.logs, policy, self.rows)
         by_step = policy.depends_on == "history"
-        for batch, history in self._steps() if by_step else zip(self.chunks(points), repeat(None)):
+        batches = self._steps() if by_step else zip(self.chunks(points, answers), repeat(None))
+        for batch, history in batches:
             available = None if masks is None else masks[batch]
             yield (
                 batch,
                 policy(take(self.observations, batch), self.steps[batch], history, available),
             )
 
-    def chunks(self, points: Array) -> list[Array]:
+    def chunks(self, points: Array, answers: int = 0) -> list[Array]:
         width = sum(leaf[:1].size for leaf in leaves(self.observations))
-        width += len(distinct(self.logs.actions[:BATCH])[0]) if self.logs.discrete else 0
+        if self.logs.discrete:
+            width += answers or len(distinct(self.logs.actions[:BATCH])[0])
         size = int(np.clip(BATCH_NUMBERS // max(width, 1), 64, BATCH))
         return chunks(points, size)
 
@@ -90,6 +94,12 @@ def target_at(
 ) -> tuple[Target, Array]:
     """The target, and the logged actions in its terms. The whole logs have `shown` actions."""
     logs, at = at.logs, at._replace(shown=shown)
+    if shown is not None and len(shown) == 0:
+        raise InputError(
+            f"there are over {MOST_ACTIONS:,} actions, too many to give each a probability. Leave "
+            "out the policy, for the column target_propensity; or for slates, give a function "
+            "that returns an (n, items) array for each slot."
+        )
     if policy is not None:
         policy = policy.with_names(logs.observation_names)
         if isinstance(policy, Policy) and policy.context.available:
@@ -257,7 +267,7 @@ def _logged_target(logs: Trajectories) -> Array:
     if logs.target_probabilities is None or logs.initial_observations is not None:
         raise InputError(
             "no policy to evaluate. Give one (--policy), or add target_prob_<action> columns "
-            "to a table of episodes."
+            "or a column target_propensity to a table of episodes."
         )
     return checked_probabilities(logs.target_probabilities, logs.observations, "target_prob_*")
 

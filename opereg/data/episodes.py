@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from opereg.base.arrays import Array, distinct, fingerprints
-from opereg.data.policies.actions import shown_actions, shown_by_any
+from opereg.data.policies.actions import listed_actions, shown_by_any
 from opereg.data.trajectories import Trajectories
 
 TAIL, STRETCH = 32, 3
@@ -22,7 +22,9 @@ class Episodes:
     """The arrays are (n,), and mean what they do in `Trajectories`.
 
     Attributes:
-        known_actions: every discrete action, or None if the actions are continuous.
+        known_actions: every discrete action, or None if the actions are continuous. It is empty
+            if they are too many to list.
+        slot_items: for slates, the items logged in each slot.
         action_range: the (2, d) extremes of continuous actions, or None.
         reward_range: the least and greatest reward of (non-terminal, terminal) steps, or NaN.
         outermost: the few least and the few greatest rewards, in order.
@@ -38,6 +40,7 @@ class Episodes:
     unobserved: Array
     weights: Array | None
     known_actions: Array | None
+    slot_items: tuple[Array, ...]
     action_range: Array | None
     reward_range: Array
     outermost: Array
@@ -68,7 +71,10 @@ class Episodes:
             has_final=logs.has_final,
             unobserved=unobserved,
             weights=logs.weights,
-            known_actions=shown_actions(logs) if logs.discrete else None,
+            known_actions=listed_actions(logs) if logs.discrete else None,
+            slot_items=()
+            if logs.slot_log_propensities is None
+            else tuple(map(np.unique, logs.actions.T)),
             action_range=None if logs.discrete else _extremes(actions.reshape(len(actions), -1)),
             reward_range=np.array([_extremes(rewards[~terminal]), _extremes(rewards[terminal])]),
             outermost=_outermost(rewards),
@@ -90,6 +96,8 @@ class Episodes:
         if first.discrete:
             shown = [part.known_actions for part in parts if part.known_actions is not None]
             joined["known_actions"] = shown_by_any(shown)
+            slots = zip(*(part.slot_items for part in parts), strict=True)
+            first = replace(first, slot_items=tuple(np.unique(np.concatenate(it)) for it in slots))
         else:
             joined["action_range"] = _extremes(joined["action_range"])
         return replace(

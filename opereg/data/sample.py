@@ -12,6 +12,7 @@ import numpy as np
 from opereg.base.arrays import Array, Observations, divide, group, take
 from opereg.base.memo import Memo
 from opereg.data.census import Census
+from opereg.data.propensities import Loggers
 from opereg.data.staying import Staying
 from opereg.data.target import Target
 
@@ -46,6 +47,7 @@ class Sample:
         unobserved: (N,) True where the row has no outcome; None if the logs have no such row.
         weights: (n,) sampling weights, of mean 1 in the whole logs; None where all are alike.
         available: the logs' action masks, as (rows of the block, actions), or None.
+        loggers: which logging policy acted in each row of the block, if there are several.
         modelled: each row's cross-fitted probabilities of staying in the log, if they depend on
             more than the step.
     """
@@ -70,6 +72,7 @@ class Sample:
     weights: Array | None = None
     names: tuple[str, ...] = ()
     available: Array | None = None
+    loggers: Loggers | None = None
     modelled: Staying | None = None
     _logged: Array | None = None
     _block: Sample | None = None

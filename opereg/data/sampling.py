@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar, cast
 
@@ -15,9 +15,11 @@ from opereg.data.asking import AnyPolicy, Points, as_logged, target_at
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
+from opereg.data.partial_targets import logged_probabilities, partial_target
 from opereg.data.policies.actions import masks_for
 from opereg.data.policies.discrete import Policy
 from opereg.data.policies.logged import LoggingPolicy
+from opereg.data.propensities import Loggers
 from opereg.data.sample import Sample
 from opereg.data.trajectories import Trajectories
 
@@ -29,7 +31,7 @@ MOST_FLAGS = 64
 def sample_of(
     census: Census,
     policy: AnyPolicy | None,
-    behavior: AnyPolicy | None,
+    behavior: AnyPolicy | Mapping[str, AnyPolicy] | None,
     shown: Array | None,
     seed: int,
     logs: Trajectories,
@@ -40,13 +42,13 @@ def sample_of(
 
     Args:
         policy: the target; None for the probabilities in the logs.
-        behavior: the logging policy, if it is to replace the logged propensities.
+        behavior: the logging policy, or each logger's, to replace the logged propensities.
         shown: the whole logs' discrete actions, of which a block may lack some.
         shared: where the policies on these logs keep what they have in common on this block.
     """
-    memo, logged = shared or Memo(), logs.log_propensities
-    if behavior is not None:
-        logged = memo.get("behavior", lambda: _log_propensities(behavior, logs, shown))
+    memo = shared or Memo()
+    by_slot, loggers = memo.get("behavior", lambda: _log_propensities(behavior, logs, shown))
+    logged = by_slot.sum(axis=1) if by_slot is not None and by_slot.ndim > 1 else by_slot
     finals, view = used_finals(logs, policy, census.horizon), view_of(policy)
     logs, policy = as_seen(logs, policy)
     layout, asked = memo.get(
@@ -60,7 +62,13 @@ def sample_of(
         timeless = clocks.stopped(timeless, layout["starts"][layout["point_episodes"]])
     at = at if policy else at._replace(observations=timeless)
     if isinstance(policy, LoggingPolicy):
-        (target, actions), logged = as_logged(at, shown), np.zeros(logs.n_steps)
+        logged, loggers = np.zeros(logs.n_steps), None
+        if shown is not None and len(shown) == 0:
+            target, actions = partial_target(at, logged[rows], logged[rows])
+        else:
+            target, actions = as_logged(at, shown)
+    elif (own := logged_probabilities(at, policy)) is not None:
+        target, actions = partial_target(at, own, None if by_slot is None else by_slot[rows])
     else:
         target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target
@@ -81,6 +89,7 @@ def sample_of(
         actions=actions,
         log_propensities=None if logged is None else logged[rows],
         available=masks_for(logs, policy, rows),
+        loggers=loggers and loggers.at(rows),
         _memo=of_block,
         _alike=alike,
         **layout,
@@ -156,16 +165,39 @@ def _layout(logs: Trajectories, census: Census, finals: Array) -> dict[str, Any]
     }
 
 
-def _log_propensities(behavior: AnyPolicy, logs: Trajectories, shown: Array | None) -> Array:
-    """(N,) the log probability, or density, that the behaviour gives each logged action."""
-    logs, behavior = as_seen(logs, behavior)
-    at = Points(logs, logs.observations, logs.steps, logs.episodes, slice(None), Memo())
-    probabilities, name = target_at(at, behavior, shown, 0)[0].log_probabilities, behavior.name
-    if probabilities is None:
-        raise InputError(f"behavior policy {name} has no density. Give it a method log_prob.")
+def _log_propensities(
+    behavior: AnyPolicy | Mapping[str, AnyPolicy] | None, logs: Trajectories, shown: Array | None
+) -> tuple[Array | None, Loggers | None]:
+    """(N,) or (N, slots) log probabilities, or densities, of the actions; and the loggers."""
+    if behavior is None:
+        slots = logs.slot_log_propensities
+        return logs.log_propensities if slots is None else slots, logs.by_logger
+    if isinstance(behavior, Mapping):
+        if logs.loggers is None:
+            raise InputError("behavior names several loggers. Say which acted, in a column logger.")
+        each = {name: _asked(it, logs, shown) for name, it in behavior.items()}
+        every = {name: it.reshape(len(it), -1).sum(axis=1) for name, it in each.items()}
+        loggers = Loggers.of(logs.loggers, logs.episodes, every)
+        probabilities, name = loggers.own, "of its logger"
+    else:
+        probabilities, loggers, name = _asked(behavior, logs, shown), None, behavior.name
     if probabilities.min() == -np.inf:
+        row = np.unravel_index(probabilities.argmin(), probabilities.shape)[0]
         raise InputError(
             f"behavior policy {name} gives probability 0 to the action logged at "
-            f"{logs.place(int(probabilities.argmin()))}. Give the policy that made the logs."
+            f"{logs.place(int(row))}. Give the policy that made the logs."
+        )
+    return probabilities, loggers
+
+
+def _asked(behavior: AnyPolicy, logs: Trajectories, shown: Array | None) -> Array:
+    logs, behavior = as_seen(logs, behavior)
+    at = Points(logs, logs.observations, logs.steps, logs.episodes, slice(None), Memo())
+    probabilities = logged_probabilities(at, behavior)
+    if probabilities is None:
+        probabilities = target_at(at, behavior, shown, 0)[0].log_probabilities
+    if probabilities is None:
+        raise InputError(
+            f"behavior policy {behavior.name} has no density. Give it a method log_prob."
         )
     return probabilities

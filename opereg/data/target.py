@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg.base.arrays import Array
+from opereg.base.errors import InputError
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
 
@@ -24,6 +25,9 @@ class Target:
         log_probabilities: (N,) log pe(a_t | s_t) of each logged action, or None without a density.
         depends_on: "observation", "step" or "history".
         policy: the target itself, unless the logs carry only its probabilities, or its masks.
+        partial: whether only `log_probabilities` are known. The menu then holds one action, which
+            stands for all, so a fit of q is a baseline and no value of the target's.
+        slot_ratios: (N, slots) for slates, pe / pb of each slot's item.
         logged, labels: for a target that reads the history, no actions in the logs' shape and
             type, and the `action_labels` of a `History`.
     """
@@ -34,6 +38,8 @@ class Target:
     log_probabilities: Array | None
     depends_on: str
     policy: Policy | ContinuousPolicy | None
+    partial: bool = False
+    slot_ratios: Array | None = None
     logged: Array | None = None
     labels: Array | None = None
 
@@ -42,6 +48,14 @@ class Target:
         """Whether its choice in a logged state is known for every step."""
         by_step = self.depends_on == "step" and isinstance(self.policy, Policy)
         return by_step or self.depends_on == "observation"
+
+    def require_menu(self) -> None:
+        """Refuse a `partial` target, for a component that needs more than action ratios."""
+        if self.partial:
+            raise InputError(
+                "it needs the target's probability of every action, and only that of the logged "
+                "one is held. Use auto, wdr, dr or importance sampling, with logged propensities."
+            )
 
     def probabilities(self, points: Array | slice) -> Array:
         """(len(points), k)."""
@@ -68,6 +82,7 @@ class Target:
         return replace(
             self,
             rows=self.rows[points],
+            slot_ratios=None if self.slot_ratios is None else self.slot_ratios[rows],
             draws=None if self.draws is None else self.draws[points],
             log_probabilities=None
             if self.log_probabilities is None

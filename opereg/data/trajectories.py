@@ -15,9 +15,13 @@ from opereg.base.checks import check_count, check_share
 from opereg.base.errors import InputError, StepError
 from opereg.base.frames import Frames, FrameStacks
 from opereg.components.registry import component
+from opereg.data.propensities import (
+    PROBABILITY_TOLERANCE,
+    Loggers,
+    check_agreement,
+    check_logarithms,
+)
 
-PROBABILITY_TOLERANCE = 1e-6
-"""How far above 1 rounding may leave a logged probability."""
 PER_STEP = (
     "observations",
     "actions",
@@ -25,8 +29,19 @@ PER_STEP = (
     "log_propensities",
     "target_probabilities",
     "available",
+    "target_log_propensities",
+    "slot_log_propensities",
+    "logger_log_propensities",
 )
-PER_EPISODE = ("terminated", "has_final", "episode_ids", "units", "weights", "unobserved")
+PER_EPISODE = (
+    "loggers",
+    "terminated",
+    "has_final",
+    "episode_ids",
+    "units",
+    "weights",
+    "unobserved",
+)
 """The fields with one row for each step, and for each episode."""
 
 
@@ -59,6 +74,13 @@ class Trajectories:
         target_probabilities: (N, actions), when the target policy travels with the logs.
         available: (N, actions) action masks: which actions could be taken at each step. The
             columns are those of `action_labels`, which only integer actions may do without.
+        target_log_propensities: (N,) the target's log probability of each logged action, when
+            only that travels with the logs; or for slates, (N, k) that of each slot's item.
+        slot_log_propensities: (N, k) for slates, whose k slots were drawn independently: the log
+            probability of each slot's item. Their sum is `log_propensities`.
+        loggers: (n,) which of several logging policies acted in each episode.
+        logger_log_propensities: by logger, its (N,) log probability of every logged action,
+            whichever logger took it. The acting one's is `log_propensities`.
         time_limit: the step count at which the environment cuts episodes, if known.
         observation_names: what a table called the columns of the observations.
         table_order: those names in the table's order, if they were sorted into another.
@@ -81,6 +103,10 @@ class Trajectories:
     action_labels: Array | None = None
     target_probabilities: Array | None = None
     available: Array | None = None
+    target_log_propensities: Array | None = None
+    slot_log_propensities: Array | None = None
+    loggers: Array | None = None
+    logger_log_propensities: dict[str, Array] | None = None
     time_limit: int | None = None
     observation_names: tuple[str, ...] = ()
     table_order: tuple[str, ...] = ()
@@ -113,6 +139,7 @@ class Trajectories:
             flat = self.actions.reshape(len(self.actions), -1)
             object.__setattr__(self, "actions", _read_only("actions", flat))
         self._check_shapes()
+        self._derive_propensities()
         self._check_values()
         self._check_episodes()
         self._check_available()
@@ -131,6 +158,15 @@ class Trajectories:
     def discrete(self) -> bool:
         """Whether the actions come from a finite set."""
         return self.actions.dtype.kind != "f"
+
+    @property
+    def by_logger(self) -> Loggers | None:
+        """Each row's logger, if the logs name them."""
+        if self.loggers is None and self.logger_log_propensities is not None:
+            raise InputError("there are several loggers. Say which acted, in a column logger.")
+        if self.loggers is None:
+            return None
+        return Loggers.of(self.loggers, self.episodes, self.logger_log_propensities)
 
     @property
     def masked(self) -> bool:
@@ -267,7 +303,7 @@ class Trajectories:
                         f"unequal lengths: {name} has {len(leaf)} rows, not {size}. "
                         f"Give one for each {unit}."
                     )
-        for name in ("rewards", "log_propensities", "weights", "unobserved"):
+        for name in ("rewards", "log_propensities", "weights", "unobserved", "loggers"):
             if (array := getattr(self, name)) is not None and array.ndim != 1:
                 unit = "step" if name in PER_STEP else "episode"
                 raise InputError(f"{name} has shape {array.shape}. Give one value for each {unit}.")
@@ -296,6 +332,31 @@ class Trajectories:
                 f"action_labels has shape {labels.shape}, and actions {shape}. "
                 "List each discrete action as it is logged."
             )
+
+    def _derive_propensities(self) -> None:
+        """Check those of the target, the slots and the loggers, and take the logged from them."""
+        whole, slots, every = (self.n_steps,), self.slot_log_propensities, self.by_logger
+        by_slot = [self.actions.shape] * (self.discrete and self.actions.ndim == 2)
+        for name, shapes in (
+            ("target_log_propensities", [whole, *by_slot]),
+            ("slot_log_propensities", by_slot),
+            ("logger_log_propensities", [whole]),
+        ):
+            for logs in leaves(() if (given := getattr(self, name)) is None else given):
+                if logs.shape not in shapes:
+                    raise InputError(
+                        f"{name} has shape {logs.shape}, and actions {self.actions.shape}. Give "
+                        "one for each step, or for a slate of integers one for each slot."
+                    )
+                check_logarithms(name, logs, self.discrete, logs is not slots, self.place)
+        derived = {} if slots is None else {"the product of the slots'": slots.sum(axis=1)}
+        if every is not None and every.log_propensities is not None:
+            derived["that of the logger which acted"] = every.own
+        for source, logs in derived.items():
+            if self.log_propensities is None:
+                object.__setattr__(self, "log_propensities", _read_only("log_propensities", logs))
+            elif np.isfinite(self.log_propensities).all():
+                check_agreement(self.log_propensities, logs, source, self.place)
 
     def _check_values(self) -> None:
         if self.time_limit is not None and self.time_limit < 1:
@@ -410,6 +471,9 @@ _DTYPES: dict[str, type] = {
     "rewards": np.float64,
     "log_propensities": np.float64,
     "target_probabilities": np.float64,
+    "target_log_propensities": np.float64,
+    "slot_log_propensities": np.float64,
+    "logger_log_propensities": np.float64,
     "offsets": np.int64,
     "terminated": np.bool_,
     "has_final": np.bool_,
@@ -430,6 +494,7 @@ def _read_only(name: str, value: Any) -> Any:
         return array
 
     try:
-        return map_leaves(view, value) if name.endswith("observations") else view(value)
+        nested = name.endswith("observations") or name == "logger_log_propensities"
+        return map_leaves(view, value) if nested else view(value)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from error

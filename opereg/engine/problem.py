@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from opereg.data.asking import AnyPolicy
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
+from opereg.data.partial_targets import UniformSlots
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.data.policies.discrete import Uniform
 from opereg.data.policies.logged import LoggingPolicy
@@ -24,14 +25,13 @@ from opereg.data.sample import Sample
 from opereg.data.sampling import as_seen, sample_of, used_finals, view_of
 from opereg.data.staying import Staying
 from opereg.data.trajectories import Trajectories
-from opereg.engine.roles import Roles, is_learner
+from opereg.engine.roles import LOGGED_BEHAVIOR, Roles, is_learner
 from opereg.engine.settings import Settings
 from opereg.engine.source import LogSource, quietly
 from opereg.io.derived import with_mask
 from opereg.io.policies import as_policy
 
 T = TypeVar("T")
-LOGGED_BEHAVIOR = "logged"
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Problem:
 
     Attributes:
         policy: the target; None for the probabilities in the logs.
-        behavior: the logging policy, if the user gave it.
+        behavior: the logging policy, or each logger's by name, if the user gave it.
         shared: where the policies on this source keep the work that depends on none of them.
         staying: from a block to its rows' probabilities of staying, if those were modelled.
     """
@@ -55,7 +55,7 @@ class Problem:
     source: LogSource
     settings: Settings
     policy: AnyPolicy | None
-    behavior: AnyPolicy | None
+    behavior: AnyPolicy | Mapping[str, AnyPolicy] | None
     shared: Memo | None = None
     staying: Callable[[Sample], Staying] | None = None
     _memo: Memo = field(default_factory=Memo)
@@ -68,6 +68,9 @@ class Problem:
             # Its propensities count as 1, so no model of them applies, nor work shared with others.
             return cls(source, replace(settings, behavior=None), target, None)
         known = None if is_learner(settings.behavior) else settings.behavior
+        if isinstance(known, Mapping):
+            loggers: Any = {str(name): _policy(it, source) for name, it in known.items()}
+            return cls(source, replace(settings, behavior=None), target, loggers, shared)
         return cls(source, settings, target, _policy(known, source), shared)
 
     @property
@@ -88,7 +91,8 @@ class Problem:
     @cached_property
     def roles(self) -> Roles:
         settings = self.settings
-        behavior = LOGGED_BEHAVIOR if self.behavior else settings.behavior
+        one = self.behavior and not isinstance(self.behavior, Mapping)
+        behavior = LOGGED_BEHAVIOR if one else settings.behavior
         learners = {name: getattr(settings, name) for name in ("q", "ratio", "censoring")}
         return Roles(self.sample, {**learners, "behavior": behavior})
 
@@ -159,4 +163,6 @@ def _policy(given: Any, source: LogSource) -> AnyPolicy | None:
         )
     if isinstance(policy, Uniform) and source.episodes.masked:
         return replace(with_mask(policy), name=policy.name)
+    if isinstance(policy, Uniform) and source.episodes.slot_items:
+        return UniformSlots.of(policy, source.episodes.slot_items)
     return policy

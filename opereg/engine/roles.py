@@ -21,6 +21,8 @@ MODEL_LEARNERS = {
     "predict": "sklearn",
 }
 GIVEN_LEARNER, CENSORING_LEARNER = "given", "drop-out"
+LOGGED_BEHAVIOR, MIXED_BEHAVIOR = KNOWN_BEHAVIORS = "logged", "mixture"
+"""The learners that estimate no propensity."""
 UNWEIGHTED = (
     "does not say that it honours sampling weights, which these logs have. Choose another, or "
     "if it is yours and does, give it the tag sample_weights."
@@ -62,6 +64,8 @@ class Roles:
 
         Raises `InputError` if it cannot run.
         """
+        if Tags.of(estimator).markov:
+            self._sample.target.require_menu()
         needs = []
         for need in estimator.needs(self._sample):
             try:
@@ -131,6 +135,8 @@ class Roles:
                     f"learner {name} cannot fill the role {role}; it supplies {supplied}. "
                     "`opereg list learners` shows the others."
                 )
+            if role == "behavior" and name not in KNOWN_BEHAVIORS:
+                self._sample.target.require_menu()
             if self._sample.census.weighted and not Tags.of(learner).sample_weights:
                 raise InputError(f"learner {registry.label('learner', learner)} {UNWEIGHTED}")
             self._chosen[need] = role, learner

@@ -32,7 +32,15 @@ from opereg.io.files import File
 from opereg.io.nesting import filled, outline
 
 VERSION = 2
-SINCE_VERSION_2 = ("weights", "unobserved", "available")
+SINCE_VERSION_2 = (
+    "weights",
+    "unobserved",
+    "available",
+    "target_log_propensities",
+    "slot_log_propensities",
+    "loggers",
+    "logger_log_propensities",
+)
 """A reader of version 1 must refuse logs with these fields. Other logs are saved as version 1."""
 HEADER_KEY = b"opereg"
 INITIAL_KEY = b"opereg.initial_observations"
@@ -52,6 +60,10 @@ COLUMNS = {
     "log_propensities": "log_propensity",
     "target_probabilities": "target_prob",
     "available": "available",
+    "target_log_propensities": "target_log_propensity",
+    "slot_log_propensities": "slot_log_propensity",
+    "loggers": "logger",
+    "logger_log_propensities": "logger_log_propensity",
     "final_observations": "next_obs",
     "initial_observations": "initial_obs",
 }
@@ -158,7 +170,7 @@ def _row_groups(logs: Trajectories, layouts: dict[str, Layout]) -> Iterator[pa.T
         last = steps == logs.lengths[episodes] - 1
         columns = _columns(layouts["episode_ids"], logs.episode_ids, episodes) | {"step": steps}
         for name in layouts:
-            if name in ("units", "weights"):
+            if name in ("units", "loggers", "weights"):
                 columns |= _columns(layouts[name], getattr(logs, name), episodes)
         for name, batch in batches.items():
             columns |= _columns(layouts[name], batch, rows)
@@ -190,7 +202,7 @@ def decode(
     if "unobserved" in header["fields"]:  # of logs in several files, some may lack the column
         columns["censored"] = columns["reward"].is_null()
         columns["reward"] = columns["reward"].fill_null(0)
-    for name in columns.keys() & {"episode", "unit", "weight", "censored"}:
+    for name in columns.keys() & {"episode", "unit", "logger", "weight", "censored"}:
         columns[name] = columns[name].take(last)
     fields = {
         name: filled(layout, partial(_restore, columns))

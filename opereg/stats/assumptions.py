@@ -26,6 +26,7 @@ def assumptions(
         "the logging policy acted only on what is logged": not weighs or (tags.markov and dynamic),
         f"{state or f'{seen} holds the whole state'} (Markov)": tags.markov and dynamic,
         "rewards and dynamics are the same at every step": tags.fixed_dynamics and dynamic,
+        "a slate's mean reward is a sum over its slots": tags.additive,
         "a smooth model holds where the target goes": tags.smooth_model,
         "the learners' features miss little": estimate.approximate,
         "episodes drop out only by what is logged": censored,

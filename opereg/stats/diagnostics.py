@@ -38,6 +38,7 @@ class Overlap:
 
     An episode follows the target until it takes an action that the target never would. The ratios
     are those of its steps up to and including that one, since the target goes nowhere after it.
+    For slates of one step, a row's ratio is the mean of its slots'.
 
     Attributes:
         possible: the share of those actions that the target might take.
@@ -56,9 +57,15 @@ class Overlap:
     @staticmethod
     def sums(sample: Sample, nuisances: Nuisances) -> tuple[Any, ...]:
         """What `of` needs from each block."""
-        follows = nuisances.log_cumulative_ratio > -np.inf
+        if (slots := sample.target.slot_ratios) is not None and sample.horizon == 1:
+            follows, excess = np.any(slots > 0, axis=1), slots.mean(axis=1) - 1
+        else:
+            follows, excess = (
+                nuisances.log_cumulative_ratio > -np.inf,
+                np.expm1(nuisances.log_action_ratio),
+            )
         reached = sample.previous(follows, first=True)
-        excess = np.where(reached, np.expm1(nuisances.log_action_ratio), 0.0)
+        excess = np.where(reached, excess, 0.0)
         weights, scaled = sample.weighted_rows(1.0 * reached), sample.weighted_rows(excess)
         squares = scaled @ scaled, weights @ scaled, weights @ weights
         moments = weights.sum(), weights @ follows, scaled.sum(), *squares

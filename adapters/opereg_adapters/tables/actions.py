@@ -20,7 +20,8 @@ ONE_HOT_ROWS = 20
 
 def read_actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: bool) -> Array:
     """(N,) integers or labels, (N, k) integers, or (N, d) floats."""
-    positions = columns.positions["action"]
+    if not (positions := columns.positions.get("action")):
+        return np.zeros(len(sheet), np.int64)  # the two propensities say all that is needed
     parts = [part for column in positions for part in _parts(sheet, column)]
     actions = np.column_stack(parts) if len(parts) > 1 else parts[0]
     # Numbering marks the coordinates of a vector, so 1.0 in action_0 is an amount.
@@ -30,7 +31,8 @@ def read_actions(sheet: Sheet, columns: Columns, notes: list[str], continuous: b
     if actions.shape[1] > 1 and actions.dtype.kind != "f":
         return _discrete_parts(actions, [sheet.names[column] for column in positions], notes)
     actions = steps.read_actions(actions, notes)
-    if actions.dtype.kind == "U":
+    free_text = "target_propensity" in columns or "target_log_propensity" in columns
+    if actions.dtype.kind == "U" and not free_text:
         labels, counts = np.unique(actions, return_counts=True)
         spellings: dict[str, str] = {}
         for label in labels[np.argsort(-counts, kind="stable")].tolist():

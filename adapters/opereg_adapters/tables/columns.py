@@ -15,6 +15,8 @@ from opereg_adapters.tables.sheet import GLANCE, Sheet
 from opereg_adapters.tables.spellings import FALSE, TRUE
 
 FLAGS = ("terminated", "truncated", "done")
+PROPENSITIES = ("propensity", "log_propensity", "target_propensity", "target_log_propensity")
+"""Roles that, for slates, span a column `role_<slot>` beside each `action_<slot>`."""
 SINGLE = (
     "episode",
     "step",
@@ -25,8 +27,8 @@ SINGLE = (
     *FLAGS,
     "censored",
     "time_limit",
-    "propensity",
-    "log_propensity",
+    "logger",
+    *PROPENSITIES,
 )
 FAMILIES = ("target_prob", "available", "action", "next_obs", "obs")
 """Roles that may span the columns `role_*`. Observations come last, to take what is left."""
@@ -120,13 +122,13 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
     for role, wanted in mapping.items():
         if not isinstance(wanted, str):
             raise InputError(f'map {role} to text, such as "x" or "x,y", not to {wanted!r}.')
-        if role.startswith(tuple(f"{family}_" for family in FAMILIES)):
+        if role.startswith(tuple(f"{family}_" for family in FAMILIES + PROPENSITIES)):
             names[named(sheet.names, wanted, role)] = role
         elif role not in (*ROLES, "ignore"):
             hint = suggestion(role, (*ROLES, "ignore"))
             raise InputError(f"cannot map {role!r}.{hint} A table has: {', '.join(ROLES)}.")
     # A column may be part of the observation and keep its own role, as the step often does.
-    sole = set(ROLES) - {"obs", "unit"}
+    sole = set(ROLES) - {"obs", "logger", "unit"}
     claimed = {plain(wanted) for role, wanted in mapping.items() if role in sole}
     # Among the observation's columns, a weight is someone's body weight, and flags are features.
     observed = map(plain, mapping.get("obs", "").split(","))
@@ -148,12 +150,43 @@ def find_columns(sheet: Sheet, mapping: Mapping[str, str]) -> Columns:
             columns = columns if _are_masks(sheet, columns) else []
         if columns:
             found.positions[role] = columns
+        if role == "action":
+            _find_slots_and_loggers(names, found, ignored, mapping)
     if "step" in found and sheet.holds_dates(found["step"]):
         found.positions["time"] = found.positions.pop("step")
     _check_complete(sheet, found)
     _check_order(sheet, names, found, mapping)
     _check_lookalikes(sheet, found, mapping)
     return found
+
+
+def _find_slots_and_loggers(
+    names: list[str], found: Columns, ignored: list[int], mapping: Mapping[str, str]
+) -> None:
+    """Add the propensities that come in a column for each slot, or for each logger."""
+
+    def suffixed(role: str) -> dict[str, int]:
+        used = {*ignored, *(it for columns in found.positions.values() for it in columns)}
+        own = [i for i, name in enumerate(names) if plain(name).startswith(f"{role}_")]
+        _check_distinct([names[i] for i in own])
+        return {plain(names[i])[len(role) + 1 :]: i for i in own if i not in used}
+
+    actions = found.positions.get("action", [])
+    slots = [plain(found.suffixes.get(i) or names[i].rpartition("_")[2]) for i in actions]
+    for pair in PROPENSITIES[:2], PROPENSITIES[2:]:
+        for role in pair if len(slots) > 1 and not {*pair} & {*found.positions, *mapping} else ():
+            lacking = [slot for slot in slots if slot not in suffixed(role)]
+            if not lacking:
+                found.positions[role] = [suffixed(role)[slot] for slot in slots]
+            elif len(lacking) < len(slots):
+                raise InputError(
+                    f"there is no column {role}_{lacking[0]}, though other slots have one. Add "
+                    f"it, or set them aside with {how_to_map(role, '')}."
+                )
+    wanted = "logger" in found and "propensity" not in found.set_aside
+    if wanted and len(each := [*suffixed("propensity").values()]) > 1:
+        found.positions["logger_propensity"] = each
+        found.suffixes.update({i: names[i][len("propensity_") :] for i in each})
 
 
 def _are_masks(sheet: Sheet, columns: list[int]) -> bool:
@@ -273,7 +306,8 @@ def _check_order(
 
 
 def _check_complete(sheet: Sheet, found: Columns) -> None:
-    if missing := [role for role in ("action", "reward") if role not in found]:
+    needed = ("reward",) if {*PROPENSITIES[2:]} & {*found.positions} else ("action", "reward")
+    if missing := [role for role in needed if role not in found]:
         raise InputError(
             f"there is no column for {' or '.join(missing)}.{suggestion(missing[0], sheet.names)} "
             f"The columns are: {listing(sheet.names, 30)}. "
@@ -284,11 +318,12 @@ def _check_complete(sheet: Sheet, found: Columns) -> None:
             f"the times in {sheet.names[found['time']]!r} order an episode's rows, in place of "
             f"steps. Give an episode column, as with {how_to_map('episode', 'NAME')}, and no steps."
         )
-    if "propensity" in found and "log_propensity" in found:
-        raise InputError(
-            "there are columns for both propensity and log_propensity. Set one aside with "
-            f"{how_to_map('log_propensity', '')}."
-        )
+    for role, logarithm in PROPENSITIES[:2], PROPENSITIES[2:]:
+        if role in found and logarithm in found:
+            raise InputError(
+                f"there are columns for both {role} and {logarithm}. Set one aside with "
+                f"{how_to_map(logarithm, '')}."
+            )
 
 
 def _check_lookalikes(sheet: Sheet, found: Columns, mapping: Mapping[str, str]) -> None:

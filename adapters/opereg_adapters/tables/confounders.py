@@ -43,6 +43,8 @@ def check_state(sheet: Sheet, columns: Columns, logs: Trajectories) -> None:
     taken = codes_of(actions) if logs.discrete else quantile_bins(actions[:, 0])
     seen = coordinates(take(logs.observations, rows))
     given = [step] if logs.discrete else [step, *actions.T]
+    if logs.loggers is not None:  # which accounts for propensities that differ
+        seen = [*seen, *coordinates(logs.loggers[logs.episodes[rows]])]
     if logs.log_propensities is None:
         target = matrix([taken] if logs.discrete else list(actions.T))
         choice = Residual(target, clusters, 0 * taken, seen, [step])

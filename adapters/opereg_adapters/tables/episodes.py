@@ -89,7 +89,7 @@ def units_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
     if "unit" not in columns:
         return None
     units, codes = sheet.words(columns["unit"])
-    return as_labels(units)[_by_episode(sheet, columns, "unit", codes, offsets)]
+    return as_labels(units)[by_episode(sheet, columns, "unit", codes, offsets)]
 
 
 def weights_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
@@ -101,10 +101,10 @@ def weights_of(sheet: Sheet, columns: Columns, offsets: Array) -> Array | None:
     except InputError as error:
         advice = f"If these are no sampling weights, use {how_to_map('weight', '')}."
         raise InputError(f"{error} {advice}") from error
-    return _by_episode(sheet, columns, "weight", weights, offsets)
+    return by_episode(sheet, columns, "weight", weights, offsets)
 
 
-def _by_episode(sheet: Sheet, columns: Columns, role: str, values: Array, offsets: Array) -> Array:
+def by_episode(sheet: Sheet, columns: Columns, role: str, values: Array, offsets: Array) -> Array:
     """(n,) from (N,) values, which must be the same throughout an episode."""
     if (changed := steps.changes_within(values, offsets)).any():
         row, cells = int(changed.argmax()), sheet.columns[columns[role]]

@@ -61,8 +61,19 @@ def to_table(logs: Trajectories, flat: bool = False) -> pa.Table:
     if logs.unobserved is not None:
         columns["censored"] = last & logs.unobserved[episodes]
         columns["reward"] = pa.array(logs.rewards, mask=columns["censored"])
-    if logs.log_propensities is not None:
-        columns["log_propensity"] = logs.log_propensities
+    logged = (
+        logs.log_propensities if logs.slot_log_propensities is None else logs.slot_log_propensities
+    )
+    for role, values in (
+        ("log_propensity", logged),
+        ("target_log_propensity", logs.target_log_propensities),
+    ):
+        if values is not None:
+            columns |= _columns(role, values, flat)
+    if logs.loggers is not None:
+        columns["logger"] = logs.loggers[episodes]
+    for name, values in (logs.logger_log_propensities or {}).items():
+        columns[f"propensity_{name}"] = np.exp(values)
     if logs.final_observations is not None:
         has_final = last & logs.has_final[episodes]
         rows = pa.array(np.cumsum(has_final) - 1, mask=~has_final)

@@ -25,6 +25,7 @@ from opereg_adapters.tables.features import MISSING, features, has_gaps, next_fe
 from opereg_adapters.tables.files import read_files, stack, with_distinct_ids
 from opereg_adapters.tables.masks import read_masks
 from opereg_adapters.tables.outcomes import missing_outcomes, read_rewards
+from opereg_adapters.tables.propensities import read_propensities
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.sources import read_sheet
 from opereg_adapters.tables.stages import is_wide
@@ -87,9 +88,7 @@ def logs_of(
             sheet, columns, actions, None if target is None else labels
         )
     propensity = "propensity" if "propensity" in columns else "log_propensity"
-    logged = sheet.numbers(columns[propensity]) if propensity in columns else None
-    if logged is not None and propensity == "propensity":
-        logged = steps.logarithm(logged)
+    logged = read_propensities(sheet, columns, episodes.offsets, actions.dtype.kind != "f")
     names = [sheet.names[column].strip() for column in columns.positions.get("obs", [])]
     try:
         logs = Trajectories(
@@ -97,7 +96,6 @@ def logs_of(
             actions=actions,
             offsets=episodes.offsets,
             time_limit=episodes.time_limit,
-            log_propensities=logged,
             episode_ids=ids,
             units=units_of(sheet, columns, episodes.offsets),
             weights=weights_of(sheet, columns, episodes.offsets),
@@ -107,6 +105,7 @@ def logs_of(
             observation_names=tuple(names),
             table_order=tuple(sheet.names[column].strip() for column in columns.unsorted),
             notes=tuple(notes),
+            **logged,
             **outcomes,
             **steps.finals(following, episodes.offsets, present & ~missing),
         )

@@ -1,6 +1,7 @@
 """Match logged discrete actions with the columns of a policy's probabilities."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +26,15 @@ def known_actions(logs: Trajectories) -> Array:
     return _implied(logs.actions) if logs.action_labels is None else logs.action_labels
 
 
+def listed_actions(logs: Trajectories) -> Array:
+    """`shown_actions`; or none, if they are too many for logs that can do without a list."""
+    if logs.target_log_propensities is None and logs.slot_log_propensities is None:
+        return shown_actions(logs)
+    with suppress(InputError):
+        return shown_actions(logs)
+    return logs.actions[:0]
+
+
 def shown_actions(logs: Trajectories) -> Array:
     """`known_actions`, less the values of a part that only fill its range and were never logged."""
     known = known_actions(logs)
@@ -38,6 +48,8 @@ def shown_by_any(shown: Sequence[Array]) -> Array:
     """The `shown_actions` of a whole log, from those of its blocks."""
     if all(np.array_equal(shown[0], other) for other in shown):
         return shown[0]
+    if min(map(len, shown)) == 0:
+        return shown[0][:0]
     actions = np.concatenate(shown)
     if actions.ndim == 1:
         return np.unique(actions)
@@ -97,7 +109,8 @@ def numbering(logs: Trajectories, shown: Array | None = None) -> Array | None:
     """The `action_labels` of a `History` of the logs, of which the whole has `shown` actions."""
     if logs.action_labels is not None or not logs.discrete:
         return logs.action_labels
-    if logs.actions.ndim == 1 and logs.actions.dtype.kind in "iub":
+    numbered = logs.actions.ndim == 1 and logs.actions.dtype.kind in "iub"
+    if numbered or (shown is None and len(listed_actions(logs)) == 0):
         return None
     return _implied(logs.actions if shown is None else shown)
 

@@ -106,7 +106,8 @@ def check_action_count(sizes: Sequence[int] | Array) -> None:
         raise InputError(
             f"there are {total:,} possible actions{parts}, and the limit is {MOST_ACTIONS:,}. "
             "List only those that can occur as action_labels, merge similar ones, or log them as "
-            "floats if they are amounts."
+            "floats if they are amounts. Logs with target_propensity, and slates with "
+            "propensity_<slot>, have no limit."
         )
 
 

@@ -18,6 +18,7 @@ _ESTIMATORS = {
     "mql": ("stationary:MinimaxQ", "Minimax q learning; infinite horizon"),
     "mwl": ("stationary:MinimaxWeights", "Minimax weight learning; infinite horizon"),
     "drl-stationary": ("stationary:StationaryDRL", "DRL for an infinite horizon"),
+    "pseudo-inverse": ("slates:PseudoInverse", "Slates whose reward is a sum over the slots"),
     "magic": ("magic:Magic", "A blend of returns between dm and wdr"),
     "mrdr": ("mrdr:MoreRobust", "dr with a q fitted to minimise its variance"),
     "model-based": ("model_based:ModelBased", "The value in a fitted model of the process"),

@@ -1,5 +1,6 @@
 """MAGIC (Thomas and Brunskill, ICML 2016)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -35,6 +36,10 @@ class Magic(WeightedDoublyRobust):
     @property
     def tags(self) -> Tags:
         return replace(super().tags, streams=False)
+
+    def needs(self, sample: Sample) -> Sequence[str]:
+        sample.target.require_menu()
+        return super().needs(sample)
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: Any) -> Estimate:
         log_nu = nuisances.log_cumulative_ratio

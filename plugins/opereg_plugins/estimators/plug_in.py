@@ -27,6 +27,7 @@ class DirectMethod:
         return self._corrected.tags
 
     def needs(self, sample: Sample) -> Sequence[str]:
+        sample.target.require_menu()
         return self._corrected.needs(sample)
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> Any:

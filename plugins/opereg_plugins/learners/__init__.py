@@ -23,6 +23,7 @@ _LEARNERS = {
     "simulator": ("simulation.simulator:Simulator", "A model of the process to run the target in"),
     "given": ("given:Given", "A known table or function"),
     "logged": ("behavior.logged:Logged", "Behaviour: the logged propensities"),
+    "mixture": ("behavior.mixture:Mixture", "Behaviour: the mixture of several loggers"),
     "counts": ("behavior.counts:Counts", "Behaviour: action counts in each state"),
     "classifier": ("behavior.classifier:Classifier", "Behaviour: a calibrated classifier"),
     "density": ("behavior.density:Density", "Behaviour: a density of continuous actions"),

@@ -9,6 +9,7 @@ from opereg import Sample
 from opereg.plugin import leaves
 from opereg_plugins.learners.behavior.density import Density
 from opereg_plugins.learners.behavior.logged import Logged
+from opereg_plugins.learners.behavior.mixture import Mixture, weighing
 from opereg_plugins.learners.censoring.learner import DropOut
 from opereg_plugins.learners.least_squares import Adaptive, Tabular
 from opereg_plugins.learners.neural.learner import Neural
@@ -23,12 +24,13 @@ class Auto(Inputs):
 
     Where states recur, q and the ratio are tabular, and otherwise adaptive, or neural past
     2,048 numbers in an observation. q pools the steps when the target allows. The behaviour is
-    the logged one, else counted, classified or, for continuous actions, a fitted density.
+    the logged one or the loggers' mixture, else counted,
+    classified or, for continuous actions, a fitted density.
     """
 
     def choose(self, role: str, sample: Sample) -> Any:
-        if role == "behavior" and sample.log_propensities is not None:
-            return Logged()
+        if role == "behavior" and (way := weighing(sample)) != "estimated":
+            return Mixture() if way == "mixture" else Logged()
         options: dict[str, Any] = vars(self).copy()
         if role == "censoring":
             return DropOut(**options)

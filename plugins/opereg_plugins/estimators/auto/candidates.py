@@ -13,6 +13,7 @@ from opereg_plugins.estimators.auto.shrinkage import ShrunkDR
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
 from opereg_plugins.estimators.lagged import LaggedDRL
 from opereg_plugins.estimators.pooled import PooledDRL
+from opereg_plugins.estimators.slates import PseudoInverse, needs_additivity
 from opereg_plugins.estimators.stationary import StationaryDRL
 
 BUILT_IN: dict[str, Any] = {
@@ -23,6 +24,7 @@ BUILT_IN: dict[str, Any] = {
     "wdr": WeightedDoublyRobust(),
 }
 """From the one that assumes most to the one that assumes least."""
+FOR_SLATES: dict[str, Any] = {"pseudo-inverse": PseudoInverse()}
 
 
 class Candidate(NamedTuple):
@@ -51,6 +53,8 @@ class Candidate(NamedTuple):
 
 def usable(sample: Sample, check: Callable[[Any], object]) -> Mapping[str, Any]:
     """The built-in candidates for which `check` raises no `InputError`, no two of them alike."""
+    if needs_additivity(sample):
+        return FOR_SLATES
     able, refusals = [], []
     for name, estimator in BUILT_IN.items():
         try:

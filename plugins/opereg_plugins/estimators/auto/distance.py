@@ -12,6 +12,8 @@ APART, GREEDY = 1.3, 0.99
 
 def unlike(sample: Sample) -> bool:
     """Whether its actions are continuous, greedy, or its own far more often than the logs'."""
+    if sample.target.partial:  # it has no choices to run
+        return False
     if sample.horizon == 1 or not sample.discrete:
         return sample.horizon > 1
     own, logged = _agreements(sample)

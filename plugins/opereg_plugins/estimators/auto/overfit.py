@@ -32,6 +32,8 @@ def overfit_z(sample: Sample) -> float:
     """At most standard normal for a target that has not seen these rewards."""
     if sample.horizon > 1 or observation_size(sample) > MOST_NUMBERS or not sample.discrete:
         return 0.0
+    if sample.target.partial:
+        return 0.0
     observed = sample.outcome_factors > 0
     taken = np.exp(np.asarray(sample.target.log_probabilities))
     choices = centred(taken, sample.actions, observed, 0.0)
