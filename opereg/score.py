@@ -61,7 +61,9 @@ def mean_score(sample: Sample, terms: Array, values: Values | None = None) -> Es
 
 def score(sample: Sample, weights: Weights, values: Values | None = None) -> Estimate:
     """The estimate with weights W, as they are."""
-    factors = sample.discounts * weights.action / sample.censoring_survival
+    factors = sample.discounts * weights.action
+    if sample.census.censored:
+        factors /= sample.censoring_survival
     terms = factors * _errors(sample, values)
     if sample.unobserved is not None:
         factors *= sample.outcome_factors

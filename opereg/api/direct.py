@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -106,30 +106,35 @@ def _check_choices(given: set[str], gamma: float, level: float | None) -> None:
 
 def _estimate(block: GivenArrays, census: Census, normalise: bool, value_only: bool) -> Estimate:
     rows = block.at_logged_actions()
-    sample = _Complete.of(census, block.lengths, rows["rewards"])
+    sample = (_OneStep if census.length == 1 else _Complete).of(
+        census, block.lengths, rows["rewards"]
+    )
     values = Values(rows["q"], rows["v"]) if "q" in rows else None
     if "weights" in rows:
         if normalise:
             return normalised_score(sample, np.log(rows["weights"]), values)
         weights = rows["weights"]
     else:
-        logs = sample.cumulative(np.log(rows["target"] / rows["behavior"]))
+        weights = rows["target"] / rows["behavior"]
         if normalise:
-            return normalised_score(sample, logs, values)
-        weights = np.exp(logs)
+            return normalised_score(sample, sample.cumulative(np.log(weights)), values)
+        if census.length > 1:
+            weights = np.exp(sample.cumulative(np.log(weights)))
     if value_only:
         return mean_score(sample, sample.discounts * weights * residuals(sample, values), values)
-    return score(sample, Weights(weights, sample.previous(weights, first=1.0)), values)
+    estimate = score(sample, Weights(weights, sample.previous(weights, first=1.0)), values)
+    return replace(estimate, mass=None)  # which only a verdict reads
 
 
 def _census(given: GivenArrays, gamma: float) -> Census:
     """Every episode ends by terminating, so nothing is cut and no next observation is missing."""
-    rows = np.cumsum(np.bincount(given.lengths)[:0:-1])[::-1]
-    running, rewards = np.append(rows[1:], 0), given.arrays["rewards"]
+    rewards, n = given.arrays["rewards"], len(given.lengths)
+    rows = np.array([n]) if given.one_step else np.cumsum(np.bincount(given.lengths)[:0:-1])[::-1]
+    running = np.append(rows[1:], 0)
     return Census(
         gamma=gamma,
         horizon=len(rows),
-        n_episodes=len(given.lengths),
+        n_episodes=n,
         n_steps=int(rows.sum()),
         rows=rows,
         observed=rows,
@@ -151,17 +156,20 @@ class _Complete(Sample):
         points, last = np.arange(len(rewards)), np.cumsum(lengths) - 1
         first, terminal, successors = last + 1 - lengths, np.zeros(len(points), bool), points + 1
         terminal[last], successors[last] = True, -1
-        read: dict[str, Any] = {
-            "census": census,
-            "keys": np.arange(len(lengths)),
-            "points": points,
-            "point_steps": points - np.repeat(first, lengths),
-            "point_episodes": np.repeat(np.arange(len(lengths)), lengths),
-            "starts": first,
-            "rewards": rewards,
-            "successors": successors,
-            "terminal": terminal,
-        }
+        return cls._with_only(
+            census=census,
+            keys=np.arange(len(lengths)),
+            points=points,
+            point_steps=points - np.repeat(first, lengths),
+            point_episodes=np.repeat(np.arange(len(lengths)), lengths),
+            starts=first,
+            rewards=rewards,
+            successors=successors,
+            terminal=terminal,
+        )
+
+    @classmethod
+    def _with_only(cls, **read: Any) -> _Complete:
         unread: dict[str, Any] = {it.name: None for it in fields(cls) if it.name[0] != "_"}
         return cls(**unread | read)
 
@@ -192,3 +200,35 @@ class _Complete(Sample):
         if not self._even:
             return super().cumulative(values)
         return values.reshape(self.n_episodes, -1).cumsum(axis=1).ravel()
+
+
+class _OneStep(_Complete):
+    """A bandit, where each row is an episode, so that sums within episodes cost nothing."""
+
+    @classmethod
+    def of(cls, census: Census, lengths: Array, rewards: Array) -> _Complete:
+        rows = np.arange(len(rewards))
+        return cls._with_only(
+            **dict.fromkeys(("keys", "points", "point_episodes", "starts"), rows),
+            census=census,
+            point_steps=np.broadcast_to(0, len(rows)),
+            rewards=rewards,
+            successors=np.broadcast_to(-1, len(rows)),
+            terminal=np.ones(len(rows), bool),
+        )
+
+    @cached_property
+    def last(self) -> Array:
+        return self.starts
+
+    def episode_sum(self, values: Array) -> Array:
+        return values.astype(float, copy=False)
+
+    def step_sum(self, values: Array) -> Array:
+        return np.array([np.count_nonzero(values) if values.dtype == bool else values.sum()], float)
+
+    def cumulative(self, values: Array) -> Array:
+        return values
+
+    def previous(self, values: Array, first: float) -> Array:
+        return np.broadcast_to(first, len(values))

@@ -48,10 +48,17 @@ class GivenArrays:
             arrays[name] = array.reshape(-1, *wanted[len(shape) :])
         return cls(arrays, lengths)
 
+    @property
+    def one_step(self) -> bool:
+        return len(self.arrays["rewards"]) == len(self.lengths)
+
     def blocks(self, size: int) -> Iterator[GivenArrays]:
         """Whole episodes of about `size` rows, which is at least the longest one's length."""
-        offsets = np.append(0, np.cumsum(self.lengths))
-        cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], size))
+        cuts = np.arange(0, len(self.arrays["rewards"]), size)
+        offsets: Any = range(len(self.lengths) + 1)
+        if not self.one_step:
+            offsets = np.append(0, np.cumsum(self.lengths))
+            cuts = np.searchsorted(offsets, cuts)
         for start, stop in pairwise(np.union1d(cuts, len(self.lengths)).tolist()):
             rows = slice(offsets[start], offsets[stop])
             arrays = {name: array[rows] for name, array in self.arrays.items()}
@@ -117,6 +124,8 @@ def _lengths(shape: tuple[int, ...], given: Any) -> Array:
         raise InputError(
             f"rewards has shape {shape}. Give (episodes, steps) arrays, or flat ones with lengths."
         )
+    if given is None and shape[0] >= 2 and shape[1] >= 1:
+        return np.broadcast_to(np.intp(shape[1]), shape[0])
     given = np.full(shape[0], shape[1]) if given is None else given
     lengths = _numbers("lengths", given).astype(np.intp)
     if lengths.ndim != 1 or len(lengths) < 2 or lengths.min() < 1:

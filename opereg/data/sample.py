@@ -282,6 +282,10 @@ class Sample:
         """(n,) the sum of a row quantity over each episode."""
         return np.add.reduceat(values, self.first, dtype=float)
 
+    def at_last(self, values: Array) -> Array:
+        """(n,) a row quantity at each episode's last row."""
+        return values if self.n_steps == self.n_episodes else values[self.last]
+
     def step_sum(self, values: Array) -> Array:
         """(T,) the weighted sum of a row quantity over each step that the whole logs reach."""
         return np.bincount(self.steps, self.weighted_rows(values), self.census.length)

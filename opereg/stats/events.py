@@ -44,9 +44,9 @@ class Moments(Additive):
             errors = divide(errors, sample.residual_factors)
         # Where events were all kept and other rows thinned, an event has the lesser weight.
         errors, known = sample.weighted_rows(errors), _known(sample, values)
-        return cls(
-            _powers(errors[known] / unit), _powers(rewards[known] / unit), values is not None
-        )
+        of_rewards = _powers(rewards[known] / unit)
+        of_errors = of_rewards if errors is rewards else _powers(errors[known] / unit)
+        return cls(of_errors, of_rewards, values is not None)
 
     def event_sizes(self, census: Census) -> tuple[float, float]:
         """The a and b of the distribution on (-a, 0, b) that has the residuals' first four moments.
@@ -67,6 +67,8 @@ class Moments(Additive):
 
 def leverage(sample: Sample, weights: Array, mass: Array) -> Array:
     """(n,) sum W^2 / sum |W| over each episode, of which `mass` is the divisor, over n."""
+    if sample.n_steps == sample.n_episodes:
+        return mass * (1 / sample.census.n_episodes)
     return divide(sample.episode_sum(weights * weights), mass) / sample.census.n_episodes
 
 
@@ -82,6 +84,8 @@ def with_event_sizes(estimate: Estimate, census: Census) -> Estimate:
 def _known(sample: Sample, values: Values | None) -> Array | slice:
     """The rows whose residuals count; a slice if that is all of them, which spares a copy."""
     if values is None:
+        if sample.unobserved is None:
+            return slice(None)
         known = sample.outcome_factors > 0
     else:
         known = (sample.residual_factors > 0) & sample.has_residuals

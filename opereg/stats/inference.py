@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import ndtri, stdtrit
@@ -12,14 +13,16 @@ from opereg.contracts.estimate import Estimate
 
 MODEL_FREEDOM = 4
 """The degrees of freedom of a model's error, which only a few rival models can show."""
+PIECE = 2**14
+"""How many influence values are worked on at once, which spares copies of them all."""
 
 
 def standard_error(estimate: Estimate) -> float:
     """sd(influence) / sqrt(n), or one rare event's effect; and any bias and model error."""
     if not math.isfinite(estimate.value):
         return math.nan
-    influence = estimate.influence
-    spread = estimate.inflation * influence.std(ddof=1) / math.sqrt(len(influence))
+    n = len(estimate.influence)
+    spread = estimate.inflation * divide(_norm(estimate.influence), np.sqrt(n * (n - 1.0)), np.nan)
     return math.hypot(max(spread, _one_event(estimate).max()), estimate.bias, estimate.model_error)
 
 
@@ -65,10 +68,10 @@ def _one_event(estimate: Estimate) -> Array:
     if estimate.leverage is None or math.inf in estimate.event_sizes:
         return np.zeros(2)
     # In a difference, rows on which the second policy weighs more move it the other way.
-    more, less = (
-        divide(it @ it, it.sum())
-        for it in (estimate.leverage.clip(0), -estimate.leverage.clip(max=0))
-    )
+    leverage = estimate.leverage
+    signed = leverage.min() < 0
+    parts = (leverage.clip(0), -leverage.clip(max=0)) if signed else (leverage, leverage[:0])
+    more, less = (divide(it @ it, it.sum()) for it in parts)
     sizes = np.array(estimate.event_sizes)
     return np.maximum(more * sizes, less * sizes[::-1])
 
@@ -80,13 +83,25 @@ def _normal_reach(estimate: Estimate, level: float) -> tuple[float, float]:
     freedom turn the quantile into Student's. When they all pull one way, a sample that lacks them
     errs the other way, so the first Cornish-Fisher term lengthens that side.
     """
-    centred = estimate.influence - estimate.influence.mean()
-    n, norm = len(centred), float(np.linalg.norm(centred))
+    n, norm = len(estimate.influence), _norm(estimate.influence)
     if not norm > 0:
         return 0.0, 0.0
-    unit, tail = centred / norm, (1 + level) / 2
-    squares = unit**2  # higher powers take numpy far longer
-    quantile = stdtrit(min(n - 1, 2 / np.sum(squares**2)), tail)
-    skew = np.sum(squares * unit) * (2 * ndtri(tail) ** 2 + 1) / 6
+    tail, third, fourth = (1 + level) / 2, 0.0, 0.0
+    for unit in _centred(estimate.influence):
+        unit *= 1 / norm
+        squares = unit**2  # higher powers take numpy far longer
+        third, fourth = third + squares @ unit, fourth + squares @ squares
+    quantile = stdtrit(min(n - 1, np.divide(2, fourth)), tail)
+    skew = third * (2 * ndtri(tail) ** 2 + 1) / 6
     stderr = estimate.inflation * norm / math.sqrt(n * (n - 1))
     return stderr * (quantile + max(-skew, 0)), stderr * (quantile + max(skew, 0))
+
+
+def _centred(influence: Array) -> Iterator[Array]:
+    mean = influence.mean()
+    return (influence[start : start + PIECE] - mean for start in range(0, len(influence), PIECE))
+
+
+def _norm(influence: Array) -> float:
+    """The root of the sum of squares about the mean."""
+    return math.sqrt(sum(it @ it for it in _centred(influence)))

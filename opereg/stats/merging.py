@@ -22,21 +22,25 @@ _DOUBTS = "findings", "notes"
 
 def of_blocks(blocks: Sequence[Estimate], census: Census, weights: Array | None = None) -> Estimate:
     """The whole logs' estimate. `weights` are the episodes' sampling weights, of mean 1."""
-    scale = np.broadcast_to(1.0, census.n_episodes) if weights is None else weights
-    whole = _merged(blocks, scale) if len(blocks) > 1 else blocks[0]
-    influence = whole.influence + (whole.censoring.influence(census) if whole.censoring else 0)
+    scale = 1.0 if weights is None else weights
+    whole = _merged(blocks, weights) if len(blocks) > 1 else blocks[0]
+    influence = whole.influence
+    if whole.censoring:
+        influence = influence + whole.censoring.influence(census)
     mass = None if whole.mass is None else whole.mass * scale
-    whole = replace(
-        whole, influence=influence - scale * influence.mean(), censoring=None, mass=mass
-    )
+    centre = scale * influence.mean()
+    influence = np.subtract(influence, centre, out=influence if len(blocks) > 1 else None)
+    whole = replace(whole, influence=influence, censoring=None, mass=mass)
     whole = with_event_sizes(whole, census)
     return whole.support.settle(whole, census) if whole.support else whole
 
 
-def _merged(blocks: Sequence[Estimate], weights: Array) -> Estimate:
+def _merged(blocks: Sequence[Estimate], weights: Array | None) -> Estimate:
     """An episode's score is its block's centre plus its influence. Doubts merge by union."""
     lengths = [len(block.influence) for block in blocks]
-    sizes = [part.sum() for part in np.split(weights, np.cumsum(lengths)[:-1])]
+    edges = np.cumsum(lengths)[:-1]
+    scales: list[Any] = [1.0] * len(blocks) if weights is None else np.split(weights, edges)
+    sizes = lengths if weights is None else [it.sum() for it in scales]
 
     def each(name: str) -> list[Any]:
         return [value for block in blocks if (value := getattr(block, name)) is not None]
@@ -48,12 +52,15 @@ def _merged(blocks: Sequence[Estimate], weights: Array) -> Estimate:
     rivals, figures = each("rivals"), [dict(block.diagnostics) for block in blocks]
     matched = len({len(its) for its in rivals}) == 1
     centres = np.subtract(each("value"), each("bias"))
-    offsets = weights * np.repeat(centres - mean(centres.tolist()), lengths)
+    influence = np.concatenate(each("influence"), dtype=float)
+    offsets = centres - mean(centres.tolist())
+    for part, scale, offset in zip(np.split(influence, edges), scales, offsets, strict=True):
+        part += scale * offset
     return replace(
         _with_all_doubts(blocks),
         **{name: mean(each(name)) for name in ("value", "bias", "unsupported")},  # type: ignore[arg-type]
         **{name: reduce(add, each(name)) for name in _ADDITIVE if each(name)},
-        influence=np.concatenate(each("influence")) + offsets,
+        influence=influence,
         allowance=max(each("allowance")),
         model_error=max(each("model_error")),
         approximate=any(each("approximate")),

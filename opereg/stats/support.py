@@ -51,10 +51,13 @@ class StepSupport(Additive):
     def of(
         cls, sample: Sample, weights: Weights, weighted: Array, values: Values | None
     ) -> StepSupport:
-        ends, length = sample.last[sample.terminal[sample.last]], sample.census.length
+        terminated, length = sample.at_last(sample.terminal), sample.census.length
+        ends = sample.last[terminated & (length > 1)]
 
         def with_ended(values: Array) -> tuple[Array, Array]:
             sums = sample.step_sum(values)
+            if length == 1:
+                return sums, sums
             ended = np.bincount(sample.steps[ends], sample.weighted_rows(values)[ends], length)
             return sums, sums + np.append(0.0, np.cumsum(ended)[:-1])
 
@@ -66,10 +69,13 @@ class StepSupport(Additive):
         mass, total = with_ended(np.abs(action))
         running, with_weight = with_ended(weighted)
         growth = np.zeros(length)
-        if np.allclose(weights.state, sample.previous(weights.action, first=1.0), 1e-9, 0):
+        if length > 1 and np.allclose(
+            weights.state, sample.previous(weights.action, first=1.0), 1e-9, 0
+        ):
             ratios = divide(action, sample.previous(action, first=1.0))
             growth = sample.step_sum(ratios**2) + with_weight - running
-        outlast = ~sample.terminal[sample.last] & (sample.steps[sample.last] + 1 == length)
+        outlast = np.flatnonzero(~terminated)
+        outlast = outlast[sample.steps[sample.last[outlast]] + 1 == length]
         ahead = sample.successors[sample.last[outlast]]
         return cls(
             drop=drop,
@@ -80,7 +86,7 @@ class StepSupport(Additive):
             squares=with_ended(sample.weighted_rows(action**2))[1],
             weighted=with_weight,
             growth=growth,
-            outlasting=float(sample.weighted(action[sample.last])[outlast].sum()),
+            outlasting=float(sample.weighted(sample.at_last(action))[outlast].sum()),
             carried=0 if values is None else int(np.count_nonzero(values.v[ahead[ahead >= 0]])),
             alone=values is None,
         )
@@ -156,9 +162,9 @@ def _beyond_chance(mean: Array, variance: Array) -> Array:
 
 def _dropped(sample: Sample, weights: Weights) -> tuple[Array, Array]:
     drop = weights.state - weights.action
-    drop /= sample.censoring_survival
-    squares = sample.cumulative(drop)
-    squares *= 2
+    if sample.census.censored:
+        drop /= sample.censoring_survival
+    squares = 2 * sample.cumulative(drop)
     squares -= drop
     squares *= drop
     return sample.step_sum(drop), sample.step_sum(sample.weighted_rows(squares))

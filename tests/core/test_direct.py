@@ -58,6 +58,24 @@ def test_one_right_nuisance_gives_the_truth(q, ratio, normalise, tables, level):
     assert (result.interval is None) == (level is None)
 
 
+@pytest.mark.parametrize("name", ["pdis", "wpdis", "dr", "wdr"])
+def test_the_short_cuts_for_one_step_change_nothing(monkeypatch, name):
+    rng = np.random.default_rng(0)
+    rewards, target, q, v = rng.random((4, 50, 1))
+    given = {
+        "target": target * (target > 0.3),
+        "behavior": 0.5 + 0 * q,
+        "normalise": name[0] == "w",
+    }
+    given |= {"q": q, "v": v} if "dr" in name else {}
+    monkeypatch.setattr(direct, "BLOCK", 16)
+    quick = from_arrays(rewards, **given)
+    monkeypatch.setattr(direct, "_OneStep", direct._Complete)
+    plain = from_arrays(rewards, **given)
+    for figure in "value", "stderr", "interval", "effective_size":
+        assert getattr(quick, figure) == pytest.approx(getattr(plain, figure), rel=1e-12)
+
+
 @pytest.mark.parametrize("ending", [True, False])
 @pytest.mark.parametrize("name", ["pdis", "wpdis", "dr", "wdr"])
 def test_it_agrees_with_evaluate_in_blocks_of_any_size(monkeypatch, name, ending):
