@@ -8,6 +8,7 @@ _ADAPTERS = [
     ("d3rlpy-logs", "d3rlpy.logs:D3rlpyLogs", "Logs: a d3rlpy dataset or its .h5"),
     ("d3rlpy-policy", "d3rlpy.policy:D3rlpyPolicy", "Policy: a d3rlpy model or its .d3"),
     ("d4rl", "d4rl_logs:D4rlLogs", "Logs: HDF5 with D4RL's keys"),
+    ("dsjson", "vw.logs:Dsjson", "Logs: Vowpal Wabbit's DSJSON"),
     ("minari", "minari.logs:MinariLogs", "Logs: a Minari dataset, its id or its folder"),
     ("policy-table", "tables.adapters:PolicyTable", "Policy: a table or .npy of probabilities"),
     # Adapters are tried in order of name, so this one sees its files before "table" does.

@@ -1,4 +1,4 @@
-"""The `bernstein` and `betting` intervals of a report, from each episode's weighted return."""
+"""The `bernstein`, `betting` and `likelihood` intervals, from each episode's weighted return."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from opereg.data.sample import Sample
 from opereg.engine.settings import Settings
 from opereg.report.report import Report, Result
 from opereg.stats.diagnostics import judge
-from opereg.stats.finite_sample import BOUNDS, Shares, mean_bounds
+from opereg.stats.finite_sample import BOUNDS, METHODS, Shares, mean_bounds
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,11 @@ class FiniteSample(Analysis):
     @classmethod
     def asked(cls, settings: Settings) -> FiniteSample | None:
         given, method = settings.return_range, settings.interval
-        if method not in BOUNDS:
+        if method not in METHODS:
             if given is not None:
-                raise InputError("a return range serves only the bernstein and betting intervals.")
+                raise InputError(
+                    f"a return range serves only these intervals: {', '.join(METHODS)}."
+                )
             return None
         ends = np.asarray(given)
         if not (ends.shape == (2,) and ends.dtype.kind in "iuf" and 0 < np.diff(ends)[0] < np.inf):
@@ -80,9 +82,10 @@ class FiniteSample(Analysis):
         shares = Shares(self.method, span, *measured[-1][..., order])
         above, below = mean_bounds(self.method, shares.target, report.level)
         interval = self.low + span * above, self.high - span * below
+        sizes = "at any size" if self.method in BOUNDS else "in large samples"
         note = (
-            f"The {self.method} interval is for the value, whichever the estimator. It holds at "
-            "any size if the propensities are right and returns lie "
+            f"The {self.method} interval is for the value, whichever the estimator. It holds "
+            f"{sizes} if the propensities are right and returns lie "
             f"from {self.low:g} to {self.high:g}."
         )
         if context.units is not None:

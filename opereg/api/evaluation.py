@@ -87,7 +87,8 @@ def evaluate(
             figure as it is. `report.skipped` says why one could not.
         analyses: further analyses, by name or as objects. Each adds to `report.sections`.
         interval: "normal"; "bootstrap", from `resamples` refits; or "bernstein" or "betting",
-            which hold at any size if no return can lie outside `return_range`.
+            which hold at any size if no return can lie outside `return_range`; or
+            "likelihood", which is empirical likelihood over that range.
         n_jobs: the workers that fit folds and read blocks; -1 for one per core.
         client: a `dask.distributed.Client`, whose workers then read the blocks.
         progress: whether to show a bar on stderr; by default, only on a terminal.

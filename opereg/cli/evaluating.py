@@ -59,7 +59,7 @@ evaluating_options = together(
         "--return-range",
         type=(float, float),
         metavar="LO HI",
-        help="The least and greatest possible return, for bernstein and betting.",
+        help="The least and greatest possible return, for bernstein, betting and likelihood.",
     ),
     click.option("--resamples", default=200, help="Refits in the bootstrap."),
     click.option(

@@ -16,7 +16,7 @@ from opereg.engine.roles import is_learner
 from opereg.io.policies import names_policy
 
 DEFAULT_ESTIMATOR = "auto"
-INTERVALS = ("normal", "bootstrap", "bernstein", "betting")
+INTERVALS = ("normal", "bootstrap", "bernstein", "betting", "likelihood")
 MOST_FOLDS, MOST_REPEATS, MOST_RESAMPLES = 100, 1000, 100_000
 MOST_JOBS = max(2 * (os.cpu_count() or 1), 16)
 _ANALYSIS = {"analysis": True}

@@ -14,8 +14,8 @@ from opereg.io.sources import find_adapter, opening, unknown_format
 
 _LOGS = (
     "Give a CSV, .xlsx, Parquet, Feather or JSON Lines table, a data frame, a dict or .npz file of "
-    "flat arrays, a D4RL or RLlib file, a Minari or d3rlpy dataset, or a Stable-Baselines3 replay "
-    "buffer."
+    "flat arrays, a D4RL, RLlib or DSJSON file, a Minari or d3rlpy dataset, or a "
+    "Stable-Baselines3 replay buffer."
 )
 
 

@@ -23,7 +23,7 @@ NO_BASELINE = (
     "horizon. Give a horizon that they reach, or make the logging policy a candidate and read "
     "the differences from it."
 )
-PAIRED = ("normal", "bernstein", "betting")
+PAIRED = ("normal", "bernstein", "betting", "likelihood")
 """The interval methods that differences have."""
 
 

@@ -16,6 +16,7 @@ from scipy.special import logsumexp
 
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
+from opereg.stats.likelihood import likelihood_bound
 
 STAKES = np.append(0.5 ** np.arange(1, 12), [0.75, 0.95])
 """The shares of their capital that the bettors stake at each episode. They never depend on n."""
@@ -54,6 +55,8 @@ def bernstein_bound(x: Array, alpha: float) -> float:
 
 
 BOUNDS = {"bernstein": bernstein_bound, "betting": betting_bound}
+METHODS = (*BOUNDS, "likelihood")
+"""The methods that work on `Shares`. Empirical likelihood holds only in large samples."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +80,8 @@ class Shares:
 
 def mean_bounds(method: str, shares: Array, level: float) -> tuple[float, float]:
     """A lower bound on the mean of each of two rows, whose means add up to at most 1."""
-    above, below = (BOUNDS[method](x, (1 - level) / 2) for x in shares)
+    bound = BOUNDS.get(method) or (lambda x, alpha: likelihood_bound(x, shares.sum(axis=0), alpha))
+    above, below = (bound(x, (1 - level) / 2) for x in shares)
     if above + below > 1:
         raise InputError(
             f"the two sides of the {method} interval cross: the weights average well over 1. "

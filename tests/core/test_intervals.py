@@ -5,12 +5,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy import optimize, stats
 
 import opereg
 import tiny_mdp as tiny
 from covering import covers
 from opereg.analyses.bootstrap import resampled
-from opereg.stats.finite_sample import BOUNDS, betting_bound
+from opereg.stats.finite_sample import BOUNDS, METHODS, betting_bound, mean_bounds
 
 RANGE = (-6, 12)
 
@@ -51,7 +52,7 @@ def test_the_betting_bound_holds_for_one_who_stops_when_it_suits():
     assert sum(wrong) <= 2
 
 
-@pytest.mark.parametrize("method", BOUNDS)
+@pytest.mark.parametrize("method", METHODS)
 def test_finite_sample_intervals_hold_the_truth_and_widen_for_cut_episodes(method):
     whole, cut = (
         run(tiny.exact_logs(cuts), interval=method, return_range=RANGE)
@@ -78,6 +79,27 @@ def test_what_cannot_hold_is_refused(settings, message):
         run(tiny.sampled_logs(), **settings)
 
 
+@pytest.mark.parametrize("counts", [(10, 60, 3, 2), (10, 60, 0, 1), (10, 30, 9, 7)])
+def test_empirical_likelihood_solves_its_primal(counts):
+    """Mass that is not on the logged cells lies at a weight of 0, or at an unbounded one."""
+    weights, rewards = np.array([0.3, 0.3, 5, 5]), np.array([0, 1, 0, 1])
+    n, start = sum(counts), np.full(4, 0.05)
+
+    def least(objective, *more):
+        limits = [lambda q: 1 - q.sum(), lambda q: 1 - q @ weights, *more]
+        constraints = [{"type": "ineq", "fun": limit} for limit in limits]
+        bounds = [(1e-9, 1)] * 4
+        return optimize.minimize(
+            objective, start, bounds=bounds, constraints=constraints, tol=1e-11
+        ).fun
+
+    floor = -least(lambda q: -np.log(q) @ counts / n) - stats.f.isf(0.05, 1, n - 1) / (2 * n)
+    shares = weights * np.array([rewards, 1 - rewards])
+    wanted = [least(lambda q, x=x: q @ x, lambda q: np.log(q) @ counts / n - floor) for x in shares]
+    found = mean_bounds("likelihood", np.repeat(shares, counts, axis=1), 0.95)
+    assert found == pytest.approx(wanted, abs=1e-5)
+
+
 def test_estimated_propensities_give_no_guarantee():
     logs = replace(tiny.sampled_logs(), log_propensities=None)
     with pytest.raises(opereg.InputError, match="true propensities"):
@@ -85,7 +107,7 @@ def test_estimated_propensities_give_no_guarantee():
     assert run(logs, interval="betting", return_range=RANGE, behavior=tiny.BEHAVIOR).interval
 
 
-@pytest.mark.parametrize("method", BOUNDS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("cuts", ["none", "random"])
 def test_finite_sample_differences_hold_the_truth(method, cuts):
     logs, policies = tiny.exact_logs(cuts), {"new": tiny.TARGET, "old": tiny.BEHAVIOR}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from opereg.plugin import File
 
-JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
+JSON_SUFFIXES = (".jsonl", ".ndjson", ".json", ".dsjson")
 KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".txt"), "text"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
