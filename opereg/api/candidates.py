@@ -13,6 +13,7 @@ from opereg.base.errors import InputError
 from opereg.base.files import is_pattern
 from opereg.io.files import files_of
 from opereg.io.policies import as_policy, policy_adapter
+from opereg.io.rules import is_rule
 
 SHOWN = 3
 """The most files that a note names, apart from tables that could not be read as policies."""
@@ -52,7 +53,8 @@ def expand(given: Iterable[Candidate]) -> Candidates:
     found, notes = [], []
     for name, source in given:
         path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-        if path is None or source in ("uniform", "logged"):
+        rule = isinstance(source, str) and is_rule(source)
+        if path is None or rule or source in ("uniform", "logged"):
             found.append(Candidate(name, source))
         elif path.is_dir() or is_pattern(path):
             files, passed = _policy_files(path)

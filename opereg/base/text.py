@@ -13,3 +13,11 @@ def visible(text: str) -> str:
 def visible_lines(text: str) -> str:
     """As `visible`, but line breaks stay."""
     return "\n".join(map(visible, text.split("\n")))
+
+
+def is_number(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True

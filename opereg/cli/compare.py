@@ -12,11 +12,13 @@ import click
 from opereg.api.candidates import Candidate, Candidates, expand
 from opereg.api.comparing import compare
 from opereg.base.errors import InputError
+from opereg.base.text import is_number
 from opereg.cli.decisions import DecidingCommand
 from opereg.cli.evaluating import answer, evaluating_options
 from opereg.cli.policies import OF_ONE_FORMAT, PolicyChoice, chosen_policy
 from opereg.engine.problem import Recipe
 from opereg.io.policies import policy_adapter
+from opereg.io.rules import is_rule
 
 
 @click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})
@@ -48,7 +50,7 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
 
 def _has_no_forms(source: str) -> bool:
     path = Path(source).expanduser()
-    named = source in ("uniform", "logged")
+    named = source in ("uniform", "logged") or is_rule(source) or is_number(source)
     return named or (path.is_file() and not hasattr(policy_adapter(path), "forms"))
 
 
@@ -61,8 +63,10 @@ def _is_other_file(suffix: str, source: str) -> bool:
 
 
 def _candidate(text: str) -> Candidate:
-    """NAME=P, unless the whole is a path, as checkpoints such as epoch=3.zip are."""
+    """NAME=P, unless the whole is a rule, or a path, as checkpoints such as epoch=3.zip are."""
     name, equals, source = text.partition("=")
+    if is_rule(text) and (name.endswith(tuple("<>! ")) or source.startswith("=")):
+        return Candidate(None, text)
     if not text or (equals and not (name and source)):
         raise InputError(f"--policy {text!r} is incomplete. Give P, or NAME=P.")
     whole = os.path.expanduser(text)

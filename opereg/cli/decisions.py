@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from opereg.base.text import is_number
 from opereg.cli.estimation import print_result
 from opereg.report.comparison import Comparison
 from opereg.report.sizing import Sizing
@@ -19,16 +20,8 @@ class DecidingCommand(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # click's optional values cannot be negative, and would swallow LOGS.
         pairs = pairwise([*args, ""])
-        args = [f"{GATE}=0" if it == GATE and not _is_number(after) else it for it, after in pairs]
+        args = [f"{GATE}=0" if it == GATE and not is_number(after) else it for it, after in pairs]
         return super().parse_args(ctx, args)
-
-
-def _is_number(text: str) -> bool:
-    try:
-        float(text)
-    except ValueError:
-        return False
-    return True
 
 
 def conclude(result: Any, as_json: bool, margin: float | None, width: float | None) -> None:

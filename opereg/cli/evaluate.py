@@ -17,8 +17,9 @@ from opereg.engine.problem import Recipe
 @click.option(
     "--policy",
     metavar="P",
-    help="A model file, a table, module:attribute, file.py:attribute, uniform, or logged for "
-    "the logging policy itself. By default, the logs' target_prob_* or target_propensity columns.",
+    help="A model file, a table, module:attribute, file.py:attribute, an action, a rule such as "
+    "'age > 60', uniform, or logged for the logging policy itself. By default, the logs' "
+    "target_prob_* or target_propensity columns.",
 )
 @evaluating_options
 @click.option("--bounds", is_flag=True, help="Estimate the efficiency bounds too.")

@@ -22,6 +22,7 @@ class Tags:
         propensities: it weighs by action ratios, and so leans on right propensities.
         additive: it assumes that a slate's mean reward is a sum over its slots.
         history: a learner reads more than the current observation.
+        relative: a behaviour learner serves a target that is `Target.relative`.
         streams: it works on each block of long logs. A learner may name the roles that do.
         sample_weights: it honours the episodes' sampling weights. Without this it is refused
             weighted logs, unless it is an estimator that returns what `opereg.score` gave it.
@@ -35,6 +36,7 @@ class Tags:
     propensities: bool = False
     additive: bool = False
     history: bool = False
+    relative: bool = False
     streams: bool | tuple[str, ...] = False
     sample_weights: bool = False
 

@@ -43,7 +43,10 @@ DRAWS = 12
 
 
 class Points(NamedTuple):
-    """Where policies are asked. The first points are the logs' `rows`."""
+    """Where policies are asked. The first points are the logs' `rows`.
+
+    `natural` holds the logger's action at each point, for a policy that reads it.
+    """
 
     logs: Trajectories
     observations: Observations
@@ -52,6 +55,7 @@ class Points(NamedTuple):
     rows: Array | slice
     memo: Memo
     shown: Array | None = None
+    natural: Array | None = None
 
     def ask(
         self, policy: AnyPolicy, points: Array, answers: int = 0
@@ -86,7 +90,8 @@ class Points(NamedTuple):
             else:
                 history = history.advanced(places[episodes])
             places[episodes] = np.arange(len(batch))
-            yield batch, history
+            known = self.natural
+            yield batch, history if known is None else history.with_natural(known[batch])
 
 
 def target_at(
@@ -113,7 +118,7 @@ def target_at(
         table, rows = _logged_target(logs)[at.rows], np.arange(len(at.steps))
         depends_on = "observation" if _follows_states(table, at.observations) else "step"
     else:
-        (table, rows), depends_on = _tabulated(policy, at), policy.depends_on
+        (table, rows), depends_on = tabulated(policy, at), policy.depends_on
     actions = action_columns(logs, policy, table.shape[1], shown)[at.rows]
     if logs.available is not None and not (policy and policy.needs_logged_masks):
         for batch in at.chunks(np.arange(len(actions))):
@@ -202,7 +207,7 @@ def as_logged(at: Points, shown: Array | None) -> tuple[Target, Array]:
     return target, actions
 
 
-def _tabulated(policy: Policy, at: Points) -> tuple[Array, Array]:
+def tabulated(policy: Policy, at: Points) -> tuple[Array, Array]:
     """The policy's probabilities, as a table and each point's row in it."""
     asked = rows = np.arange(len(at.steps))
     states = isinstance(at.observations, np.ndarray) and at.observations.ndim == 1

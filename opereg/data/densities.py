@@ -17,7 +17,9 @@ SIGNIFICANT = 4.0
 def why_no_ratio(sample: Sample) -> str | None:
     """The reason that action ratios cannot be formed, or None if they can."""
     draws = sample.target.draws
-    return None if draws is None else sample.remember(why_no_ratio, lambda: _why(sample, draws))
+    if draws is None or sample.target.relative:
+        return None
+    return sample.remember(why_no_ratio, lambda: _why(sample, draws))
 
 
 def _why(sample: Sample, draws: Array) -> str | None:

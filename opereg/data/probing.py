@@ -6,12 +6,13 @@ Only batches of one shape are compared, since a network's rounding depends on th
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from opereg.base.arrays import Array, Observations, take
 from opereg.base.errors import InputError
-from opereg.data.policies.actions import logged_masks, numbering
+from opereg.data.policies.actions import first_output, logged_masks, numbering
 from opereg.data.policies.columns import named, reordered
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy
@@ -61,6 +62,13 @@ def draws_at_random(policy: Policy | ContinuousPolicy, logs: Trajectories, rows:
     return False
 
 
+def gives_labels(policy: Policy, logs: Trajectories) -> bool:
+    """Whether it answers with one action for each observation, and not with probabilities."""
+    with suppress(InputError):  # the call on the whole logs says why
+        return np.ndim(first_output(logs, policy.with_names(logs.observation_names))) == 1
+    return False
+
+
 def _depends_on_order(policy: Policy | ContinuousPolicy, logs: Trajectories, rows: Array) -> bool:
     """Whether its answers change when the columns come in the table's order."""
     other, unit = policy.with_names(logs.table_order), _unit(logs)
@@ -102,6 +110,7 @@ def _answers(
         past = (rows[:, None] - np.arange(steps[0], 0, -1)).ravel()
         flat = observations_at(past), logs.actions[past], logs.rewards[past]
         history = History(flat, steps * np.arange(len(rows)), int(steps[0]), 1, numbering(logs))
+        history = history.with_natural(logs.actions[rows])
     match answer := policy(observations_at(rows), steps, history, logged_masks(logs, policy, rows)):
         case PointMass(found) | Normal(found) | Squashed(Normal(found)) | (np.ndarray() as found):
             return found.copy()

@@ -15,6 +15,7 @@ from opereg.data.asking import AnyPolicy, Points, as_logged, target_at
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.episodes import Episodes, episode_keys
+from opereg.data.natural import natural_target
 from opereg.data.partial_targets import logged_probabilities, partial_target
 from opereg.data.policies.actions import masks_for
 from opereg.data.policies.discrete import Policy
@@ -69,6 +70,9 @@ def sample_of(
             target, actions = as_logged(at, shown)
     elif (own := logged_probabilities(at, policy)) is not None:
         target, actions = partial_target(at, own, None if by_slot is None else by_slot[rows])
+    elif policy and policy.context.action:
+        target, actions = natural_target(at, policy, behavior, shown, seed)
+        logged = None if target.relative else logged
     else:
         target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target
@@ -116,7 +120,7 @@ def _has_own_mask(policy: AnyPolicy | None) -> bool:
 def used_finals(logs: Trajectories | Episodes, policy: AnyPolicy | None, horizon: float) -> Array:
     """(n,) the episodes at whose final observation the target is asked."""
     lacks_masks = logs.masked and not _has_own_mask(policy)
-    if policy is None or lacks_masks or isinstance(policy, LoggingPolicy):
+    if policy is None or lacks_masks or policy.context.action or isinstance(policy, LoggingPolicy):
         return np.zeros(len(logs.lengths), bool)
     # An observation at the horizon serves only to pool transitions, which needs no history.
     history = policy.on_stacks().depends_on == "history"

@@ -30,6 +30,12 @@ class Target:
         slot_ratios: (N, slots) for slates, pe / pb of each slot's item.
         logged, labels: for a target that reads the history, no actions in the logs' shape and
             type, and the `action_labels` of a `History`.
+        natural: whether it reads the natural action. Each menu then follows from the logged
+            action, and `log_probabilities` are the mean over the logger's choices.
+        relative: whether that mean is unknown. `log_probabilities` are then 0 where it could be
+            positive, and the behaviour learner divides its propensities by the mean that it fits.
+        origins: (N, k) for such a discrete target, the probability that it takes the logged
+            action if each column is the natural one.
     """
 
     table: Array
@@ -42,6 +48,9 @@ class Target:
     slot_ratios: Array | None = None
     logged: Array | None = None
     labels: Array | None = None
+    natural: bool = False
+    relative: bool = False
+    origins: Array | None = None
 
     @property
     def movable(self) -> bool:
@@ -83,6 +92,7 @@ class Target:
             self,
             rows=self.rows[points],
             slot_ratios=None if self.slot_ratios is None else self.slot_ratios[rows],
+            origins=None if self.origins is None else self.origins[rows],
             draws=None if self.draws is None else self.draws[points],
             log_probabilities=None
             if self.log_probabilities is None

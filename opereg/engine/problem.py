@@ -19,8 +19,9 @@ from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
 from opereg.data.partial_targets import UniformSlots
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
-from opereg.data.policies.discrete import Uniform
+from opereg.data.policies.discrete import Policy, Uniform
 from opereg.data.policies.logged import LoggingPolicy
+from opereg.data.probing import gives_labels
 from opereg.data.sample import Sample
 from opereg.data.sampling import as_seen, sample_of, used_finals, view_of
 from opereg.data.staying import Staying
@@ -67,6 +68,8 @@ class Problem:
         if isinstance(target := _policy(policy, source), LoggingPolicy):
             # Its propensities count as 1, so no model of them applies, nor work shared with others.
             return cls(source, replace(settings, behavior=None), target, None)
+        if target and target.context.action:  # its sample may do without the logged propensities
+            shared = None
         known = None if is_learner(settings.behavior) else settings.behavior
         if isinstance(known, Mapping):
             loggers: Any = {str(name): _policy(it, source) for name, it in known.items()}
@@ -165,4 +168,13 @@ def _policy(given: Any, source: LogSource) -> AnyPolicy | None:
         return replace(with_mask(policy), name=policy.name)
     if isinstance(policy, Uniform) and source.episodes.slot_items:
         return UniformSlots.of(policy, source.episodes.slot_items)
-    return policy
+    return _labelled(policy, labels, source) if type(policy) is Policy else policy
+
+
+def _labelled(policy: Policy, labels: Array | None, source: LogSource) -> Policy:
+    """Logged integers pass for column numbers. Where some are skipped, choices need the labels."""
+    if labels is None or policy.action_labels is not None or labels.dtype.kind not in "iub":
+        return policy
+    skips = labels.ndim == 1 and not np.array_equal(labels, np.arange(len(labels)))
+    chooses = skips and gives_labels(policy, source.subsample)
+    return replace(policy, action_labels=labels) if chooses else policy

@@ -137,6 +137,12 @@ class Roles:
                 )
             if role == "behavior" and name not in KNOWN_BEHAVIORS:
                 self._sample.target.require_menu()
+            relative = role == "behavior" and self._sample.target.relative
+            if relative and not Tags.of(learner).relative:
+                raise InputError(
+                    f"learner {name} cannot give the ratios of a policy of the natural action. "
+                    "Leave out behavior, or give a classifier."
+                )
             if self._sample.census.weighted and not Tags.of(learner).sample_weights:
                 raise InputError(f"learner {registry.label('learner', learner)} {UNWEIGHTED}")
             self._chosen[need] = role, learner

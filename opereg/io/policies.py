@@ -22,11 +22,12 @@ from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import Policy, table_policy, uniform_policy
 from opereg.data.policies.logged import LOGGING_POLICY
 from opereg.data.policies.partial import PartialPolicy
+from opereg.io.regimes import regime
 from opereg.io.sources import find_adapter, opening, unknown_format
 
 _POLICIES = (
     "Give a function, a (states, actions) table, a model or table file, module:attribute, "
-    "file.py:attribute or uniform."
+    "file.py:attribute, uniform, one of the actions, or a rule such as 'age > 60'."
 )
 _WEIGHTS = (
     "A network's weights alone make no policy. Give the file from d3rlpy's algo.save or "
@@ -37,18 +38,20 @@ _WEIGHTS = (
 def as_policy(
     source: Any, action_labels: Array | None = None, continuous: bool = False
 ) -> Policy | ContinuousPolicy:
-    """Turn a function, table, model, file, `module:attribute` or name into a policy.
+    """Turn a function, table, model, file, `module:attribute`, name, action or rule into a policy.
 
     The names are `uniform`, and `logged` for the logging policy itself.
     `action_labels` tell `uniform` the actions, and a classifier those that were never a class.
-    A vector of probabilities ignores the observation. A function gives probabilities, or with
-    `continuous` the actions themselves.
+    A vector of probabilities ignores the observation. A function gives probabilities or
+    labels, or with `continuous` the amounts themselves.
     """
     if isinstance(source, PartialPolicy) and action_labels is not None:
         return source.over(action_labels)
     if isinstance(source, Policy) and action_labels is not None:
         return in_logged_case(source, np.asarray(action_labels))
-    if isinstance(source, Policy | ContinuousPolicy):
+    if isinstance(source, Policy):
+        return source.among(action_labels)
+    if isinstance(source, ContinuousPolicy):
         return source
     if isinstance(source, type):
         raise InputError(f"{source.__name__} is a class. Give an instance: {source.__name__}().")
@@ -70,6 +73,9 @@ def as_policy(
             policy = as_policy(found, action_labels, continuous)
             named = isinstance(found, Policy | ContinuousPolicy) or _model_adapter(found)[0]
             return policy if named else replace(policy, name=source)
+    is_file = isinstance(source, str) and os.path.isfile(os.path.expanduser(source))
+    if not is_file and (written := regime(source, action_labels, continuous)):
+        return written
     if isinstance(source, str | os.PathLike):
         source = Path(source).expanduser()
         if source.suffix == ".py":
@@ -84,7 +90,9 @@ def as_policy(
             return ContinuousPolicy.of_sampler(source)
         if callable(source):
             name = getattr(source, "__name__", type(source).__name__)
-            return ContinuousPolicy(source, name) if continuous else Policy(source, name)
+            if continuous:
+                return ContinuousPolicy(source, name)
+            return Policy(source, name, choices=action_labels)
         if isinstance(source, list | tuple) or hasattr(source, "__array__"):
             return array_policy(source, "table")
         weights = isinstance(source, Path) and source.suffix in (".pt", ".pth")

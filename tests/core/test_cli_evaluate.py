@@ -137,7 +137,7 @@ def test_a_bad_value_is_placed_by_file_and_line(column, table, path):
         ("[[1.5, -0.5], [0.5, 0.5]]", "at least 0 and sum to 1"),
         ("[[0.5, 0.5]]", "the logs hold state 1"),
         ("[[1.0], [1.0]]", "Give one for each"),
-        ("lambda states: states", "np.eye(actions)[chosen]"),
+        ("lambda states: states + 1", "chooses 2, but the actions are"),
     ],
 )
 def test_a_bad_policy_names_the_fault(policy, expected, path, tmp_path):

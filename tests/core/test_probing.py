@@ -58,7 +58,7 @@ def test_a_function_that_draws_its_action_is_refused(policy):
 
 
 def test_a_function_that_returns_draws_is_told_to_give_their_probabilities():
-    with pytest.raises(opereg.InputError, match="probabilities of the draw"):
+    with pytest.raises(opereg.InputError, match="probability, not a draw"):
         value(STATES, coin)
 
 

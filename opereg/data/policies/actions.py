@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -66,7 +67,7 @@ def action_columns(
     A block of a log may lack an action, so it needs the whole log's `shown` ones.
     """
     name = f"policy {policy.name}" if policy else "the logged target"
-    labels = _column_labels(logs, policy, width, logs.actions if shown is None else shown)
+    labels = column_labels(logs, policy, width, logs.actions if shown is None else shown)
     listed = show_actions(labels)
     if len(labels) != width:
         raise InputError(
@@ -151,7 +152,16 @@ def check_parts(name: str, sizes: tuple[int, ...] | None, labels: Array) -> None
         )
 
 
-def _column_labels(logs: Trajectories, policy: Policy | None, width: int, shown: Array) -> Array:
+def first_output(logs: Trajectories, policy: Policy) -> Any:
+    """What the policy's function answers at the logs' first step."""
+    history = History((logs.observations, logs.actions, logs.rewards), logs.offsets[:1], 0)
+    first = take(logs.observations, slice(1)), logs.steps[:1]
+    masks = logged_masks(logs, policy, slice(1))
+    return policy.output(*first, history.with_natural(logs.actions[:1]), masks)
+
+
+def column_labels(logs: Trajectories, policy: Policy | None, width: int, shown: Array) -> Array:
+    """The action that each of a policy's `width` columns stands for."""
     own = policy.action_labels if policy else None
     labels = logs.action_labels if own is None else np.asarray(own)
     if logs.actions.ndim == 1:
@@ -161,9 +171,7 @@ def _column_labels(logs: Trajectories, policy: Policy | None, width: int, shown:
     if policy is None:
         return _implied(shown) if labels is None else labels
     # Joint probabilities no longer show the parts' sizes, so ask about one observation.
-    history = History((logs.observations, logs.actions, logs.rewards), logs.offsets[:1], 0)
-    first = take(logs.observations, slice(1)), logs.steps[:1], history
-    sizes = part_sizes(policy.output(*first, logged_masks(logs, policy, slice(1))))
+    sizes = part_sizes(first_output(logs, policy))
     if labels is None:
         fits = sizes is not None and len(sizes) == logs.actions.shape[1]
         labels = combinations(sizes, _starts(shown)) if sizes and fits else _implied(shown)

@@ -26,12 +26,14 @@ class Context(NamedTuple):
     history: bool
     available: bool
     state: bool
+    action: bool = False
 
     def pick(
         self, step: Array | None, history: History | None, available: Array | None = None
     ) -> dict[str, Any]:
         """The keyword arguments for such a function, apart from its state."""
         given = {"step": step, "history": history, "available": available}
+        given["action"] = history.natural if history else None
         return {name: value for name, value in given.items() if getattr(self, name)}
 
     def bind(self, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -39,7 +41,7 @@ class Context(NamedTuple):
 
         It passes them on to policies, and any state is theirs.
         """
-        past = self.history or self.state
+        past = self.history or self.state or self.action
         return _Bound(function, self._replace(step=self.step or past, history=past))
 
 
@@ -71,6 +73,7 @@ class BasePolicy:
             the (n,) steps, and with one named `history`, a `History`. With one named `state`, it
             returns its answer and a state: arrays of n rows, alone or in a dict or tuple. The
             next step's call gets the rows of the episodes that go on, and step 0 gets None.
+            With one named `action`, it gets the natural action: what the logger does there.
         name: what reports call it.
         columns: the columns that it expects, in order. They are picked from a table's by name.
         frames: how the observations are stacked for `function`, if they are.
@@ -91,7 +94,7 @@ class BasePolicy:
 
     @property
     def depends_on(self) -> Literal["observation", "step", "history"]:
-        if self.context.history or self.context.state:
+        if self.context.history or self.context.state or self.context.action:
             return "history"
         return "step" if self.context.step else "observation"
 
@@ -118,6 +121,11 @@ class BasePolicy:
         available: Array | None = None,
     ) -> Any:
         """What `function` answers, unchecked."""
+        if self.context.action and (history is None or history.natural is None):
+            raise InputError(
+                f"policy {self.name} reads the action that the logger took, so it cannot act on "
+                "its own. Give it as the target of evaluate or compare."
+            )
         if history is None and (self.frames or self.context.state):
             raise InputError(f"policy {self.name} depends on the earlier steps. Give a history.")
         if history and self.frames:

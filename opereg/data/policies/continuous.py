@@ -13,9 +13,9 @@ import numpy as np
 from opereg.base.arrays import Array, Observations, count
 from opereg.base.errors import InputError
 from opereg.data.policies.base import BasePolicy, call_user, context_of
-from opereg.data.policies.discrete import AS_AMOUNTS
 from opereg.data.policies.distributions import Distribution, PointMass, Uniform
 from opereg.data.policies.history import History
+from opereg.data.policies.labels import AS_AMOUNTS
 
 MISMATCH = {
     "discrete": f"Give a function that returns each action's probability. {AS_AMOUNTS}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from opereg.base.arrays import Array, Observations, count, leaves
 from opereg.base.errors import InputError
 from opereg.data.policies.base import BasePolicy, call_user
 from opereg.data.policies.history import History
+from opereg.data.policies.labels import AS_AMOUNTS, one_hot
 from opereg.data.policies.masks import NO_MASKS, checked_masks
 
 SUM_TOLERANCE = 1e-3
@@ -21,15 +23,9 @@ SUM_TOLERANCE = 1e-3
 MOST_ACTIONS = 100_000
 """The most discrete actions, since a policy gives a probability for each at every observation."""
 
-AS_AMOUNTS = (
-    "Whole numbers are read as choices; if they are amounts, evaluate "
-    "dataclasses.replace(logs, actions=logs.actions.astype(float), action_labels=None), or in a "
-    "table write them as floats and add --column action_0=NAME."
-)
 _AS_CHOSEN = (
-    "For chosen actions, use np.eye(actions)[chosen], with labels numbered in sorted order; if "
-    "they are drawn at random, give the probabilities of the draw. For a model, give it and not "
-    "its predict."
+    "Chosen actions go in an (n,) array; if they are drawn at random, give the probabilities of "
+    "the draw."
 )
 
 
@@ -37,6 +33,7 @@ _AS_CHOSEN = (
 class Policy(BasePolicy):
     """A policy over discrete actions, whose `function` gives (n, actions) probabilities.
 
+    It may give (n,) actions instead, among `action_labels` or else the `choices` of the logs.
     For actions with k parts it may give a tuple of k (n, choices) arrays, taken as independent.
     `action_labels` holds the action that each column stands for, if the policy knows.
     A function with a parameter named `available` gets (n, actions) action masks: those that
@@ -45,6 +42,7 @@ class Policy(BasePolicy):
 
     action_labels: Array | None = None
     mask: Callable[[Observations], Any] | None = field(default=None, kw_only=True)
+    choices: Array | None = field(default=None, kw_only=True, repr=False)
 
     gives: ClassVar[str] = "a row of probabilities"
     sum_tolerance: ClassVar[float] = SUM_TOLERANCE
@@ -62,6 +60,14 @@ class Policy(BasePolicy):
     @property
     def needs_logged_masks(self) -> bool:
         return self.context.available and self.mask is None
+
+    def among(self, choices: Array | None) -> Policy:
+        """This policy, where these are the actions that there are."""
+        if choices is None or self.action_labels is not None:
+            return self
+        bound = copy.copy(self)  # a subclass may have an `__init__` of its own
+        object.__setattr__(bound, "choices", choices)
+        return bound
 
     def masks(self, observations: Observations, logged: Array | None) -> Array:
         if self.mask is not None:
@@ -82,6 +88,9 @@ class Policy(BasePolicy):
                 probabilities = checked_probabilities(part, observations, source)
                 joint = (joint[:, :, None] * probabilities[:, None, :]).reshape(len(joint), -1)
             return joint
+        if (chosen := _chosen(output, count(observations))) is not None:
+            labels = self.choices if self.action_labels is None else self.action_labels
+            return one_hot(chosen, labels, f"policy {self.name}")
         # Columns count by position, so names in another order would swap actions unseen.
         names = list(getattr(output, "columns", ()))
         if self.action_labels is None and names != np.sort(names).tolist():
@@ -90,6 +99,14 @@ class Policy(BasePolicy):
                 "read, and actions go in sorted order. Give an array with its columns so ordered."
             )
         return checked_probabilities(output, observations, f"policy {self.name}")
+
+
+def _chosen(output: Any, n: int) -> Array | None:
+    """The (n,) actions in a policy's output, if that is what it holds."""
+    flat = isinstance(output, list) and all(map(np.isscalar, output))
+    if np.isscalar(output) or ((flat or getattr(output, "ndim", 0) == 1) and len(output) == n):
+        return np.broadcast_to(np.asarray(output), n)
+    return None
 
 
 def part_sizes(output: Any) -> tuple[int, ...] | None:

@@ -32,6 +32,7 @@ class History:
         step: t.
         action_labels: the discrete action of each of a policy's columns, or None if the actions
             are continuous or are the column numbers.
+        natural: the n actions that the logger would take now, where they are known.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class History:
     ) -> None:
         self._flat, self._starts, self._stride = flat, starts, stride
         self.step, self.action_labels = step, action_labels
+        self.natural: Array | None = None
         self._first = self._spare = 0
         self._frames: Frames | None = None
         # By the id of a policy's function: that function, which keeps the id taken, and its state.
@@ -85,7 +87,7 @@ class History:
 
     def advanced(self, going: Array | slice = slice(None)) -> History:
         """As `after`, where the flat arrays already hold this step."""
-        following = self._view(step=self.step + 1, _starts=self._starts[going])
+        following = self._view(step=self.step + 1, _starts=self._starts[going], natural=None)
         following._going = np.arange(len(self._starts))[going]
         following._earlier, following._states = self._states, {}
         return following
@@ -114,6 +116,10 @@ class History:
     def with_names(self, names: tuple[str, ...]) -> History:
         """The same, with observations whose columns can be read by these names."""
         return self._view(_flat=(named(self._flat[0], names), *self._flat[1:]))
+
+    def with_natural(self, actions: Array) -> History:
+        """The same, where the logger would now take these actions. One number each gives (n,)."""
+        return self._view(natural=actions[:, 0] if actions.shape[1:] == (1,) else actions)
 
     def stacked(self, frames: Frames, newest: Observations) -> tuple[Observations, History]:
         """The stacks that end in this step's frames, and this history with stacks for frames."""

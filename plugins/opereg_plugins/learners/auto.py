@@ -36,10 +36,11 @@ class Auto(Inputs):
             return DropOut(**options)
         if Simulator.tags.streams_in(role):
             return Simulator(**options).choose(role, sample)
-        recurring = sample.discrete and self.repeats_states(sample)
+        relative = role == "behavior" and sample.target.relative
+        recurring = sample.discrete and self.repeats_states(sample) and not relative
         wide = any(column[0].size > WIDEST for column in leaves(self.encoded(sample)))
-        if role == "behavior" and (recurring or not wide):
-            if not sample.discrete:
+        if role == "behavior" and (recurring or relative or not wide):
+            if not (sample.discrete or relative):
                 return Density(**options)
             # Imported here, since scikit-learn takes longer to load than most logs to evaluate.
             if recurring and self.settles_masks(sample):

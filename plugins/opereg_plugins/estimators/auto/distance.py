@@ -12,7 +12,7 @@ APART, GREEDY = 1.3, 0.99
 
 def unlike(sample: Sample) -> bool:
     """Whether its actions are continuous, greedy, or its own far more often than the logs'."""
-    if sample.target.partial:  # it has no choices to run
+    if sample.target.partial or sample.target.natural:  # it has no choices of its own to run
         return False
     if sample.horizon == 1 or not sample.discrete:
         return sample.horizon > 1

@@ -14,6 +14,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from opereg import Behavior, Claims, Fold, InputError, Sample
 from opereg.plugin import Array, Model, Tags, distinct
+from opereg_plugins.learners.behavior import natural
 from opereg_plugins.learners.behavior.epsilon_softmax import Choices, EpsilonSoftmax
 from opereg_plugins.learners.observations.inputs import Inputs
 from opereg_plugins.learners.regressor import seeded
@@ -44,6 +45,7 @@ class Classifier(Inputs):
     with squares, or quadratic) with a share of random actions, and boosted trees on top of it.
     These also see the last action, and the target's probabilities: the two policies often share
     their boundaries, and errors that follow the target are the ones that bias the ratios.
+    It also fits the ratios of a policy of the natural action, continuous ones included.
 
     In Python, pass any scikit-learn classifier: `evaluate(..., behavior=LogisticRegression())`. It
     sees standardised numbers, indicators for labels, and then the step.
@@ -57,7 +59,7 @@ class Classifier(Inputs):
 
     @property
     def tags(self) -> Tags:
-        return replace(super().tags, sample_weights=True)
+        return replace(super().tags, sample_weights=True, relative=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -69,32 +71,49 @@ class Classifier(Inputs):
             )
 
     def choose(self, role: str, sample: Sample) -> Classifier:
-        if not sample.discrete:
+        if not (sample.discrete or sample.target.relative):
             raise InputError("a classifier needs discrete actions. Use the density learner.")
         return self
 
     def fit_behavior(self, fold: Fold) -> Model[Behavior]:
         rows = fold.shared(("classifier", id(self)), lambda: self._rows(fold.sample, fold.seed))
-        trained = np.flatnonzero(fold.trained_on(fold.sample))
-        trained = resampled(trained, fold.sample.sampling_weights(trained))
+        whole, trained = fold.sample, np.flatnonzero(fold.trained_on(fold.sample))
+        trained = resampled(trained, whole.sampling_weights(trained))
+        if not whole.discrete:
+            both = np.append(trained, trained + whole.n_steps)
+            logged = -natural.odds_ratio(rows, self._fitted(fold, rows, both))
+        elif whole.target.relative:
+            logged = -natural.mixed_ratio(whole, rows, self._fitted(fold, rows, trained))
+        else:
+            logged = self._fitted(fold, rows, trained)(rows)
+        return lambda sample: Behavior(logged[sample.points[: sample.n_steps]])
+
+    def _fitted(self, fold: Fold, rows: Choices, trained: Array) -> Callable[[Choices], Array]:
+        """From `rows`, with any actions, to the log probabilities of those."""
         if self.model is not None:
             probabilities = _cross_predicted(self.model, rows, trained, fold.seed)
         elif (fits := _DefaultFits(rows[trained], fold.seed)).possible:
             # One choice of model serves every fold, so that the others need not fit the rest.
-            probabilities = fold.shared(("default classifier", id(self)), fits.choose)(fits)(rows)
+            # Paired rows always differ, even where too little for a test to show it.
+            choose = partial(fits.choose, constant=fold.sample.discrete)
+            probabilities = fold.shared(("default classifier", id(self)), choose)(fits)
         else:
-            probabilities = fits.constant()(rows)
-        logged = _log(probabilities, len(trained))
-        return lambda sample: Behavior(logged[sample.points[: sample.n_steps]])
+            probabilities = fits.constant()
+        return lambda rows: _log(probabilities(rows), len(trained))
 
     def _rows(self, sample: Sample, seed: int) -> Choices:
         further = [sample.steps]
-        if self.model is None and sample.n_actions <= FEW_ACTIONS:
-            further += list(np.log(sample.target.probabilities(slice(sample.n_steps)).T + 1e-3))
+        if not sample.discrete:
+            further += [sample.previous(part, part.mean()) for part in sample.actions.T]
+        elif self.model is None and sample.n_actions <= FEW_ACTIONS:
+            if not sample.target.natural:  # its choice would give the logged action away
+                further += list(np.log(sample.target.probabilities(slice(sample.n_steps)).T + 1e-3))
             further += _last_actions(sample)
         columns = list(self.matrix(sample)[: sample.n_steps].T)
         columns += [(c - c.mean()) / c.std() for c in further if np.ptp(c) > 1e-6]
         inputs = np.array(columns, np.float32).reshape(len(columns), sample.n_steps)
+        if not sample.discrete:
+            return natural.paired(sample, inputs, shuffled_episodes(sample, seed))
         positions, actions = distinct(sample.actions)
         masks = None if sample.available is None else sample.available.T[sample.actions[positions]]
         return Choices(inputs, actions, shuffled_episodes(sample, seed), len(positions), masks)
@@ -111,8 +130,8 @@ def _last_actions(sample: Sample) -> list[Array]:
     return [1.0 * (last == action + 1) for action in range(sample.n_actions)]
 
 
-def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Array:
-    """(N,) calibrated probabilities, each from a copy of `model` that never saw the row's episode.
+def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Propensities:
+    """Calibrated, and at each of `rows` from a copy of `model` that never saw its episode.
 
     The ratio is learned from the training rows' propensities, which a rich model would memorise.
     """
@@ -121,8 +140,8 @@ def _cross_predicted(model: Any, rows: Choices, trained: Array, seed: int) -> Ar
         scores = _scores(seeded(model, seed), train[train.episodes % GIVEN_SPLITS != split])
         scored = rows.episodes % GIVEN_SPLITS == split
         logits[:, scored] = scores(rows.inputs[:, scored])
-    rows = rows.mapped(lambda _: logits)
-    return EpsilonSoftmax.calibration(rows[trained], train.frequencies)(rows)
+    fitted = EpsilonSoftmax.calibration(rows.mapped(lambda _: logits)[trained], train.frequencies)
+    return _on(lambda _: logits, fitted)
 
 
 class _DefaultFits:
@@ -138,7 +157,7 @@ class _DefaultFits:
     def possible(self) -> bool:
         return len(self._validation) >= FEWEST_ROWS and len(_learnable(self._train)) > 0
 
-    def choose(self) -> Callable[[_DefaultFits], Propensities]:
+    def choose(self, constant: bool) -> Callable[[_DefaultFits], Propensities]:
         """The simplest way, unless another clearly beats it on the validation episodes."""
         features, plain = _linear, self._score(self._uncalibrated(_linear))
         few_actions = self._all.n_actions <= FEW_ACTIONS
@@ -155,6 +174,8 @@ class _DefaultFits:
             challenger = self._score(way(self, features)) - optimism
             challengers.append((partial(way, features=features), challenger))
         best, score = _DefaultFits.constant, self._score(_frequencies(self._train))
+        if not constant:
+            best, score = challengers[0]
         for candidate, challenger in challengers:
             if _beats(challenger, score):
                 best, score = candidate, challenger
