@@ -13,6 +13,7 @@ from opereg.contracts.components import Need, Nuisances
 from opereg.data.census import Census
 from opereg.data.policies.actions import known_actions, listed_actions
 from opereg.data.sample import Sample
+from opereg.data.sampling import used_finals
 from opereg.data.trajectories import Trajectories
 from opereg.engine.problem import Problem
 from opereg.engine.settings import Settings
@@ -79,12 +80,18 @@ class Context:
         slates = logs.slot_log_propensities is not None  # whose items are column numbers
         return replace(logs, action_labels=known) if labelled and not slates else logs
 
+    def possible(self, horizon: int) -> tuple[float, float]:
+        """The least and the greatest return at another horizon."""
+        episodes = self._problem.source.episodes
+        finals = used_finals(episodes, self._problem.policy, horizon)
+        return Census.of(episodes, self.census.gamma, horizon, finals).possible
+
     def again(self, **changes: Any) -> Callable[[Trajectories], Report]:
         """Evaluates other logs for the same target and estimand, without the analyses."""
         policy, evaluate = self._problem.policy, self._evaluate
+        changes = {"horizon": self.census.horizon, **changes}
         settings = replace(
             self.settings.plain(),
-            horizon=self.census.horizon,
             behavior=self._problem.behavior or self.settings.behavior,
             columns=None,
             progress=False,

@@ -6,6 +6,7 @@ from typing import Any
 from opereg.analyses.base import Analysis
 from opereg.analyses.bootstrap import Bootstrap
 from opereg.analyses.bounds import BoundsEstimator
+from opereg.analyses.by_step import ByStepAnalysis
 from opereg.analyses.finite_sample import FiniteSample
 from opereg.analyses.risk import RiskAnalysis
 from opereg.analyses.sensitivity import SensitivityAnalysis
@@ -17,6 +18,7 @@ from opereg.engine.settings import Settings
 _BY_KEYWORD: dict[str, Any] = {
     "bounds": BoundsEstimator,
     "risk": RiskAnalysis,
+    "by-step": ByStepAnalysis,
     "subgroups": SubgroupAnalysis,
     "sensitivity": SensitivityAnalysis,
 }

@@ -46,6 +46,7 @@ def evaluate(
     risk: bool | RiskOptions = False,
     threshold: float | None = None,
     by: Any = None,
+    by_step: bool | Sequence[int] = False,
     sensitivity: bool | Sequence[float] = False,
     extras: bool = False,
     analyses: Any = (),
@@ -82,6 +83,7 @@ def evaluate(
         threshold: a return that matters, for the chance of a worse one and for `sensitivity`.
         by: what forms `report.subgroups`: a function of the initial observations, one of their
             columns or keys, or a label for each episode, in order or by episode id.
+        by_step: whether, or after which numbers of steps, to give the value so far with a band.
         sensitivity: whether, or at which factors, to bound the value under hidden confounding.
         extras: whether to add `risk` and `sensitivity` where they can run and leave every other
             figure as it is. `report.skipped` says why one could not.

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from opereg.api.candidates import Candidate, Candidates, expand
+from opereg.api.candidates import Candidate, Candidates, distinct, expand
 from opereg.api.comparing import compare
 from opereg.base.errors import InputError
 from opereg.base.text import is_number
@@ -19,6 +19,7 @@ from opereg.cli.policies import OF_ONE_FORMAT, PolicyChoice, chosen_policy
 from opereg.engine.problem import Recipe
 from opereg.io.policies import policy_adapter
 from opereg.io.rules import is_rule
+from opereg.report.comparison import Comparison
 
 
 @click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})
@@ -31,8 +32,22 @@ from opereg.io.rules import is_rule
     metavar="[NAME=]P",
     help="A policy as for evaluate, or a folder or quoted pattern of them; repeat for more.",
 )
+@click.option(
+    "--contrast",
+    "contrasts",
+    type=(str, str),
+    multiple=True,
+    metavar="A B",
+    help="Give A minus B and A over B, with their own intervals. B may be logged; repeat for more.",
+)
 @evaluating_options
-def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **options: Any) -> None:
+def command(
+    logs: str,
+    policies: tuple[str, ...],
+    contrasts: tuple[tuple[str, str], ...],
+    choice: PolicyChoice,
+    **options: Any,
+) -> None:
     """Rank policies on the same LOGS, and say whether any beats the logging policy."""
     found, notes = expand(map(_candidate, policies))
     choices = dict.fromkeys((source for _, source in found), choice)
@@ -45,7 +60,24 @@ def command(logs: str, policies: tuple[str, ...], choice: PolicyChoice, **option
                 choices[source] = replace(choices[source], **_unset(option))
     recipes = {source: Recipe(partial(chosen_policy, source, it)) for source, it in choices.items()}
     named = [Candidate(name or source, recipes[source]) for name, source in found]
-    answer(partial(compare, logs, Candidates(named, notes)), **options)
+    names = distinct([str(name) for name, _ in named])
+    pairs = [_pair(*contrast, names) for contrast in contrasts]
+
+    def run(**settings: Any) -> Comparison:
+        comparison = compare(logs, Candidates(named, notes), **settings)
+        for pair in pairs:
+            comparison = comparison.with_contrast(*pair)
+        return comparison
+
+    answer(run, **options)
+
+
+def _pair(name: str, other: str, names: list[str]) -> tuple[str, str | None]:
+    """Unless a candidate is called so, `logged` stands for the logs' own return."""
+    pair = name, None if other == "logged" and other not in names else other
+    if unknown := [it for it in pair if it is not None and it not in names]:
+        raise InputError(f"--contrast: no policy is called {unknown[0]!r}. Use {', '.join(names)}.")
+    return pair
 
 
 def _has_no_forms(source: str) -> bool:

@@ -44,6 +44,9 @@ evaluating_options = together(
         metavar="COLUMN",
         help="Give the value by this column of the initial observation: its name or number.",
     ),
+    click.option(
+        "--by-step", is_flag=True, help="Give the value so far at each step, with a band."
+    ),
     click.option("--sensitivity", is_flag=True, help="Bound the value under hidden confounding."),
     click.option(
         "--analysis",

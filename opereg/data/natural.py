@@ -25,9 +25,14 @@ from opereg.data.target import Target
 
 
 def natural_target(
-    at: Points, policy: AnyPolicy, behavior: AnyPolicy | None, shown: Array | None, seed: int
+    at: Points,
+    policy: AnyPolicy,
+    behavior: AnyPolicy | None,
+    logged: Array | None,
+    shown: Array | None,
+    seed: int,
 ) -> tuple[Target, Array]:
-    """As `target_at`. If the target is `relative`, logged propensities are of no use."""
+    """As `target_at`. If the target is `relative`, the `logged` log propensities are of no use."""
     logs = at.logs
     if logs.initial_observations is not None or policy.context.state:
         raise InputError(
@@ -50,7 +55,7 @@ def natural_target(
     for natural, column in zip(shown[columns >= 0], columns[columns >= 0], strict=True):
         everywhere = np.broadcast_to(natural, (len(rows), *natural.shape))
         origins[:, column] = tabulated(policy, at._replace(natural=everywhere))[0][rows, actions]
-    logger = _logger(at, behavior, labels, actions, columns)
+    logger = _logger(at, behavior, logged if len(shown) == 2 else None, labels, actions)
     reach = origins.any(axis=1) if logger is None else (origins * logger).sum(axis=1)
     with np.errstate(divide="ignore"):
         target = replace(target, log_probabilities=np.log(reach, dtype=float))
@@ -59,7 +64,7 @@ def natural_target(
 
 
 def _logger(
-    at: Points, behavior: AnyPolicy | None, labels: Array, actions: Array, columns: Array
+    at: Points, behavior: AnyPolicy | None, logged: Array | None, labels: Array, actions: Array
 ) -> Array | None:
     """(N, actions) pb of every action, if it is given, or follows from there being only two."""
     if isinstance(behavior, Policy) and at.shown is not None:
@@ -67,7 +72,7 @@ def _logger(
         table = given.probabilities(slice(None))
         own = positions(labels, column_labels(at.logs, behavior, table.shape[1], at.shown))
         return table[:, own] * (own >= 0)
-    if at.logs.log_propensities is None or len(labels) != 2 or len(columns) != 2:
+    if logged is None or len(labels) != 2:
         return None
-    taken = np.exp(at.logs.log_propensities[at.rows])[:, None]
+    taken = np.exp(logged[at.rows])[:, None]
     return np.where(actions[:, None] == np.arange(2), taken, 1 - taken)

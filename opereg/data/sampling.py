@@ -71,8 +71,10 @@ def sample_of(
     elif (own := logged_probabilities(at, policy)) is not None:
         target, actions = partial_target(at, own, None if by_slot is None else by_slot[rows])
     elif policy and policy.context.action:
-        target, actions = natural_target(at, policy, behavior, shown, seed)
-        logged = None if target.relative else logged
+        one = None if isinstance(behavior, Mapping) else behavior
+        target, actions = natural_target(at, policy, one, logged, shown, seed)
+        # The natural action is that of the row's own logger, so no mixture of them stands for it.
+        logged, loggers = None if target.relative else logged, None
     else:
         target, actions = target_at(at, policy, shown, seed)
     target = clocks.by_step(target) if clocks else target

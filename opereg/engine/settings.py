@@ -42,6 +42,7 @@ class Settings:
     risk: Any = field(default=False, metadata=_ANALYSIS)
     threshold: float | None = field(default=None, metadata=_ANALYSIS)
     by: Any = field(default=None, metadata=_ANALYSIS)
+    by_step: Any = field(default=False, metadata=_ANALYSIS)
     sensitivity: Any = field(default=False, metadata=_ANALYSIS)
     extras: bool = field(default=False, metadata=_ANALYSIS)
     analyses: Any = field(default=(), metadata=_ANALYSIS)

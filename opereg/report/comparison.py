@@ -1,8 +1,10 @@
 """Several policies' reports from one log, their differences, and which to choose."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -11,6 +13,7 @@ from opereg.base.checks import check_number
 from opereg.base.errors import InputError, import_extra
 from opereg.base.jsonable import jsonable
 from opereg.report.caution import merit, merits
+from opereg.report.contrast import Contrast, ratio_of
 from opereg.report.differences import Difference, check_paired, headline, simultaneous_level
 from opereg.report.display import Displayed
 from opereg.report.report import FORMAT_VERSION, Report, json_scalar
@@ -26,7 +29,6 @@ SHARED = (
     "seed",
     "n_episodes",
 )
-FIGURES = ("value", "stderr", "interval", "trusted")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,6 +41,7 @@ class Comparison(Displayed):
 
     reports: Mapping[str, Report]
     notes: tuple[str, ...] = ()
+    contrasts: tuple[Contrast, ...] = ()
 
     _view = "comparisons"
 
@@ -90,6 +93,21 @@ class Comparison(Displayed):
     def gain(self, name: str, other: str | None = None) -> Difference:
         """How much better `name` is: the `difference`, or its negative if lower is better."""
         return self.difference(name, other).gain
+
+    def contrast(self, name: str, other: str | None = None) -> Contrast:
+        """The `difference` with its own interval beside the simultaneous one, and the ratio."""
+        first, second = self[name], None if other is None else self[other]
+        return Contrast(
+            policy=str(name),
+            against=None if other is None else str(other),
+            difference=Difference.of(first, second, self.level),
+            simultaneous=self.difference(name, other),
+            ratio=ratio_of(first, second),
+        )
+
+    def with_contrast(self, name: str, other: str | None = None) -> Comparison:
+        """The same, with that contrast in its table, page and JSON."""
+        return replace(self, contrasts=(*self.contrasts, self.contrast(name, other)))
 
     def beats(self, name: str, other: str) -> bool:
         """Whether the logs show one candidate to be better than another."""
@@ -166,7 +184,7 @@ class Comparison(Displayed):
         if self.logged_return is not None:
             pairs = [*((name, None) for name in ranking), *pairs]
         found = {pair: self.difference(*pair) for pair in pairs}
-        differences = [{"policy": a, "against": b, **_figures(found[a, b])} for a, b in pairs]
+        differences = [{"policy": a, "against": b, **found[a, b].figures()} for a, b in pairs]
         answers = ("recommendation", "recommended", "ranking", "could_be_best", "improvements")
         return jsonable(
             {
@@ -174,7 +192,8 @@ class Comparison(Displayed):
                 **{key: getattr(self, key) for key in (*answers, "pair_level", "notes")},
                 **{key: shared[key] for key in (*SHARED, "logged_return")},
                 "differences": differences,
-                "gains": {a: _figures(found[a, b].gain) for a, b in pairs if b is None},
+                "gains": {a: found[a, b].gain.figures() for a, b in pairs if b is None},
+                "contrasts": [it.to_dict() for it in self.contrasts],
                 "policies": {name: self[name].to_dict() for name in self},
             },
             json_scalar,
@@ -201,10 +220,6 @@ class Comparison(Displayed):
             row |= {"improves": name in self.improvements, "could_be_best": name in best}
             rows.append(row)
         return import_extra("pandas", "pandas").DataFrame(rows).set_index("policy")
-
-
-def _figures(difference: Difference) -> dict[str, Any]:
-    return {key: getattr(difference, key) for key in FIGURES}
 
 
 def _either(names: list[str]) -> str:

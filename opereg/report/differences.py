@@ -6,10 +6,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
 
+from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.contracts.estimate import Estimate
 from opereg.report.report import Report
@@ -100,6 +102,9 @@ class Difference:
         """Whether the logs show that the first policy is better by more than `margin`."""
         return self.trusted and self.gain.interval[0] > margin + self.rounding
 
+    def figures(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in ("value", "stderr", "interval", "trusted")}
+
     def episodes_for(self, width: float) -> Sizing:
         """How many episodes would narrow the interval to `width`."""
         check_sizable(self.method)
@@ -172,21 +177,40 @@ def simultaneous_level(estimates: Sequence[Estimate], level: float, seed: int) -
     It is 2 Phi(c) - 1, where c is that quantile of max_ij |Z_i - Z_j| / sd(Z_i - Z_j), and Z is
     Gaussian with the covariance of the influence values. Unbounded intervals hold anyway.
     """
-    columns = [
-        it.influence - it.influence.mean()
-        for it in estimates
-        if math.isfinite(it.value + it.allowance + inference.standard_error(it))
-    ]
-    if len(columns) < 3:
+    if len(columns := _bounded(estimates)) < 3:
         return level
-    # A root of the covariance, in which near twins keep the digits of their difference.
-    root = np.asarray(np.linalg.qr(np.column_stack(columns), mode="r"))
-    draws = np.random.default_rng(seed).standard_normal((DRAWS, len(root))) @ root
+    root, draws = _gaussian(columns, seed)
     largest, pairs = np.zeros(DRAWS), 0
     for i in range(1, len(columns)):
         spreads = np.linalg.norm(root[:, :i] - root[:, [i]], axis=0)
         apart = np.flatnonzero(spreads > ROUNDING * np.linalg.norm(root[:, i]))
         scores = np.abs(draws[:, apart] - draws[:, [i]]) / spreads[apart]
         largest, pairs = np.maximum(largest, scores.max(axis=1, initial=0)), pairs + len(apart)
-    bonferroni = 1 - (1 - level) / max(pairs, 1)
+    return _level(largest, pairs, level)
+
+
+def band_level(estimates: Sequence[Estimate], level: float, seed: int) -> float:
+    """The same for the estimates' own intervals, from max_i |Z_i| / sd(Z_i)."""
+    if len(columns := [it for it in _bounded(estimates) if it.any()]) < 2:
+        return level
+    root, draws = _gaussian(columns, seed)
+    return _level(np.abs(draws / np.linalg.norm(root, axis=0)).max(axis=1), len(columns), level)
+
+
+def _bounded(estimates: Sequence[Estimate]) -> list[Array]:
+    return [
+        it.influence - it.influence.mean()
+        for it in estimates
+        if math.isfinite(it.value + it.allowance + inference.standard_error(it))
+    ]
+
+
+def _gaussian(columns: Sequence[Array], seed: int) -> tuple[Array, Array]:
+    """A root of the covariance, in which near twins keep the digits of their gap, and draws."""
+    root = np.asarray(np.linalg.qr(np.column_stack(columns), mode="r"))
+    return root, np.random.default_rng(seed).standard_normal((DRAWS, len(root))) @ root
+
+
+def _level(largest: Array, intervals: int, level: float) -> float:
+    bonferroni = 1 - (1 - level) / max(intervals, 1)
     return float(np.clip(2 * ndtr(np.quantile(largest, level)) - 1, level, bonferroni))

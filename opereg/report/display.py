@@ -33,8 +33,8 @@ class Displayed(Printed):
     def plot(self, kind: str | None = None, ax: Any = None) -> Any:
         """The matplotlib axes of one chart, or with no arguments a figure of all there are.
 
-        A report's `kind` is "estimates", "effective_size", "weights", "returns", "sensitivity" or
-        "subgroups", and a comparison's is "gains" or "values".
+        A report's `kind` is "estimates", "effective_size", "weights", "returns", "sensitivity",
+        "subgroups" or "by_step", and a comparison's is "gains", "values" or "by_step".
         """
         from opereg.views.plots import plot
 

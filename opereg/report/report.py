@@ -156,6 +156,10 @@ class Report(Displayed):
         return self.sections.get("subgroups")
 
     @property
+    def by_step(self) -> Any:
+        return self.sections.get("by-step")
+
+    @property
     def sensitivity(self) -> Any:
         return self.sections.get("sensitivity")
 

@@ -53,6 +53,7 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
             ("Improvements", ", ".join(comparison.improvements) or "none shown"),
             ("Gain", f"{gain} all hold together"),
         ]
+    rows += [("Contrast", "\n".join(it.lines())) for it in comparison.contrasts]
     estimand = f"expected return at gamma {first.gamma:g}, horizon {first.horizon}"
     rows += [
         (

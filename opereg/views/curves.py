@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from opereg.base.arrays import Array
+from opereg.report.comparison import Comparison
 from opereg.report.report import Report
 from opereg.stats.diagnostics import ENOUGH_EFFECTIVE
 from opereg.views.charts import COLOURS, Chart, limits, number, rule, set_axis
@@ -120,6 +121,50 @@ def returns(report: Report) -> Chart:
     return Chart(title, caption, draw)
 
 
+def by_step(result: Report | Comparison) -> Chart:
+    if isinstance(result, Report):
+        every = {result.policy: result}
+    else:
+        every = {name: result[name] for name in result.ranking}
+    title, first = "The value so far, step by step", next(iter(every.values()))
+    if first.by_step is None:
+        return Chart(title, "This was not asked for. Give --by-step, or by_step=True in Python.")
+    reports = dict([*every.items()][: len(SERIES)])
+    caption = (
+        "Where the reward is an event that ends the episode, this is the risk curve. Each band "
+        f"holds at all its steps at once, with {first.level * 100:g}% confidence."
+    )
+    if len(reports) < len(every):
+        caption += f" Only the best {len(SERIES)} policies are drawn."
+    if any(it.verdict == "unreliable" for each in reports.values() for it in each.by_step.points):
+        caption += " Unreliable estimates are left out."
+
+    def draw(ax: Axes) -> list[Artist]:
+        steps = np.array([0, *(it.steps for it in first.by_step.points)])
+        logged = np.array([0, *(it.logged_return for it in first.by_step.points)], float)
+        curves = {name: _so_far(report) for name, report in reports.items()}
+        set_axis(ax.xaxis, "Steps", (0, steps[-1]), integer=True)
+        set_axis(ax.yaxis, "Expected return so far", limits(np.vstack([*curves.values(), logged])))
+        keys = []
+        for (name, (values, low, high)), tone in zip(curves.items(), SERIES, strict=False):
+            keys += ax.plot(steps, values, ".-", label=name, color=COLOURS[tone], clip_on=False)
+            kept = np.isfinite(values)
+            _band(ax, name, steps[kept], low[kept], high[kept], 0.15, tone)
+        own = ax.plot(steps, logged, "--", label="the logging policy", color=COLOURS["muted"])
+        return [*keys, *own]
+
+    return Chart(title, caption, draw)
+
+
+def _so_far(report: Report) -> Array:
+    """(3, points + 1) the value and its band, from 0 steps on."""
+    rows = (
+        [math.nan] * 3 if it.verdict == "unreliable" else [it.value, *it.band]
+        for it in report.by_step.points
+    )
+    return np.transpose([[0.0] * 3, *rows])
+
+
 def sensitivity(report: Report) -> Chart:
     title, found = "What if the logs miss something", report.sensitivity
     if found is None:
@@ -154,9 +199,17 @@ def sensitivity(report: Report) -> Chart:
     return Chart(title, caption, draw)
 
 
-def _band(ax: Axes, label: str, x: Array, low: ArrayLike, high: ArrayLike, alpha: float) -> Artist:
+def _band(
+    ax: Axes,
+    label: str,
+    x: Array,
+    low: ArrayLike,
+    high: ArrayLike,
+    alpha: float,
+    tone: str = "main",
+) -> Artist:
     outline = np.append(x, x[::-1]), np.append(high, np.flip(low)).clip(*ax.get_ylim())
-    return ax.fill(*outline, label=label, facecolor=COLOURS["main"], alpha=alpha)[0]
+    return ax.fill(*outline, label=label, facecolor=COLOURS[tone], alpha=alpha)[0]
 
 
 def _why_not(report: Report, name: str) -> str:

@@ -23,7 +23,7 @@ MEANINGS = {
     "caution": "Weigh these doubts before you act on the numbers.",
     "unreliable": "Do not act on these numbers.",
 }
-CHARTED = ("risk", "sensitivity", "subgroups")
+CHARTED = ("risk", "sensitivity", "subgroups", "by-step")
 """The analyses that have a chart. Any other is shown as its lines."""
 NOTHING_LOADS = "default-src 'none'; style-src 'unsafe-inline'"
 
@@ -84,7 +84,8 @@ def _of_report(report: Report) -> Content:
         advice = f"{report.policy} would earn about {value}.", ""
     header = _header(title, advice, report, _verdict(report), _tiles(report, alone))
     basis = _basis(terminal.basis(report))
-    return Content(title, [header, _section(forests.estimates(report)), *_details(report), basis])
+    values = _section(forests.estimates(report)), *_by_step(report, report)
+    return Content(title, [header, *values, *_details(report), basis])
 
 
 def _of_comparison(comparison: Comparison) -> Content:
@@ -96,12 +97,17 @@ def _of_comparison(comparison: Comparison) -> Content:
         _header(title, _advice(comparison), comparison.first, verdict),
         _section(forests.gains(comparison)),
         _section(forests.values(comparison)),
+        *_by_step(comparison, comparison.first),
         tag("div.part", tag("p.kicker", f"A closer look at the {role} policy"), tag("h2", name)),
         *_details(comparison[name]),
         *_risks(comparison),
         _basis(comparison_views.facts(comparison)),
     ]
     return Content(title, parts)
+
+
+def _by_step(result: Report | Comparison, first: Report) -> list[Element]:
+    return [_section(curves.by_step(result))] if first.by_step else []
 
 
 def _advice(comparison: Comparison) -> tuple[str, str]:

@@ -22,10 +22,12 @@ OF_REPORT: Mapping[str, Callable[[Any], Chart]] = {
     "returns": curves.returns,
     "sensitivity": curves.sensitivity,
     "subgroups": forests.subgroups,
+    "by_step": curves.by_step,
 }
 OF_COMPARISON: Mapping[str, Callable[[Any], Chart]] = {
     "gains": forests.gains,
     "values": forests.values,
+    "by_step": curves.by_step,
 }
 NAME_WIDTH = 32
 

@@ -4,6 +4,7 @@ from opereg import Spec, hookimpl
 
 _ANALYSES = {
     "risk": ("risk:RiskAnalysis", "Quantiles and CVaR of the return"),
+    "by-step": ("by_step:ByStepAnalysis", "The value so far at each step, with a band"),
     "subgroups": ("subgroups:SubgroupAnalysis", "The value by group of initial states"),
     "sensitivity": ("sensitivity:SensitivityAnalysis", "Bounds under hidden confounding"),
     "bounds": ("bounds:BoundsEstimator", "Efficiency bounds"),

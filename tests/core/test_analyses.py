@@ -75,7 +75,7 @@ def test_a_bad_analysis_is_refused(settings, message):
         opereg.evaluate(mdp.sampled_logs(), mdp.TARGET, **settings)
 
 
-@parametrize_with_checks(analyses=["risk", "subgroups", "sensitivity", "bounds", MeanQ])
+@parametrize_with_checks(analyses=["risk", "subgroups", "sensitivity", "bounds", "by-step", MeanQ])
 def test_conformance(check):
     check()
 
