@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from opereg.api.candidates import distinct, gather
+from opereg.api.candidates import Candidate, distinct, gather
 from opereg.api.evaluation import reports_of, with_extras
+from opereg.api.outcomes import Outcomes, about, check_same_policy
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
@@ -17,14 +19,25 @@ from opereg.engine.source import LogSource
 from opereg.io.policies import as_policy
 from opereg.report.comparison import Comparison
 from opereg.report.differences import check_paired
+from opereg.report.report import Report
 
 
-def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
+def compare(
+    logs: Any,
+    policies: Any,
+    *,
+    outcomes: str | Sequence[str] = (),
+    guardrails: Mapping[str, float] | None = None,
+    **settings: Any,
+) -> Comparison:
     """Evaluate several policies on the same logs, and say which of them is better.
 
     Args:
         logs: as for `opereg.evaluate`.
         policies: a dict of them by name, a list, or a folder or pattern of their files.
+        outcomes: columns of a table that hold further outcomes, each evaluated as the reward is.
+        guardrails: by such a column, the rise (positive) or fall (negative) from the logging
+            policy's value that a policy must be shown to stay within, to count as an improvement.
         settings: those of `opereg.evaluate`. The first estimator is the one compared, and
             `extras`, which can take far longer than the comparison, go to the `leader` alone.
 
@@ -33,22 +46,41 @@ def compare(logs: Any, policies: Any, **settings: Any) -> Comparison:
     """
     chosen, (found, notes) = Settings.of(settings), gather(policies)
     check_paired(chosen.interval, "a comparison")
+    further = Outcomes.of(outcomes, guardrails)
+    further.check(logs, chosen)
+    main = _problems(logs, found, further.settings(chosen))
+    others = {}
+    for name in further.names:
+        with about(name):
+            problems = _problems(logs, found, further.settings(chosen, name))
+            for ours, theirs in zip(problems, main, strict=True):
+                check_same_policy(ours, theirs)
+            others[name] = Comparison(_reports(found, problems))
+    reports = _reports(found, main)
+    comparison = Comparison(reports, tuple(notes), outcomes=others, guardrails=further.guardrails)
+    if not chosen.extras:
+        return comparison
+    leader = comparison.leader
+    extended = with_extras(reports[leader], main[list(reports).index(leader)])
+    return replace(comparison, reports=reports | {leader: extended})
+
+
+def _problems(logs: Any, found: Sequence[Candidate], chosen: Settings) -> list[Problem]:
+    """One for each candidate. A policy that is given twice has the same one twice."""
     sources = {id(source): _named(name, source) for name, source in found}
     shared = Memo() if len(sources) > 1 else None
     opened = LogSource.open(logs, chosen)
     problems = {key: Problem.of(opened, source, chosen, shared) for key, source in sources.items()}
-    by_source = dict(
-        zip(sources, reports_of([*map(Problem.afresh, problems.values())]), strict=True)
+    return [problems[id(source)] for _, source in found]
+
+
+def _reports(found: Sequence[Candidate], problems: list[Problem]) -> dict[str, Report]:
+    once = list(dict.fromkeys(problems))
+    made = dict(zip(once, reports_of([*map(Problem.afresh, once)]), strict=True))
+    names = distinct(
+        [name or made[it].policy for (name, _), it in zip(found, problems, strict=True)]
     )
-    names = distinct([name or by_source[id(source)].policy for name, source in found])
-    reports = {
-        name: replace(by_source[id(source)], policy=name)
-        for name, (_, source) in zip(names, found, strict=True)
-    }
-    if chosen.extras:
-        leader = Comparison(reports).leader
-        reports[leader] = with_extras(reports[leader], problems[id(found[names.index(leader)][1])])
-    return Comparison(reports, tuple(notes))
+    return {name: replace(made[it], policy=name) for name, it in zip(names, problems, strict=True)}
 
 
 def _named(name: str | None, source: Any) -> Any:

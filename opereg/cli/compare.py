@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,19 @@ from opereg.io.rules import is_rule
 from opereg.report.comparison import Comparison
 
 
+def _guardrails(_context: object, _option: object, items: tuple[str, ...]) -> dict[str, float]:
+    limits = {}
+    for item in items:
+        if not (match := re.fullmatch(r"(.+)=([-+](\d+\.?\d*|\.\d+)(e[-+]?\d+)?)", item)):
+            raise InputError(
+                f"--guardrail {item!r}: write COLUMN=+X to allow a rise of X, or COLUMN=-X a fall."
+            )
+        if match[1] in limits:
+            raise InputError(f"--guardrail {match[1]} is given twice. Keep one.")
+        limits[match[1]] = float(match[2])
+    return limits
+
+
 @click.command("compare", cls=DecidingCommand, context_settings={"show_default": True})
 @click.argument("logs")
 @click.option(
@@ -40,11 +54,28 @@ from opereg.report.comparison import Comparison
     metavar="A B",
     help="Give A minus B and A over B, with their own intervals. B may be logged; repeat for more.",
 )
+@click.option(
+    "--outcome",
+    "outcomes",
+    multiple=True,
+    metavar="COLUMN",
+    help="A further outcome in the table, to evaluate beside the reward; repeat for more.",
+)
+@click.option(
+    "--guardrail",
+    "guardrails",
+    multiple=True,
+    metavar="COLUMN=+X|-X",
+    callback=_guardrails,
+    help="An outcome that an improvement must be shown to raise, or lower, by less than X.",
+)
 @evaluating_options
 def command(
     logs: str,
     policies: tuple[str, ...],
     contrasts: tuple[tuple[str, str], ...],
+    outcomes: tuple[str, ...],
+    guardrails: dict[str, float],
     choice: PolicyChoice,
     **options: Any,
 ) -> None:
@@ -64,7 +95,9 @@ def command(
     pairs = [_pair(*contrast, names) for contrast in contrasts]
 
     def run(**settings: Any) -> Comparison:
-        comparison = compare(logs, Candidates(named, notes), **settings)
+        comparison = compare(
+            logs, Candidates(named, notes), outcomes=outcomes, guardrails=guardrails, **settings
+        )
         for pair in pairs:
             comparison = comparison.with_contrast(*pair)
         return comparison

@@ -58,11 +58,14 @@ def _gate_line(comparison: Comparison, passing: list[str], margin: float) -> str
     claim = f"shown to gain more than {margin:g} over the logging policy"
     if margin < 0:
         claim = f"shown to lose less than {-margin:g} against the logging policy"
+    claim += " within the guardrails" * bool(comparison.guardrails)
     name = comparison.leader if comparison.leader in passing or not passing else passing[0]
     gain = comparison.gain(name)
     evidence = f"The gain of {name} is {gain.interval[0]:.3g} to {gain.interval[1]:.3g}"
     if passing:
         doubt = ", and its verdict is caution" if comparison[name].verdict == "caution" else ""
         return f"Gate passed, as {claim}: {', '.join(passing)}. {evidence}{doubt}."
+    if held_back := comparison.held_back(margin):
+        return f"Gate failed.{held_back}"
     doubt = "" if gain.trusted else ", and its estimate is unreliable"
     return f"Gate failed: no policy is {claim}. {evidence}{doubt}."

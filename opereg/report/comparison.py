@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Any
@@ -16,6 +16,7 @@ from opereg.report.caution import merit, merits
 from opereg.report.contrast import Contrast, ratio_of
 from opereg.report.differences import Difference, check_paired, headline, simultaneous_level
 from opereg.report.display import Displayed
+from opereg.report.outcomes import holds, outcome_figures
 from opereg.report.report import FORMAT_VERSION, Report, json_scalar
 from opereg.report.wording import digits
 
@@ -37,11 +38,16 @@ class Comparison(Displayed):
 
     The intervals of all differences, between candidates and against the logging policy, hold
     together with probability `level`. No claim rests on an estimate whose verdict is unreliable.
+
+    `outcomes` holds the same policies' comparisons on further outcomes. `guardrails` gives, for
+    some of those, the rise (positive) or fall (negative) that an improvement must stay within.
     """
 
     reports: Mapping[str, Report]
     notes: tuple[str, ...] = ()
     contrasts: tuple[Contrast, ...] = ()
+    outcomes: Mapping[str, Comparison] = field(default_factory=dict, kw_only=True)
+    guardrails: Mapping[str, float] = field(default_factory=dict, kw_only=True)
 
     _view = "comparisons"
 
@@ -49,6 +55,12 @@ class Comparison(Displayed):
         check_paired(self.first.interval_method, "a comparison")
         if len({report.minimize for report in self.reports.values()}) > 1:
             raise InputError("only some of these reports minimize. Give all the same setting.")
+        guarded = (self.outcomes[outcome] for outcome in self.guardrails)
+        if self.guardrails and any(it.logged_return is None for it in (self, *guarded)):
+            raise InputError(
+                "a guardrail needs the logging policy's value, and the logs' episodes stop short "
+                "of the horizon. Give a horizon that they reach."
+            )
 
     def __getitem__(self, name: str) -> Report:
         return self.reports[self._name(name)]
@@ -135,9 +147,26 @@ class Comparison(Displayed):
         return [] if self.logged_return is None else self.improving_by(0)
 
     def improving_by(self, margin: float) -> list[str]:
-        """The candidates shown to beat the logging policy by more than `margin`."""
+        """The candidates shown to beat the logging policy by more than `margin`.
+
+        They are also shown to hold every guardrail.
+        """
         check_number("margin", margin)
-        return [name for name in self.ranking if self.difference(name).exceeds(margin)]
+        gaining = [name for name in self.ranking if self.difference(name).exceeds(margin)]
+        return [name for name in gaining if not self.unproven(name)]
+
+    def unproven(self, name: str) -> list[str]:
+        """The outcomes whose guardrails the policy is not shown to hold."""
+        limits = self.guardrails.items()
+        return [it for it, limit in limits if not holds(self.outcomes[it].difference(name), limit)]
+
+    def held_back(self, margin: float = 0) -> str:
+        """Sentences on the policies that gain more than `margin`, and that a guardrail stops."""
+        return "".join(
+            f" Policy {name} gains, but may not hold the guardrail on {', '.join(unproven)}."
+            for name in self.ranking
+            if (unproven := self.unproven(name)) and self.difference(name).exceeds(margin)
+        )
 
     @property
     def recommended(self) -> str | None:
@@ -156,8 +185,13 @@ class Comparison(Displayed):
     @property
     def recommendation(self) -> str:
         """What to do, in plain words."""
+        if (held_back := self.held_back()) and self.recommended is None:
+            return f"Keep the logging policy.{held_back}"
+        return self._advice() + held_back
+
+    def _advice(self) -> str:
         chosen, best = self.recommended, self.could_be_best
-        sole = len(best) == 1 < len(self)
+        sole = len(best) == 1 < len(self) and chosen in (None, *best)
         if self.logged_return is None:
             if chosen is None:
                 return "The logs cannot tell which policy is best."
@@ -168,7 +202,7 @@ class Comparison(Displayed):
         if chosen is not None:
             gain, interval, _ = digits(self.gain(chosen))
             answer = f"Choose {chosen}: it beats the logging policy by {gain} ({interval})."
-            if rivals := [name for name in best if name != chosen]:
+            if rivals := [name for name in best if name != chosen and not self.unproven(name)]:
                 return f"{answer} The logs cannot rule out that {_either(rivals)} is better still."
             return f"{answer} It also beats every other candidate." if sole else answer
         which = "any candidate" if len(self) > 1 else self.ranking[0]
@@ -194,6 +228,10 @@ class Comparison(Displayed):
                 "differences": differences,
                 "gains": {a: found[a, b].gain.figures() for a, b in pairs if b is None},
                 "contrasts": [it.to_dict() for it in self.contrasts],
+                "outcomes": {
+                    name: outcome_figures(it, self.guardrails.get(name))
+                    for name, it in self.outcomes.items()
+                },
                 "policies": {name: self[name].to_dict() for name in self},
             },
             json_scalar,
@@ -217,6 +255,7 @@ class Comparison(Displayed):
                     "gain_low": gain.interval[0],
                     "gain_high": gain.interval[1],
                 }
+            row |= {f"{outcome}_value": it[name].value for outcome, it in self.outcomes.items()}
             row |= {"improves": name in self.improvements, "could_be_best": name in best}
             rows.append(row)
         return import_extra("pandas", "pandas").DataFrame(rows).set_index("policy")

@@ -44,7 +44,8 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
     first, logged = comparison.first, comparison.logged_return
     rows = [("Could be best", ", ".join(comparison.could_be_best))]
     if comparison.leader != comparison.ranking[0]:
-        rows.append(("Order", "by estimate alone; the choice also weighs how sure each one is"))
+        weighed = "how sure each one is" + ", and the guardrails" * bool(comparison.guardrails)
+        rows.append(("Order", f"by estimate alone; the choice also weighs {weighed}"))
     if logged is not None:
         kind = f"{first.level * 100:g}% {first.interval_method}".removesuffix(" normal")
         side = "the drop from" if first.minimize else "over"
@@ -54,6 +55,7 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
             ("Gain", f"{gain} all hold together"),
         ]
     rows += [("Contrast", "\n".join(it.lines())) for it in comparison.contrasts]
+    rows += [row for outcome in comparison.outcomes for row in _outcome(comparison, outcome)]
     estimand = f"expected return at gamma {first.gamma:g}, horizon {first.horizon}"
     rows += [
         (
@@ -71,3 +73,24 @@ def facts(comparison: Comparison) -> list[tuple[str, str]]:
     rows += [("Doubt", f"{', '.join(names)}: {reason}") for reason, names in doubted.items()]
     shared = [it for it in first.notes if all(it in comparison[name].notes for name in comparison)]
     return rows + [("Note", note) for note in (*comparison.notes, *shared)]
+
+
+def _outcome(comparison: Comparison, outcome: str) -> list[tuple[str, str]]:
+    """A further outcome: the logging policy's value, then each policy's and its change."""
+    its, limit = comparison.outcomes[outcome], comparison.guardrails.get(outcome)
+    heading = outcome
+    if its.logged_return is not None:
+        heading += f", {its.logged_return:.4g} under the logging policy"
+    if limit is not None:
+        heading += f"; guardrail: a {'rise' if limit > 0 else 'fall'} of less than {abs(limit):g}"
+    rows = [("Outcome", heading)]
+    for name in comparison.ranking:
+        report = its[name]
+        line = "{}: {} ({})".format(name, *digits(report[report.estimator])[:2])
+        if its.logged_return is not None:
+            line += ", change {} ({})".format(*digits(its.difference(name))[:2])
+        line += f", {report.verdict}"
+        if limit is not None:
+            line += "; not shown to hold" if outcome in comparison.unproven(name) else "; holds"
+        rows.append(("", line if report.verdict == "reliable" else f"{line}. {report.reasons[0]}"))
+    return rows

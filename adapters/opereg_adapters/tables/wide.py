@@ -11,10 +11,10 @@ import pyarrow as pa
 from opereg import InputError
 from opereg.plugin import Array
 from opereg_adapters.tables.actions import read_actions
-from opereg_adapters.tables.columns import ROLES, Columns, find_columns, how_to_map, plain
+from opereg_adapters.tables.columns import ROLES, Columns, find_columns, how_to_map, mapped, plain
 from opereg_adapters.tables.sheet import Sheet
 from opereg_adapters.tables.spellings import is_text, matches
-from opereg_adapters.tables.stages import END_FLAGS, OF_AN_ACTION, SINGLE, Stages
+from opereg_adapters.tables.stages import END_FLAGS, NEXT, NUMBER, OF_AN_ACTION, SINGLE, Stages
 
 OF_AN_EPISODE = ("episode", "unit", "weight")
 
@@ -39,7 +39,12 @@ def lengthened(wide: Sheet, mapping: Mapping[str, str]) -> tuple[Sheet, Columns]
         role: steps.gathered(stages.roles[role]) for role in OF_AN_ACTION if role in stages.roles
     }
     roles |= _outcomes(steps, stages) | {"step": pa.array(steps.stage)}
-    kept = [column for column in range(len(wide.names)) if column not in stages.used]
+    every, ignored = list(range(len(wide.names))), mapping.get("ignore", "")
+    left_out = stages.used
+    if ignored != "*":
+        globs = mapping.pop("ignore", "").replace(NUMBER, "*").replace(NEXT, ",")
+        left_out |= {i for it in globs.split(",") for i in mapped(wide.names, every, "ignore", it)}
+    kept = [column for column in every if column not in left_out]
     if not mapping.get("episode") and "episode" not in (plain(wide.names[i]) for i in kept):
         roles["episode"] = pa.array(steps.row)
     titles = {role: role if role in END_FLAGS else mapping.get(role) or role for role in roles}
