@@ -45,11 +45,11 @@ class ByStep:
 
     def lines(self) -> list[str]:
         lines = [
-            f"after {it.steps}: {Figure(it.value, it.interval)}, "
-            f"band {it.band[0]:.4g} to {it.band[1]:.4g}, {it.verdict}"
+            f"after {it.steps}: {Figure(it.value, it.band)}, {it.verdict}"
+            + f". {it.reasons[0]}" * (it.verdict == "unreliable")
             for it in self.points
         ]
-        return [*lines, "The band holds at all these steps at once."]
+        return [*lines, "These intervals are a band, which holds at all steps at once."]
 
 
 @dataclass(frozen=True)

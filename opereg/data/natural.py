@@ -18,7 +18,7 @@ import numpy as np
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.data.asking import AnyPolicy, Points, tabulated, target_at
-from opereg.data.policies.actions import column_labels
+from opereg.data.policies.actions import column_labels, masks_for
 from opereg.data.policies.discrete import Policy
 from opereg.data.policies.labels import positions
 from opereg.data.target import Target
@@ -50,12 +50,18 @@ def natural_target(
         return replace(target, log_probabilities=np.zeros(len(actions))), actions
     policy, at = policy.with_names(logs.observation_names), at._replace(shown=shown)
     labels = column_labels(logs, policy, target.table.shape[1], shown)
-    rows, origins = np.arange(len(actions)), np.zeros((len(actions), len(labels)))
-    columns = positions(shown, labels)
-    for natural, column in zip(shown[columns >= 0], columns[columns >= 0], strict=True):
-        everywhere = np.broadcast_to(natural, (len(rows), *natural.shape))
-        origins[:, column] = tabulated(policy, at._replace(natural=everywhere))[0][rows, actions]
-    logger = _logger(at, behavior, logged if len(shown) == 2 else None, labels, actions)
+    among_shown = positions(labels, shown)
+    possible = _possible(at, policy, among_shown >= 0, len(actions))
+    rows, origins = np.arange(len(actions)), np.zeros(possible.shape)
+    for column in np.flatnonzero(possible.any(axis=0)):
+        natural = shown[among_shown[np.where(possible[:, column], column, actions)]]
+        table = tabulated(policy, at._replace(natural=natural))[0]
+        origins[:, column] = table[rows, actions] * possible[:, column]
+    logger = _given(at, behavior, labels)
+    if logger is None and logged is not None and possible.sum(axis=1).max() <= 2:
+        taken = np.exp(logged[at.rows])
+        logger = possible * (1 - taken[:, None])
+        logger[rows, actions] = taken
     reach = origins.any(axis=1) if logger is None else (origins * logger).sum(axis=1)
     with np.errstate(divide="ignore"):
         target = replace(target, log_probabilities=np.log(reach, dtype=float))
@@ -63,16 +69,18 @@ def natural_target(
     return replace(target, relative=not known, origins=None if known else origins), actions
 
 
-def _logger(
-    at: Points, behavior: AnyPolicy | None, logged: Array | None, labels: Array, actions: Array
-) -> Array | None:
-    """(N, actions) pb of every action, if it is given, or follows from there being only two."""
-    if isinstance(behavior, Policy) and at.shown is not None:
-        given = target_at(at, behavior, at.shown, 0)[0]
-        table = given.probabilities(slice(None))
-        own = positions(labels, column_labels(at.logs, behavior, table.shape[1], at.shown))
-        return table[:, own] * (own >= 0)
-    if logged is None or len(labels) != 2:
+def _possible(at: Points, policy: Policy, shown: Array, n: int) -> Array:
+    """(N, actions) what the natural action may be: one that the logs show, and is available."""
+    possible = np.tile(shown, (n, 1))
+    if (masks := masks_for(at.logs, policy, at.rows)) is not None:
+        possible[:, : masks.shape[1]] &= masks[:, : len(shown)]
+    return possible
+
+
+def _given(at: Points, behavior: AnyPolicy | None, labels: Array) -> Array | None:
+    """(N, actions) pb of each of `labels`, if the logging policy is given."""
+    if not isinstance(behavior, Policy) or at.shown is None:
         return None
-    taken = np.exp(logged[at.rows])[:, None]
-    return np.where(actions[:, None] == np.arange(2), taken, 1 - taken)
+    table = target_at(at, behavior, at.shown, 0)[0].probabilities(slice(None))
+    own = positions(labels, column_labels(at.logs, behavior, table.shape[1], at.shown))
+    return table[:, own] * (own >= 0)

@@ -11,7 +11,7 @@ import tiny_mdp as mdp
 from covering import covers
 from opereg.engine import subsample
 from opereg.io import blocks
-from simulated_studies import doses, logs_of, value_by_step
+from simulated_studies import doses, logs_of, trial, value_by_step
 
 AS_A_TABLE = np.array([mdp.BEHAVIOR[0, ::-1], [0.0, 1.0]])
 TRUTH = (mdp.true_q(target=AS_A_TABLE)[0] * AS_A_TABLE).sum(axis=1)[list(mdp.STARTS)].mean()
@@ -91,3 +91,14 @@ def test_what_cannot_work_is_refused():
         opereg.evaluate(mdp.exact_logs(), lambda seen, action, state: (action, action))
     with pytest.raises(opereg.InputError, match="chooses -1"):
         opereg.evaluate(mdp.exact_logs(), "action - 1")
+
+
+@pytest.mark.parametrize("known", [True, False])
+def test_only_available_actions_are_natural_ones(known):
+    """Each stage has two actions of its own, so a propensity gives the other's."""
+    logs = logs_of(trial(400, 0))
+    actions, stages = logs.actions + 2 * logs.steps, np.arange(4) // 2
+    logs = replace(logs, actions=actions, available=stages == logs.steps[:, None])
+    report = opereg.evaluate(logs if known else unknown(logs), "action if step == 0 else 3")
+    assert report.overlap.mean_ratio == pytest.approx(1, abs=0.05)
+    assert report.verdict == ("reliable" if known else "caution")
