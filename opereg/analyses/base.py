@@ -93,6 +93,7 @@ class Context:
         settings = replace(
             self.settings.plain(),
             behavior=self._problem.behavior or self.settings.behavior,
+            action_features=self._problem.features,
             columns=None,
             progress=False,
             **changes,

@@ -53,6 +53,8 @@ class SensitivityAnalysis(Analysis):
     def needs(self, sample: Sample) -> list[str | Need]:
         sample.census.require_whole_episodes()
         sample.target.require_menu()
+        if sample.target.features is not None:
+            raise InputError("it takes each action on its own. Leave out the action features.")
         if not sample.discrete:
             raise InputError(
                 "it bounds the odds of an action, which continuous ones do not have. Leave it out, "

@@ -38,6 +38,7 @@ def evaluate(
     ratio: Any = None,
     behavior: Any = None,
     censoring: Any = None,
+    action_features: Any = None,
     folds: int = 5,
     repeats: int = 1,
     level: float = 0.95,
@@ -75,6 +76,8 @@ def evaluate(
             By default the logged propensities, which are estimated where there are none.
         censoring: a learner or its name, or a scikit-learn classifier, for the probability that a
             log goes on and that an outcome is observed.
+        action_features: numbers that describe each discrete action, so that like ones share
+            strength: a table with a column `action`, a dict by action, or an (actions, d) array.
         folds: the number of folds in cross-fitting; 1 fits and scores on all episodes.
         repeats: the number of splits into folds to average over.
         level: the intervals' nominal coverage.

@@ -164,6 +164,8 @@ def _notes(problem: Problem, results: Mapping[str, Result], source: Any) -> Iter
             f"{registry.label('learner', problem.roles.learner('censoring'))}. That assumes that "
             "what is missing is missing at random given the logged history."
         )
+    if problem.features:
+        yield f"Learners saw each action as its {problem.features.values.shape[1]:,} features."
     if census.weighted:
         yield "Episodes count by their sampling weights, so the value is the weighted population's."
     if episodes.units is not None:

@@ -32,6 +32,9 @@ evaluating_options = together(
     click.option("--level", default=0.95, help="The intervals' coverage."),
     estimation_options,
     click.option("--censoring", metavar="LEARNER", help="The learner of who stays in the logs."),
+    click.option(
+        "--action-features", metavar="FILE", help="A table with a row of features for each action."
+    ),
     click.option("--risk", is_flag=True, help="Estimate quantiles and CVaR of the return too."),
     click.option(
         "--threshold",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,8 +20,15 @@ from opereg.base.arrays import (
 )
 from opereg.base.errors import InputError, StepError
 from opereg.base.memo import Memo
+from opereg.data.action_features import ActionFeatures, systematic_draws
 from opereg.data.episodes import episode_keys
-from opereg.data.policies.actions import action_columns, logged_masks, masks_for, numbering
+from opereg.data.policies.actions import (
+    action_columns,
+    column_labels,
+    logged_masks,
+    masks_for,
+    numbering,
+)
 from opereg.data.policies.columns import named
 from opereg.data.policies.continuous import ContinuousPolicy
 from opereg.data.policies.discrete import MOST_ACTIONS, SUM_TOLERANCE, Policy, checked_probabilities
@@ -95,7 +102,11 @@ class Points(NamedTuple):
 
 
 def target_at(
-    at: Points, policy: AnyPolicy | None, shown: Array | None, seed: int
+    at: Points,
+    policy: AnyPolicy | None,
+    shown: Array | None,
+    seed: int,
+    features: ActionFeatures | None = None,
 ) -> tuple[Target, Array]:
     """The target, and the logged actions in its terms. The whole logs have `shown` actions."""
     logs, at = at.logs, at._replace(shown=shown)
@@ -110,10 +121,13 @@ def target_at(
         if isinstance(policy, Policy) and policy.context.available:
             _check_masks(policy, at)
         check_policy(policy, logs, np.arange(logs.n_steps)[at.rows])
+    rng = np.random.default_rng([seed, *episode_keys(logs.episode_ids[:1]).tolist()])
     if isinstance(policy, ContinuousPolicy):
         actions = logs.actions.reshape(logs.n_steps, -1)[at.rows].astype(float)
-        rng = np.random.default_rng([seed, *episode_keys(logs.episode_ids[:1]).tolist()])
         return _with_form(_drawn(policy, at, actions, rng), at), actions
+    if features:
+        target = _among_features(policy, at, features, rng)
+        return target, features.values[target.items]
     if policy is None:
         table, rows = _logged_target(logs)[at.rows], np.arange(len(at.steps))
         depends_on = "observation" if _follows_states(table, at.observations) else "step"
@@ -265,6 +279,42 @@ def _drawn(
         log_probabilities=densities[: len(actions)] if has_density else None,
         depends_on=policy.depends_on,
         policy=policy,
+    )
+
+
+def _among_features(
+    policy: Policy | None, at: Points, features: ActionFeatures, rng: np.random.Generator
+) -> Target:
+    """A discrete target as draws of features, so that no table of all actions is ever held."""
+    logs, n, size = at.logs, len(at.steps), 4 * len(features.values)
+    if policy is None:
+        table = _logged_target(logs)[at.rows]
+        answers: Iterator[Any] = ((it, table[it]) for it in at.chunks(np.arange(n), size))
+    else:
+        answers = at.ask(policy, np.arange(n), size)
+    first = next(answers)
+    columns = action_columns(logs, policy, first[1].shape[1], at.shown)[at.rows]
+    rows = features.rows_of(column_labels(logs, policy, first[1].shape[1], at.shown))
+    draws, chances = np.empty((n, DRAWS), np.int32), np.empty(n)
+    for batch, probabilities in chain([first], answers):
+        if logs.available is not None:
+            acting = batch < len(columns)
+            check_available(at, policy, batch[acting], probabilities[acting])
+        draws[batch] = rows[systematic_draws(probabilities, DRAWS, rng)]
+        chances[batch] = probabilities[np.arange(len(batch)), columns.take(batch, mode="clip")]
+    draws = draws if np.any(draws != draws[:, :1]) else draws[:, :1].copy()
+    with np.errstate(divide="ignore"):
+        log_probabilities = np.log(chances[: len(columns)])
+    depends_on = policy.depends_on if policy else "step"
+    return Target(
+        table=np.full((1, draws.shape[1]), 1 / draws.shape[1]),
+        rows=np.zeros(n, np.uint8),
+        draws=draws,
+        features=features.values,
+        items=rows[columns],
+        log_probabilities=log_probabilities,
+        depends_on=depends_on if at.steps.any() else "observation",  # one step has no past
+        policy=None,
     )
 
 

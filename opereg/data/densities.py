@@ -12,11 +12,14 @@ POINT_MASS = 0.01
 """The share of actions on a bound that counts as a point mass."""
 SIGNIFICANT = 4.0
 """The standard errors by which weights must miss a point mass to count as wrong."""
+NO_PROPENSITIES = "with action features, propensities are not estimated. Log them"
 
 
 def why_no_ratio(sample: Sample) -> str | None:
     """The reason that action ratios cannot be formed, or None if they can."""
     draws = sample.target.draws
+    if sample.target.features is not None:
+        return NO_PROPENSITIES if sample.log_propensities is None else None
     if draws is None or sample.target.relative:
         return None
     return sample.remember(why_no_ratio, lambda: _why(sample, draws))

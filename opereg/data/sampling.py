@@ -11,6 +11,7 @@ import numpy as np
 from opereg.base.arrays import Array, concatenate, count, subset
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
+from opereg.data.action_features import ActionFeatures
 from opereg.data.asking import AnyPolicy, Points, as_logged, target_at
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
@@ -38,6 +39,7 @@ def sample_of(
     logs: Trajectories,
     shared: Memo | None = None,
     clocks: Clocks | None = None,
+    features: ActionFeatures | None = None,
 ) -> Sample:
     """The sample of any block of the logs.
 
@@ -76,13 +78,18 @@ def sample_of(
         # The natural action is that of the row's own logger, so no mixture of them stands for it.
         logged, loggers = None if target.relative else logged, None
     else:
-        target, actions = target_at(at, policy, shown, seed)
+        target, actions = target_at(at, policy, shown, seed, features)
+    if features and target.features is None:
+        raise InputError(
+            "action features need the target's probability of every action, which slates, "
+            "target_propensity and a policy of the natural action do not give. Leave them out."
+        )
     target = clocks.by_step(target) if clocks else target
     if logs.masked and not _has_own_mask(policy):  # the logger saw them, so they may confound
         masks, target = np.asarray(logs.available)[rows], replace(target, policy=None)
         if census.horizon > 1 or masks.shape[1] <= MOST_FLAGS:
             timeless = timeless, masks
-        elif target.depends_on == "observation":  # the state no longer settles its choice
+        elif target.depends_on == "observation" and not features:  # states no longer settle it
             target = replace(target, depends_on="step")
     # Policies may number the actions differently, and only those that agree can share work.
     numbering = shared and (target.table.shape[1] * logs.discrete, hash(actions.tobytes()))

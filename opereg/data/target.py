@@ -22,6 +22,8 @@ class Target:
     Attributes:
         table, rows: the probabilities at a point are table[rows[point]].
         draws: (M, k, d) the menus of continuous actions, or None.
+        features, items: with (A, d) action features, discrete actions count as continuous ones.
+            `draws` are then (M, k) rows of the features, and `items` the (N,) logged rows.
         log_probabilities: (N,) log pe(a_t | s_t) of each logged action, or None without a density.
         depends_on: "observation", "step" or "history".
         policy: the target itself, unless the logs carry only its probabilities, or its masks.
@@ -41,6 +43,8 @@ class Target:
     table: Array
     rows: Array
     draws: Array | None = None
+    features: Array | None = None
+    items: Array | None = None
     log_probabilities: Array | None
     depends_on: str
     policy: Policy | ContinuousPolicy | None
@@ -72,7 +76,9 @@ class Target:
 
     def menu(self, points: Array | slice) -> Array:
         """(len(points), k, d) continuous actions, or (1, k) discrete ones as column numbers."""
-        return np.arange(self.table.shape[1])[None] if self.draws is None else self.draws[points]
+        if self.draws is None:
+            return np.arange(self.table.shape[1])[None]
+        return self.draws[points] if self.features is None else self.features[self.draws[points]]
 
     def mean(self, values: Array, points: Array | slice) -> Array:
         """(len(points), ...) the mean of (len(points), k, ...) values over each menu."""
@@ -91,6 +97,7 @@ class Target:
         return replace(
             self,
             rows=self.rows[points],
+            items=None if self.items is None else self.items[rows],
             slot_ratios=None if self.slot_ratios is None else self.slot_ratios[rows],
             origins=None if self.origins is None else self.origins[rows],
             draws=None if self.draws is None else self.draws[points],

@@ -119,6 +119,7 @@ def point_mass(sample: Sample, actions: Any) -> Target:
         table=np.eye(sample.n_actions if sample.discrete else 1),
         rows=given if sample.discrete else np.zeros(len(given), int),
         draws=None if sample.discrete else given[:, None],
+        features=None,
         log_probabilities=np.where(same, 0.0, -np.inf),
     )
 

@@ -13,10 +13,12 @@ import numpy as np
 from opereg.base.arrays import Array
 from opereg.base.errors import InputError
 from opereg.base.memo import Memo
+from opereg.data.action_features import ActionFeatures
 from opereg.data.asking import AnyPolicy
 from opereg.data.census import Census
 from opereg.data.clocks import Clocks
 from opereg.data.estimand import Estimand
+from opereg.data.leaks import check_leaks
 from opereg.data.partial_targets import UniformSlots
 from opereg.data.policies.continuous import MISMATCH, ContinuousPolicy
 from opereg.data.policies.discrete import Policy, Uniform
@@ -29,6 +31,7 @@ from opereg.data.trajectories import Trajectories
 from opereg.engine.roles import LOGGED_BEHAVIOR, Roles, is_learner
 from opereg.engine.settings import Settings
 from opereg.engine.source import LogSource, quietly
+from opereg.io.action_features import as_action_features
 from opereg.io.derived import with_mask
 from opereg.io.policies import as_policy
 
@@ -67,7 +70,8 @@ class Problem:
     ) -> Problem:
         if isinstance(target := _policy(policy, source), LoggingPolicy):
             # Its propensities count as 1, so no model of them applies, nor work shared with others.
-            return cls(source, replace(settings, behavior=None), target, None)
+            return cls(source, replace(settings, behavior=None, action_features=None), target, None)
+        check_leaks(source.subsample)
         if target and target.context.action:  # its sample may do without the logged propensities
             shared = None
         known = None if is_learner(settings.behavior) else settings.behavior
@@ -84,6 +88,8 @@ class Problem:
     def census(self) -> Census:
         episodes, (gamma, horizon) = self.source.episodes, self.estimand[:2]
         census = Census.of(episodes, gamma, horizon, used_finals(episodes, self.policy, horizon))
+        if features := self.features:
+            census = replace(census, action_range=features.range_of(episodes.known_actions))
         return replace(census, minimize=bool(self.settings.minimize))
 
     @property
@@ -130,6 +136,15 @@ class Problem:
         return self._memo.get((source, self.staying), lambda: replace(self, source=source))
 
     @cached_property
+    def features(self) -> ActionFeatures | None:
+        given, known = self.settings.action_features, self.source.episodes.known_actions
+        if given is None or isinstance(given, ActionFeatures):
+            return given
+        return as_action_features(
+            given, known, (self.settings.columns or {}).get("action", "action")
+        )
+
+    @cached_property
     def _clocks(self) -> Clocks | None:
         finite = 1 < self.census.horizon < math.inf
         return Clocks.of(*as_seen(self.source.subsample, self.policy)) if finite else None
@@ -139,7 +154,15 @@ class Problem:
         """All that a worker needs to turn a block into its sample."""
         shown, seed = self.source.episodes.known_actions, self.settings.seed
         policies = self.policy, self.behavior
-        return partial(sample_of, self.census, *policies, shown, seed, clocks=self._clocks)
+        return partial(
+            sample_of,
+            self.census,
+            *policies,
+            shown,
+            seed,
+            clocks=self._clocks,
+            features=self.features,
+        )
 
     def _sample_of(self, logs: Trajectories) -> Sample:
         shared = self.shared and self.shared.get(logs, Memo)

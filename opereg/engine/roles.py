@@ -10,7 +10,7 @@ from opereg.base.errors import InputError
 from opereg.components import registry
 from opereg.contracts.components import Consumer, Need
 from opereg.contracts.tags import Tags
-from opereg.data.densities import why_no_ratio
+from opereg.data.densities import NO_PROPENSITIES, why_no_ratio
 from opereg.data.sample import Sample
 from opereg.io.policies import as_values
 
@@ -137,6 +137,8 @@ class Roles:
                 )
             if role == "behavior" and name not in KNOWN_BEHAVIORS:
                 self._sample.target.require_menu()
+                if self._sample.target.features is not None:
+                    raise InputError(f"{NO_PROPENSITIES}, and leave behavior unset.")
             relative = role == "behavior" and self._sample.target.relative
             if relative and not Tags.of(learner).relative:
                 raise InputError(

@@ -34,6 +34,7 @@ class Settings:
     ratio: Any = None
     behavior: Any = None
     censoring: Any = None
+    action_features: Any = None
     folds: int = 5
     repeats: int = 1
     level: float = 0.95

@@ -12,7 +12,7 @@ from opereg.plugin import files_of
 from opereg_adapters.tables.kinds import OTHER_ARCHIVES, kind_of
 
 if TYPE_CHECKING:
-    from opereg.plugin import Spans, Split
+    from opereg.plugin import Array, Spans, Split
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,11 @@ class Table:
         from opereg_adapters.tables.frames import to_frame
 
         return to_frame(logs)
+
+    def action_features(self, source: Any, id_name: str) -> tuple[Array, Array]:
+        from opereg_adapters.tables.action_features import read_action_features
+
+        return read_action_features(source, id_name)
 
     def split(self, spans: Spans, columns: Mapping[str, str], size: int) -> Split:
         from opereg_adapters.tables.blocks import split

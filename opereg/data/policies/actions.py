@@ -67,16 +67,16 @@ def action_columns(
     A block of a log may lack an action, so it needs the whole log's `shown` ones.
     """
     name = f"policy {policy.name}" if policy else "the logged target"
-    labels = column_labels(logs, policy, width, logs.actions if shown is None else shown)
+    labels = column_labels(logs, policy, width, shown)
     listed = show_actions(labels)
     if len(labels) != width:
         raise InputError(
             f"{name} gives {width} probabilities, but the actions are {listed}. Give one for each."
         )
     # Matching as text lets the column header "2" name the action 2.
-    column = {text: index for index, text in enumerate(_texts(labels))}
+    column = {text: index for index, text in enumerate(texts(labels))}
     positions, codes = distinct(logs.actions)
-    columns = np.array([column.get(text, -1) for text in _texts(logs.actions[positions])])[codes]
+    columns = np.array([column.get(text, -1) for text in texts(logs.actions[positions])])[codes]
     if columns.min() < 0:
         row = int(columns.argmin())
         advice = "Give it a probability for every logged action."
@@ -129,8 +129,8 @@ def masks_for(logs: Trajectories, policy: BasePolicy | None, rows: Array | slice
     logged = np.arange(masks.shape[1]) if logs.action_labels is None else logs.action_labels
     if own is None or np.array_equal(own, logged):
         return masks
-    column = {text: index for index, text in enumerate(_texts(logged))}
-    columns = np.array([column.get(text, -1) for text in _texts(np.asarray(own))])
+    column = {text: index for index, text in enumerate(texts(logged))}
+    columns = np.array([column.get(text, -1) for text in texts(np.asarray(own))])
     return masks[:, columns] & (columns >= 0)
 
 
@@ -160,7 +160,11 @@ def first_output(logs: Trajectories, policy: Policy) -> Any:
     return policy.output(*first, history.with_natural(logs.actions[:1]), masks)
 
 
-def column_labels(logs: Trajectories, policy: Policy | None, width: int, shown: Array) -> Array:
+def column_labels(
+    logs: Trajectories, policy: Policy | None, width: int, shown: Array | None
+) -> Array:
+    """The action that each of a policy's `width` columns stands for."""
+    shown = logs.actions if shown is None else shown
     """The action that each of a policy's `width` columns stands for."""
     own = policy.action_labels if policy else None
     labels = logs.action_labels if own is None else np.asarray(own)
@@ -195,6 +199,7 @@ def _starts(actions: Array) -> Array:
     return np.minimum(actions.min(axis=0), 0).astype(np.int64)
 
 
-def _texts(actions: Array) -> list[str]:
+def texts(actions: Array) -> list[str]:
+    """What discrete actions are matched by."""
     rows = (actions.astype(int) if actions.dtype == bool else actions).reshape(len(actions), -1)
     return [",".join(map(str, row)) for row in rows.tolist()]

@@ -38,17 +38,20 @@ class PooledDRL:
         return ("pooled_q",)
 
     def estimate(self, sample: Sample, nuisances: Nuisances) -> Estimate:
-        pooled: PooledValues = nuisances["pooled_q"]
-        estimate = replace(
-            mean_score(sample, pooled.terms, pooled),
-            allowance=math.inf if pooled.drift else 0.0,
-            sizes_by_step=pooled.sizes,
-            approximate=pooled.approximate,
-            findings=(DRIFTING,) if pooled.drift else (UNCHECKED,) * pooled.approximate,
-            diagnostics=((DRIFT, pooled.drift_z),),
-        )
-        coverage = pooled.rare, pooled.unseen, pooled.novel
-        return with_support(estimate, sample, pooled, pooled.weights, *coverage)
+        return pooled_estimate(sample, nuisances["pooled_q"])
+
+
+def pooled_estimate(sample: Sample, pooled: PooledValues) -> Estimate:
+    estimate = replace(
+        mean_score(sample, pooled.terms, pooled),
+        allowance=math.inf if pooled.drift else 0.0,
+        sizes_by_step=pooled.sizes,
+        approximate=pooled.approximate,
+        findings=(DRIFTING,) if pooled.drift else (UNCHECKED,) * pooled.approximate,
+        diagnostics=((DRIFT, pooled.drift_z),),
+    )
+    coverage = pooled.rare, pooled.unseen, pooled.novel
+    return with_support(estimate, sample, pooled, pooled.weights, *coverage)
 
 
 def require_transitions(sample: Sample) -> None:

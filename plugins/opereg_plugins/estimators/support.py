@@ -87,7 +87,9 @@ def _choices(sample: Sample) -> tuple[Array, Array]:
         return np.bincount(sample.actions, sample.outcome_factors, sample.n_actions), wanted
     margin = MARGIN * (bounds[1] - bounds[0])
     low, high = bounds[0] - margin, bounds[1] + margin
-    outside = ((target.draws < low) | (target.draws > high)).any(axis=2)
+    actions = target.draws if target.features is None else target.features
+    outside = np.any((actions < low) | (actions > high), axis=-1)
+    outside = outside if target.features is None else outside[target.draws]
     wanted = np.column_stack([np.sum(~outside, axis=1), np.sum(outside, axis=1)])
     return np.array([sample.n_steps, 0]), wanted.sum(
         axis=0

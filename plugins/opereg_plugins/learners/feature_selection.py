@@ -29,6 +29,8 @@ MOST_ROWS = 12_000
 """The transitions that the choice is made on, so that its cost does not grow with the logs."""
 MOST_CODES = 2**21
 """Or fewer, so that those times the actions are at most this many."""
+FEATURED_ROWS = 4000
+"""Or with action features, whose classes are all wide, this many."""
 RIDGES = (1e-3, 3e-2, 1.0, 100.0)
 INITIAL_RBF, MOST_RBF, ROWS_PER_FEATURE = 48, 190, 40
 RATIO_RBF = 64
@@ -44,7 +46,9 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
     usable = (sample.transitions | (sample.steps + 1 == sample.horizon)) & (
         sample.residual_factors > 0
     )
-    rows = at_random(sample, usable, min(MOST_ROWS, MOST_CODES // sample.n_actions), seed)
+    featured = sample.target.features is not None
+    most = FEATURED_ROWS if featured else min(MOST_ROWS, MOST_CODES // sample.n_actions)
+    rows = at_random(sample, usable, most, seed)
     points = draw_values(inputs.of_block(sample), sample, seed)
     linear, quadratic = Basis(points.shape[1]), quadratic_basis(points)
     plain, curved = (action_code(sample, shape, seed) for shape in ("linear", "quadratic"))
@@ -63,6 +67,8 @@ def tuned_features(sample: Sample, inputs: Encoding, seed: int) -> Features:
         # noise of the rest would hide a curve in one input.
         candidates.insert(2, candidate(additive, room=_bilinear(linear, plain)))
         candidates.insert(1, candidate(additive, plain, room=0))
+    if featured:  # a target that matches actions to states earns by their products, however weak
+        candidates[0] = candidate(linear, plain)
     polynomials = len(candidates)
     room = MOST_INTERACTIONS // max(plain.size, 1) - quadratic.ends[-1]
     n_rbf = min(MOST_RBF, sample.n_steps // (ROWS_PER_FEATURE * min(plain.size + 1, 4)))

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from opereg import Estimate, InputError, Sample
 from opereg.plugin import FEWEST_EFFECTIVE, Tags
+from opereg_plugins.estimators.auto.by_features import ByFeatures
 from opereg_plugins.estimators.auto.memory import LAGS
 from opereg_plugins.estimators.auto.shrinkage import ShrunkDR
 from opereg_plugins.estimators.doubly_robust import DoubleRL, WeightedDoublyRobust
@@ -25,6 +26,7 @@ BUILT_IN: dict[str, Any] = {
 }
 """From the one that assumes most to the one that assumes least."""
 FOR_SLATES: dict[str, Any] = {"pseudo-inverse": PseudoInverse()}
+FOR_FEATURES: dict[str, Any] = {"by-features": ByFeatures()}
 
 
 class Candidate(NamedTuple):
@@ -66,6 +68,8 @@ def usable(sample: Sample, check: Callable[[Any], object]) -> Mapping[str, Any]:
         raise refusals[0] if sample.horizon == math.inf else refusals[-1]
     if sample.horizon == 1:  # one step has no dynamics, so no assumption buys precision
         known = able[-1][0] == "wdr" and sample.log_propensities is not None
+        if sample.target.features is not None and "drl-pooled" in dict(able):
+            return ({"wdr": ShrunkDR()} if known else {}) | FOR_FEATURES
         return {"wdr": ShrunkDR()} if known else dict(able[-1:])
     pooling = [it for it in able if it[1].tags.fixed_dynamics]
     stepwise = able[len(pooling) :]

@@ -11,7 +11,13 @@ from opereg import Census, Estimate, InputError, Need, Sample
 from opereg.components import registry
 from opereg.plugin import Tags, why_no_ratio
 from opereg_plugins.estimators.auto import second_opinions
-from opereg_plugins.estimators.auto.candidates import BUILT_IN, FOR_SLATES, Candidate, usable
+from opereg_plugins.estimators.auto.candidates import (
+    BUILT_IN,
+    FOR_FEATURES,
+    FOR_SLATES,
+    Candidate,
+    usable,
+)
 from opereg_plugins.estimators.auto.memory import LAGS, Memory
 from opereg_plugins.estimators.auto.repair import (
     REPAIR,
@@ -101,9 +107,11 @@ class Auto:
             )
             return unbounded_if_unseen(chosen, census)
         drifts, candidates = any(it.found("drift") for it in estimates.values()), []
-        for name, estimator in (
-            BUILT_IN | FOR_SLATES | _named("estimator", self.estimators)
-        ).items():
+        known = BUILT_IN | FOR_SLATES | FOR_FEATURES | _named("estimator", self.estimators)
+        for name, why in second_opinions.dismissed(estimates).items():
+            remarks = [*remarks, f"not {name}: {why}"]
+            del known[name]
+        for name, estimator in known.items():
             if estimate := estimates.get(name):
                 tags = Tags.of(estimator)
                 if drifts and tags.fixed_dynamics:  # another part may have seen it first

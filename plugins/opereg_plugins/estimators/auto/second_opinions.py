@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from opereg import Estimate, InputError, Sample
-from opereg.plugin import ENOUGH_EFFECTIVE, Finding, Tags, interval, why_no_ratio
+from opereg.plugin import ENOUGH_EFFECTIVE, FEWEST_EFFECTIVE, Finding, Tags, interval, why_no_ratio
 from opereg_plugins.estimators.auto.distance import far, unlike
 from opereg_plugins.estimators.auto.memory import LAGS
 from opereg_plugins.estimators.auto.nearby import Nearby
@@ -51,6 +51,8 @@ def simulation(sample: Sample, check: Callable[[Any], object]) -> dict[str, Any]
 
     If the Markov assumption is in doubt, action ratios have their say where a lag spans an episode.
     """
+    if sample.target.features is not None:  # a rollout has no policy over features to ask
+        return {}
     if not unlike(sample) or _recurring(sample) or not (far(sample) or is_exact(sample)):
         return {}
     if not _can_run(Simulated(), check):
@@ -66,7 +68,8 @@ def parts(
 ) -> dict[str, Any]:
     """A model that is in doubt and a candidate that looks back; on one step, nearby rewards."""
     if not far(sample):
-        return {"nearby": Nearby()} if sample.horizon == 1 and why_no_ratio(sample) else {}
+        unchecked = sample.horizon == 1 and why_no_ratio(sample) and "by-features" not in candidates
+        return {"nearby": Nearby()} if unchecked else {}
     near = [it for it in candidates.values() if it.tags.markov and it.tags.lag <= LOOK_BACK]
     rough = Simulated(rough=True)
     guess = {"guess": rough} if not _recurring(sample) and _can_run(rough, check) else {}
@@ -77,6 +80,17 @@ def remarks(opinions: Mapping[str, Estimate]) -> list[str]:
     """What the `parts` have against the assumptions of every candidate."""
     hidden = "guess" in opinions and opinions["guess"].found(HIDDEN.code)
     return ["a fitted model shows hidden state"] * hidden
+
+
+def dismissed(estimates: Mapping[str, Estimate]) -> dict[str, str]:
+    """Of the estimates from action features and from action ratios, any that is out, and why."""
+    own, weighted = estimates.get("by-features"), estimates.get("wdr")
+    if not (own and weighted):
+        return {}
+    if (weighted.effective_size or 0) < FEWEST_EFFECTIVE:
+        return {"wdr": "its weights rest on too few episodes"}
+    contradicted = differ(own, weighted, CONTRADICTION)
+    return {"by-features": "the action ratios contradict it"} if contradicted else {}
 
 
 def weigh(estimate: Estimate, opinions: Mapping[str, Estimate], drifts: bool) -> Estimate:

@@ -77,7 +77,8 @@ def weighing(sample: Sample) -> Literal["own", "mixture", "estimated"]:
     stands_in = reach.takes and not reach.holes and sample.horizon == 1
     if (known or stands_in) and _one_population(sample):
         return "mixture"
-    return "estimated" if (reach.takes or reach.holes) and not sample.target.partial else "own"
+    estimable = not sample.target.partial and sample.target.features is None
+    return "estimated" if (reach.takes or reach.holes) and estimable else "own"
 
 
 class _Reach(NamedTuple):

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import Literal
 
 import numpy as np
@@ -45,6 +47,10 @@ class ActionCode:
 
     def expected(self, sample: Sample, points: Array) -> Array:
         """(n, c) the mean code under the target."""
+        if (features := sample.target.features) is not None:  # each action is coded once
+            items, draws = np.unique(np.asarray(sample.target.draws)[points], return_inverse=True)
+            codes, draws = self.of(features[items]), draws.reshape(len(points), sample.n_actions)
+            return reduce(add, (codes[draw] for draw in draws.T)) / sample.n_actions
         codes = self.of(sample.target.menu(points))
         if len(codes) == 1:
             return sample.target.probabilities(points) @ codes[0]

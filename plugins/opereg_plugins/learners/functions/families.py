@@ -187,7 +187,9 @@ def under_target(
     limits: Any = (-np.inf, np.inf),
 ) -> Array:
     """(n,) the target's mean of a fitted function, kept within `limits`, at the points' states."""
-    size, means = max(MENU_NUMBERS // sample.n_actions, 1), np.empty(len(points))
+    features = sample.target.features  # their codes may hold every product of two
+    numbers = sample.n_actions * (1 if features is None else min(features.shape[1] ** 2, 256))
+    size, means = max(MENU_NUMBERS // numbers, 1), np.empty(len(points))
     for start in range(0, len(points), size):
         some = slice(start, start + size)
         values = family.predict(parameters, states[some], sample.target.menu(points[some]))

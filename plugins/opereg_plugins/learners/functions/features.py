@@ -164,6 +164,8 @@ class Features(Family):
 
     def following(self, sample: Sample, rows: Array) -> Array:
         """(n, d) F(s'), as `Sample.at_next` gives it."""
+        if not np.any(sample.successors[rows] >= 0):
+            return np.zeros((len(rows), len(self.one)))
         ahead = self.expected(sample, sample.successors[rows])
         ahead[sample.successors[rows] < 0] = 0
         return ahead
