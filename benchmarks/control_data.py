@@ -20,8 +20,8 @@ from opereg.components.registry import component
 from opereg_plugins.environments.control.staged import Staged
 
 SETS = {
-    "tuning": ("hopper", "half-cheetah", "lunar-lander", "breakout"),
-    "held-back": ("ant", "acrobot"),
+    "tuning": ("hopper", "half-cheetah", "lunar-lander", "breakout", "ant"),
+    "held-back": ("walker", "acrobot"),
 }
 KINDS = ("single", "replay")
 STEPS = 100_000

@@ -46,6 +46,7 @@ SEARCHES = {
     "hopper": Search(600_000, 0.03, 0.03, survival=0.9),
     "half-cheetah": Search(1_000_000, 0.03, 0.02),
     "ant": Search(500_000, 0.015, 0.005),
+    "walker": Search(800_000, 0.03, 0.03, survival=0.9),
     "lunar-lander": Search(1_000_000, 0.1, 0.05),
     "acrobot": Search(800_000, 0.1, 0.02, start=0.1),
     "breakout": Search(8_000_000, 0.1, 0.05),

@@ -54,12 +54,12 @@ def test_figures_of_one_log():
 def test_a_raw_file_is_reported_by_set_with_nothing_run_again(tmp_path, capsys, monkeypatch):
     monkeypatch.setenv("OPEREG_CONTROL_CACHE", str(tmp_path / "cache"))
     raw, refused = tmp_path / "raw.jsonl", trial("breakout") | {"refusal": "too few episodes"}
-    raw.write_text("".join(json.dumps(it) + "\n" for it in (trial("ant"), trial(), refused)))
+    raw.write_text("".join(json.dumps(it) + "\n" for it in (trial("walker"), trial(), refused)))
     control.main(["--raw", str(raw), "--report"])
     tuning, held_back = capsys.readouterr().out.split("### The held-back tasks")
-    assert "`hopper`" in tuning and "too few episodes" in tuning and "`ant`" not in tuning
-    assert "| `ant`, replay, 0 | 0.300 (0.600) | 0.50 |" in held_back
-    control.main(["--raw", str(raw), "--tasks", "ant", "--kinds", "replay", "--seeds", "0"])
+    assert "`hopper`" in tuning and "too few episodes" in tuning and "`walker`" not in tuning
+    assert "| `walker`, replay, 0 | 0.300 (0.600) | 0.50 |" in held_back
+    control.main(["--raw", str(raw), "--tasks", "walker", "--kinds", "replay", "--seeds", "0"])
     assert capsys.readouterr().out.endswith(held_back)
     assert not (tmp_path / "cache").exists()
 

@@ -16,6 +16,7 @@ MODULES = {
     "hopper": "mujoco",
     "half-cheetah": "mujoco",
     "ant": "mujoco",
+    "walker": "mujoco",
     "lunar-lander": "Box2D",
     "acrobot": "gymnasium",
     "breakout": "minatar",
@@ -24,6 +25,7 @@ IDS = {
     "hopper": "Hopper-v5",
     "half-cheetah": "HalfCheetah-v5",
     "ant": "Ant-v5",
+    "walker": "Walker2d-v5",
     "lunar-lander": "LunarLander-v3",
     "acrobot": "Acrobot-v1",
 }

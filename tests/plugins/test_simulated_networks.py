@@ -14,6 +14,7 @@ from opereg.report.differences import subtract
 from opereg_plugins.learners.simulation import neural
 from opereg_plugins.learners.simulation.correction import Correction, _balance
 from opereg_plugins.learners.simulation.endings import fit_flips
+from opereg_plugins.learners.simulation.states import States
 from opereg_plugins.learners.simulation.uncertainty import KnownAnswer, weigh
 
 STEPS, WEATHER = 40, np.array(["calm", "gale", "rain"])
@@ -106,3 +107,17 @@ def test_a_correction_counts_as_far_as_its_weights_reach_and_the_rest_is_model_e
     assert (weighed.correction, weighed.model_error) == (2, 6)
     noisy = Correction(np.tile([-99.0, 101.0], 50), reach=1.0)
     assert weigh(noisy, runs, known).correction == 0
+
+
+def test_numbers_that_mostly_rest_leave_their_rest_together_or_not_at_all():
+    rng = np.random.default_rng(0)
+    seen = rng.normal(size=(2000, 4))
+    seen[:, 1:3] *= rng.random((2000, 1)) < 0.1
+    sample = SimpleNamespace(timeless=seen, successors=np.append(np.arange(1, 2000), -1))
+    states = States(sample)
+    assert states.switches == 1 and np.abs(states.inputs(states.logged)).max() < 5
+    assert np.array_equal(states.events(states.logged, states.logged)[:, 0], seen[:, 1] != 0)
+    following = states.advance(states.logged, np.full(seen.shape, 0.1), np.zeros((2000, 1)), rng)
+    moved = states.observations(following) != 0
+    assert np.array_equal(moved[:, 1], moved[:, 2]) and moved[:, [0, 3]].all()
+    assert moved[:, 1].mean() == pytest.approx(0.5, abs=0.05)

@@ -24,6 +24,7 @@ _TASKS = [
     ("hopper", "control.tasks:Hopper", "MuJoCo's Hopper (extra: control)"),
     ("half-cheetah", "control.tasks:HalfCheetah", "MuJoCo's HalfCheetah (extra: control)"),
     ("ant", "control.tasks:Ant", "MuJoCo's Ant: 105 features (extra: control)"),
+    ("walker", "control.tasks:Walker", "MuJoCo's Walker2d: 17 features (extra: control)"),
     ("lunar-lander", "control.tasks:LunarLander", "LunarLander: contacts (extra: control)"),
     ("acrobot", "control.tasks:Acrobot", "Acrobot: six features, three actions"),
     ("breakout", "control.tasks:Breakout", "MinAtar's Breakout: images (extra: control)"),

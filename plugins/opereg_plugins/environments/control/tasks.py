@@ -72,6 +72,16 @@ class Ant(Locomotion):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Walker(Locomotion):
+    """Walk forward on two legs without falling: 17 features, 6 torques."""
+
+    horizon: float = 200
+    episodes: int = 690
+
+    name, id = "walker", "Walker2d-v5"
+
+
+@dataclass(frozen=True, kw_only=True)
 class LunarLander(Registered):
     """Land on a pad: 8 features, two of them contact flags, and 4 actions."""
 

@@ -41,8 +41,8 @@ class Dynamics:
         self.ensemble = select(trial, rng)
         self.held_out = _held_out(self.ensemble.members, steps, folds, rng)
         logged, census = states.logged[steps.rows], sample.census
-        self._ending = fit_ending(steps, logged, states.numbers, self.held_out)
-        self._flips = fit_flips(steps, len(states.flags), self.held_out)
+        self._ending = fit_ending(steps, logged, self.held_out)
+        self._flips = fit_flips(steps, states.switches, self.held_out)
         self._rewards = np.sort(census.reward_range + census.reward_tails).T
 
         self.error = float(held_out_errors(self.ensemble.members[0], steps[folds == 0], rng).max())

@@ -20,10 +20,10 @@ Ending: TypeAlias = Callable[[Array, Forecast], Array]
 """From (n, d) states and their forecast to the (n,) probabilities that the episodes end."""
 
 
-def fit_ending(steps: Steps, states: Array, numbers: Array, forecast: Forecast) -> Ending:
+def fit_ending(steps: Steps, states: Array, forecast: Forecast) -> Ending:
     """A small tree on the expected next state, and on the model's own probability if it has one.
 
-    `forecast` is held out, and `numbers` are the columns that it changes.
+    `forecast` is held out.
     """
     if not steps.ended.any():
         return lambda states, _: np.zeros(len(states))
@@ -33,7 +33,7 @@ def fit_ending(steps: Steps, states: Array, numbers: Array, forecast: Forecast) 
     def expected(states: Array, forecast: Forecast) -> Array:
         own = [] if forecast.ending is None else [forecast.ending[:, None]]
         following = np.hstack([states, *own], dtype=np.float32)
-        following[:, numbers] += forecast.changes
+        following[:, : forecast.changes.shape[1]] += forecast.changes
         return following
 
     # A split must gain what Schwarz's criterion charges for it.

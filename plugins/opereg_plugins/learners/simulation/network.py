@@ -42,7 +42,7 @@ class Network(NamedTuple):
 
     def hidden(self, x: Any) -> Any:
         """(n, width) the last hidden layer."""
-        hidden = _silu(self.layers[0](x.astype(np.float32)))
+        hidden = _silu(self.layers[0](x.astype(np.float32, copy=False)))
         for layer in self.layers[1:]:
             hidden = hidden + _silu(layer(hidden))
         return hidden

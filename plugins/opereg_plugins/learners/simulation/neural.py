@@ -33,7 +33,7 @@ class Scales:
     """
 
     def __init__(self, steps: Steps, states: States) -> None:
-        self.layout = Layout(len(states.numbers) + 2, len(states.flags), states.label_sizes)
+        self.layout = Layout(len(states.numbers) + 2, states.switches, states.label_sizes)
         moved = steps[steps.moved]
         linear = _robust(with_constant(moved.inputs), moved.outputs)
         self._linear = np.column_stack([linear, np.zeros(len(linear))])
@@ -47,12 +47,13 @@ class Scales:
         return np.column_stack([it.astype(np.float32) for it in parts])
 
     def numbers(self, inputs: Array, standardised: Array) -> Array:
-        return self._linear[0] + inputs @ self._linear[1:] + self.spread * standardised
+        linear, spread = self._linear.astype(np.float32), self.spread.astype(np.float32)
+        return (
+            linear[0] + inputs.astype(np.float32, copy=False) @ linear[1:] + spread * standardised
+        )
 
     def _rest(self, steps: Steps) -> tuple[Array, Array]:
-        known = np.column_stack(
-            [*[steps.moved] * steps.changes.shape[1], ~steps.ended, steps.ended]
-        )
+        known = np.column_stack([steps.active, ~steps.ended, steps.ended])
         values = np.column_stack([steps.outputs, steps.rewards])
         linear = self._linear[0] + steps.inputs @ self._linear[1:]
         return (values - linear) * known, known
@@ -85,6 +86,7 @@ class Neural:
 
     def __call__(self, inputs: Array, rng: np.random.Generator) -> Forecast:
         layout, scales = self.scales.layout, self.scales
+        inputs = inputs.astype(np.float32)
         outputs = sum(network(inputs) for network in self.networks) / len(self.networks)
         means, log_deviations, logits, ending = layout.split(outputs)
         deviations = np.exp(np.minimum(layout.floored(log_deviations[:, :-2]), self.widest))
@@ -143,7 +145,7 @@ def ensemble(
     A held-out residual holds the process's noise and the network's own error. The second shows in
     how the networks differ, and is in the simulation already, so it is taken off the noise.
     """
-    layout, residuals, differences, deviations = scales.layout, [], [], []
+    layout, residuals, differences, deviations, active = scales.layout, [], [], [], []
     for index, steps in enumerate(held_out):
         steps = steps[steps.moved][:: 1 + len(steps) // CHECKED]
         outputs = [layout.split(network(steps.inputs)) for network in networks]
@@ -152,12 +154,20 @@ def ensemble(
         values = layout.split(scales.targets(steps)[:, 1:])[0][:, :-2]
         residuals.append((values - means[index]) / np.exp(deviations[-1]))
         differences.append(means.std(axis=0, ddof=1) / np.exp(deviations[-1]))
-    drawn, apart = (
-        np.vstack(it).clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) for it in (residuals, differences)
-    )
+        active.append(steps.active)
+    drawn, apart, logs = (_filled(it, active) for it in (residuals, differences, deviations))
+    drawn, apart = (it.clip(-MOST_DEVIATIONS, MOST_DEVIATIONS) for it in (drawn, apart))
     own = divide((apart**2).sum(axis=0), (drawn**2).sum(axis=0)) * (1 + 1 / len(networks))
     noise = (drawn - drawn.mean(axis=0)) * np.sqrt((1 - own).clip(0))
-    widest = np.quantile(np.vstack(deviations), 0.99, axis=0)
+    widest = np.quantile(logs, 0.99, axis=0)
     return Neural(networks, scales, noise, widest), [
         Neural([network], scales, noise, widest) for network in networks
     ]
+
+
+def _filled(parts: list[Array], active: list[Array]) -> Array:
+    """(m, c) in which a number that was at rest takes its column's other entries in turn."""
+    values = np.vstack(parts)
+    for column, known in zip(values.T, np.vstack(active).T, strict=True):
+        column[~known] = np.resize(column[known], np.sum(~known))
+    return values

@@ -12,7 +12,7 @@ class Layout(NamedTuple):
 
     Attributes:
         numbers: how many means there are: the changes, and the reward without and with an ending.
-        flags, labels: how many flags there are, and how many levels each label has.
+        flags, labels: how many events are a yes or no, and how many levels each label has.
     """
 
     numbers: int

@@ -38,6 +38,7 @@ class States:
     Attributes:
         logged: (M, d) the state at each point of the sample.
         numbers, flags, labels: the columns that move, and have many levels, two, or a few.
+        switches: how many of the `events` are a yes or no.
         source: (k,) the column behind each of a model's `inputs`.
     """
 
@@ -47,14 +48,16 @@ class States:
             raise InputError(f"simulating needs observations of up to {WIDEST:,} numbers.")
         self._template = take(sample.timeless, slice(1))
         rows = np.flatnonzero(sample.successors >= 0)
-        self.columns, entries = [], []
+        found = []
         for leaf, part in enumerate(parts):
             for place, values in enumerate(part.reshape(len(part), -1).T.copy()):
                 if (values != values[0]).any():
                     levels, entry = _coded(values)
                     moves = (entry[rows] != entry[sample.successors[rows]]).any()
-                    self.columns.append(Column(leaf, place, levels, bool(moves)))
-                    entries.append(entry)
+                    found.append((Column(leaf, place, levels, bool(moves)), entry))
+        # The numbers come first, since a slice of them is several times as fast as an index.
+        found.sort(key=lambda it: not (it[0].moves and it[0].levels is None))
+        self.columns, entries = [it for it, _ in found], [it for _, it in found]
         sizes = np.array([0 if it.levels is None else len(it.levels) for it in self.columns])
         moves = np.array([it.moves for it in self.columns], bool)
         if not moves.any():
@@ -69,6 +72,7 @@ class States:
         self.many_events = len(self.flags) + len(self.labels) > MOST_EVENTS
         self._describe_inputs(sizes)
         self._describe_numbers()
+        self._describe_rests()
 
     def _describe_inputs(self, sizes: Array) -> None:
         self._plain, many = np.flatnonzero(sizes <= 2), np.flatnonzero(sizes > 2)
@@ -89,31 +93,59 @@ class States:
         walls = np.array([(values == end).sum(axis=0) > 1 for end in ends])
         self._box = np.where(walls, ends, 2 * ends - ends[::-1])
 
+    def _describe_rests(self) -> None:
+        """A number may rest at one value most of the time, as a contact force does at 0.
+
+        Whether it rests is then an event, and numbers that always rest together share one.
+        """
+        values = self.logged[:, self.numbers]
+        medians = np.median(values, axis=0)
+        self._resting = np.flatnonzero((values == medians).mean(axis=0) > 0.5)
+        self._rests, columns = medians[self._resting], self.numbers[self._resting]
+        away = values[:, self._resting] - self._rests
+        groups: tuple[Array, Array] = distinct(away.T == 0) if len(columns) else (columns, columns)
+        self._leaders, self._groups = groups
+        self.switches = len(self.flags) + len(self._leaders)
+        # By its own spread, one that seldom moves would dwarf the others.
+        spreads = np.sqrt((away**2).sum(axis=0) / (away != 0).sum(axis=0))
+        self._spread[self._plain.searchsorted(columns)] = spreads
+
+    def active(self, states: Array) -> Array:
+        """(n, c) which of the numbers are not at rest."""
+        active = np.ones((len(states), len(self.numbers)), bool)
+        active[:, self._resting] = states[:, self.numbers[self._resting]] != self._rests
+        return active
+
     def inputs(self, states: Array) -> Array:
         """(n, k) standardised numbers and flags, then an indicator for each level of a label."""
-        plain = (states[:, self._plain] - self._mean) / self._spread
+        plain = (states.take(self._plain, axis=1) - self._mean) / self._spread
         return np.hstack(
             [plain, 2 * (states[:, self._indicated] == self._levels)], dtype=plain.dtype
         )
 
     def events(self, states: Array, following: Array) -> Array:
-        """(n, e) which flags flip, then an indicator for each level that a label may take next."""
+        """(n, e) which flags flip, which groups of numbers are active next, and the next labels."""
         flips = states[:, self.flags] != following[:, self.flags]
         pairs = zip(self.labels, self.label_sizes, strict=True)
-        return np.hstack([flips, *(following[:, [at]] == np.arange(size) for at, size in pairs)])
+        labels = (following[:, [at]] == np.arange(size) for at, size in pairs)
+        return np.hstack([flips, self.active(following)[:, self._resting[self._leaders]], *labels])
 
     def advance(
         self, states: Array, changes: Array, logits: Array, rng: np.random.Generator
     ) -> Array:
         """The next states, from (n, c) changes of the numbers and (n, e) logits of the `events`."""
         states, flags = states.copy(), len(self.flags)
-        numbers = (states[:, self.numbers] + changes).clip(*self._box)
+        numbers = states[:, : len(self.numbers)]
+        np.clip(numbers + changes, *self._box, out=numbers)
         counts = numbers[:, self._whole]
         numbers[:, self._whole] = np.floor(counts + rng.random(counts.shape))
-        states[:, self.numbers] = numbers
-        flips = rng.logistic(size=(len(states), flags)) < logits[:, :flags]
+        switches, levels = np.split(logits, [self.switches], axis=1)
+        flips, active = np.split(rng.logistic(size=switches.shape) < switches, [flags], axis=1)
+        for group, on in enumerate(active.T):
+            own = self._groups == group
+            numbers[np.ix_(~on, self._resting[own])] = self._rests[own]
         states[:, self.flags] = (states[:, self.flags] == 1) ^ flips
-        noisy = logits[:, flags:] + rng.gumbel(size=logits[:, flags:].shape)
+        noisy = levels + rng.gumbel(size=levels.shape)
         for column, its in zip(
             self.labels, np.split(noisy, np.cumsum(self.label_sizes), 1), strict=False
         ):

@@ -22,6 +22,7 @@ class Steps:
         changes: (n, c) those of the state's numbers.
         events: (n, e) as `States.events` gives them.
         moved: (n,) whether the next state is known. Elsewhere the last two are 0.
+        active: (n, c) whether a number's next value is known, and not one at which it rests.
     """
 
     rows: Array
@@ -30,6 +31,7 @@ class Steps:
     events: Array
     rewards: Array
     moved: Array
+    active: Array
     ended: Array
 
     @classmethod
@@ -43,6 +45,7 @@ class Steps:
             events=states.events(now, following) & moved[:, None],
             rewards=sample.logged_rewards[rows],
             moved=moved,
+            active=states.active(following) & moved[:, None],
             ended=sample.terminal[rows],
         )
 
@@ -58,9 +61,9 @@ class Steps:
         return np.column_stack([self.changes, self.rewards])
 
     def errors(self, forecast: Forecast) -> Array:
-        """(n, c + 1) the outputs less their forecast; 0 where the next state is not known."""
+        """(n, c + 1) the outputs less their forecast; 0 for a number that is not `active`."""
         rewards = np.where(self.ended, forecast.rewards[:, 1], forecast.rewards[:, 0])
-        changes = (self.changes - forecast.changes) * self.moved[:, None]
+        changes = (self.changes - forecast.changes) * self.active
         return np.column_stack([changes, self.rewards - rewards])
 
 
