@@ -59,7 +59,7 @@ def test_action_ratios_overrule_features_that_mislead():
 
 
 def test_tables_dicts_blocks_and_the_command_agree(tmp_path, monkeypatch):
-    rows = "".join(f"{i},{x},{y},item {i}\n" for i, (x, y) in [*enumerate(ITEMS)][::-1])
+    rows = "".join(f"{i}.0,{x},{y},item {i}\n" for i, (x, y) in [*enumerate(ITEMS)][::-1])
     (tmp_path / "items.csv").write_text("Action,x,y,title\n" + rows)
     np.save(tmp_path / "new.npy", NEW)
     pq.write_table(pa.table(TABLE), tmp_path / "logs.parquet")

@@ -6,6 +6,7 @@ import numpy as np
 
 from opereg import InputError
 from opereg.plugin import Array
+from opereg_adapters import steps
 from opereg_adapters.tables.columns import listing, plain
 from opereg_adapters.tables.policy import INDEX_NAME, REMARK_NAME
 from opereg_adapters.tables.sheet import Sheet
@@ -28,11 +29,11 @@ def read_action_features(source: Any, id_name: str) -> tuple[Array, Array]:
             f"the columns are: {listing(sheet.names)}. A table of action features needs one called "
             "action, which names the actions as the logs do, and one for each feature."
         )
-    labels, codes = sheet.words(ids)
-    repeated = np.ones(len(codes), bool)
-    repeated[np.unique(codes, return_index=True)[1]] = False
+    labels = steps.read_actions(sheet.values(ids), [])
+    repeated = np.ones(len(labels), bool)
+    repeated[np.unique(labels, return_index=True, axis=0)[1]] = False
     sheet.refuse(repeated, ids, "has a row already. Give each action one row.")
-    return labels[codes], np.hstack([_numbers(sheet, column) for column in others])
+    return labels, np.hstack([_numbers(sheet, column) for column in others])
 
 
 def _numbers(sheet: Sheet, column: int) -> Array:
@@ -41,6 +42,4 @@ def _numbers(sheet: Sheet, column: int) -> Array:
     if values.dtype.kind == "U":
         labels, counts = np.unique(values, return_counts=True)
         return 1.0 * (values[:, None] == labels[counts > 1])
-    values = values.reshape(len(sheet), -1).astype(float)
-    sheet.refuse(~np.all(np.isfinite(values), axis=1), column, "is not finite. Fill the gap.")
-    return values
+    return values.reshape(len(sheet), -1).astype(float)

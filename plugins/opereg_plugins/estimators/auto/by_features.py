@@ -2,8 +2,9 @@
 
 The weights of drl-pooled balance q's features of (s, a), and have the least variance that does.
 They stand for marginalised importance weights (Saito and Joachims, ICML 2022), and need no
-propensities. Two things that q may miss are allowed for: how the reward grows towards the target's
-choice, and what each action earns beyond its features.
+propensities. Three things that q may miss are allowed for: how the reward grows towards the
+target's choice; a link function, such as the logistic one of clicks; and what each action earns
+beyond its features.
 """
 
 from __future__ import annotations
@@ -14,12 +15,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opereg import Estimate, Nuisances, Sample
-from opereg.plugin import Additive, Array, Finding, chunks, divide
+from opereg.plugin import Additive, Array, Finding, chunks, divide, scramble
 from opereg.score import residuals
 from opereg_plugins.estimators.pooled import PooledDRL, pooled_estimate
 
-SIGNIFICANT = 2.5
+SIGNIFICANT = 3.0
 CHUNK = 4096
+ALWAYS, ALL = 4, 6
+"""How many of the terms b the value balances, and the estimate that its interval covers."""
 SMOOTH = Finding(
     "action-features",
     "caution",
@@ -30,12 +33,12 @@ SMOOTH = Finding(
 
 @dataclass(frozen=True, eq=False)
 class _Sums(Additive):
-    """With b = (1, u, u^2) for the closeness u, e the residual and w the pooled weight.
+    """With the `_terms` b, the residual e and the pooled weight w.
 
     Attributes:
-        gram, squares: (3, 3) of b b^T, and of b b^T e^2.
-        errors: (3,) of b e.
-        imbalance: (3,) of b under the target, less w b.
+        gram, squares: (6, 6) of b b^T, and of b b^T e^2.
+        errors: (6,) of b e.
+        imbalance: (6,) of b under the target, less w b.
         by_action: (4, actions) of 1, e and e^2; and of the target's probability, less w.
     """
 
@@ -46,9 +49,10 @@ class _Sums(Additive):
     by_action: Array
 
     def tilt(self, size: int) -> Array:
-        """(3,) the c for which w + b . c balances the first `size` of b."""
-        solved = np.linalg.lstsq(self.gram[:size, :size], self.imbalance[:size], rcond=1e-10)[0]
-        return np.pad(solved, (0, 3 - size))
+        """(6,) the c for which w + b . c balances the first `size` of b."""
+        scale = divide(1.0, np.sqrt(np.diag(self.gram))) * (np.arange(ALL) < size)
+        scaled = self.gram * np.outer(scale, scale)
+        return scale * np.linalg.lstsq(scaled, scale * self.imbalance, rcond=1e-10)[0]
 
     @property
     def own_effects(self) -> float:
@@ -60,9 +64,9 @@ class _Sums(Additive):
 
 @dataclass(frozen=True)
 class ByFeatures:
-    """drl-pooled, with weights that also balance u, the closeness to the target's mean action.
+    """drl-pooled, with weights that also balance q, q^2 and the closeness u to the target.
 
-    Its interval covers the estimate that balances u^2 too, which gives the value if they differ.
+    Its interval covers the estimate that balances u^2 and q^3 too. If they differ, that is taken.
     """
 
     tags = replace(PooledDRL.tags, smooth_model=True)
@@ -71,7 +75,7 @@ class ByFeatures:
         return PooledDRL().needs(sample)
 
     def partial(self, sample: Sample, nuisances: Nuisances) -> _Sums:
-        pooled, (logged, wanted) = nuisances["pooled_q"], _closeness(sample)
+        pooled, (logged, wanted) = nuisances["pooled_q"], _terms(sample, nuisances)
         ones, target = sample.weighted_rows(np.ones(sample.n_steps)), sample.target
         errors, weights = ones * residuals(sample, pooled), ones * pooled.weights
         draws, size = np.asarray(target.draws)[: sample.n_steps], len(np.asarray(target.features))
@@ -87,7 +91,7 @@ class ByFeatures:
         )
 
     def finish(self, sample: Sample, nuisances: Nuisances, total: _Sums) -> Estimate:
-        pooled, logged = nuisances["pooled_q"], _closeness(sample)[0]
+        pooled, logged = nuisances["pooled_q"], _terms(sample, nuisances)[0]
 
         def tilted(tilt: Array) -> Estimate:
             extra = logged @ tilt
@@ -96,32 +100,39 @@ class ByFeatures:
             estimate = pooled_estimate(sample, replace(pooled, terms=terms, weights=weights))
             return replace(estimate, model_error=total.own_effects / sample.census.n_episodes)
 
-        linear, curved = total.tilt(2), total.tilt(3)
-        change = curved - linear
+        plain, curved = total.tilt(ALWAYS), total.tilt(ALL)
+        change = curved - plain
         z = float(divide(change @ total.errors, np.sqrt(change @ total.squares @ change)))
         wider = tilted(curved)
-        estimate = wider if abs(z) > SIGNIFICANT else replace(tilted(linear), rivals=(wider,))
+        estimate = wider if abs(z) > SIGNIFICANT else replace(tilted(plain), rivals=(wider,))
         return replace(estimate, findings=(SMOOTH,), diagnostics=(("z of curvature", z),))
 
 
-def _closeness(sample: Sample) -> tuple[Array, Array]:
-    """(N, 3) each: 1, u and u^2 at the logged action, and their means under the target.
-
-    u is an action's whitened features, along the direction of the target's mean ones in that row.
-    """
+def _terms(sample: Sample, nuisances: Nuisances) -> tuple[Array, Array]:
+    """(N, 6) each: 1, u, q, q^2, u^2 and q^3, at the logged action and at a drawn one."""
 
     def measure() -> tuple[Array, Array]:
-        features, items = np.asarray(sample.target.features), np.asarray(sample.target.items)
-        left, sizes, _ = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)
-        white, parts = left[:, sizes > 1e-8 * sizes[0]] * np.sqrt(len(features)), []
-        for rows in chunks(np.arange(sample.n_steps), CHUNK):
-            drawn = white[np.asarray(sample.target.draws)[rows]]
-            mean = drawn.mean(axis=1)
-            direction = divide(mean, np.linalg.norm(mean, axis=1, keepdims=True))
-            logged = np.einsum("nd,nd->n", white[items[rows]], direction)
-            wanted = np.einsum("nkd,nd->nk", drawn, direction)
-            powers = np.arange(3)
-            parts.append((logged[:, None] ** powers, np.mean(wanted[..., None] ** powers, axis=1)))
-        return np.concatenate([it[0] for it in parts]), np.concatenate([it[1] for it in parts])
+        draws, n = np.asarray(sample.target.draws), sample.n_steps
+        lots = scramble(sample.ids[sample.point_episodes]) >> np.uint64(32)
+        drawn = draws[np.arange(len(draws)), lots.astype(np.intp) % draws.shape[1]]
+        at_drawn = nuisances.q_at(np.asarray(sample.target.features)[drawn], "pooled_q")[:n]
+        closeness = _closeness(
+            sample, np.column_stack([np.asarray(sample.target.items), drawn[:n]])
+        )
+        q = np.column_stack([nuisances["pooled_q"].q, at_drawn]) - sample.census.mean_reward
+        terms = np.stack([np.ones_like(q), closeness, q, q**2, closeness**2, q**3], axis=2)
+        return terms[:, 0], terms[:, 1]
 
-    return sample.remember(_closeness, measure)
+    return nuisances.remember(_terms, measure)
+
+
+def _closeness(sample: Sample, items: Array) -> Array:
+    """(N, k) each item's whitened features, along the direction of the target's mean ones there."""
+    features = np.asarray(sample.target.features)
+    left, sizes, _ = np.linalg.svd(features - features.mean(axis=0), full_matrices=False)
+    white, closeness = left[:, sizes > 1e-8 * sizes[0]], np.empty(items.shape)
+    for rows in chunks(np.arange(sample.n_steps), CHUNK):
+        mean = white[np.asarray(sample.target.draws)[rows]].mean(axis=1)
+        direction = divide(mean, np.linalg.norm(mean, axis=1, keepdims=True))
+        closeness[rows] = np.einsum("nkd,nd->nk", white[items[rows]], direction)
+    return closeness
