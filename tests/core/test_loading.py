@@ -45,8 +45,8 @@ def test_unreadable_paths(folder, read, name, message):
 
 @pytest.mark.parametrize("read", [load, as_policy])
 def test_unknown_objects(read):
-    with pytest.raises(InputError, match="from a float"):
-        read(0.5)
+    with pytest.raises(InputError, match="from a complex"):
+        read(0.5j)
 
 
 def test_an_adapter_that_does_not_import_is_skipped_and_mentioned(folder):
